@@ -1,0 +1,76 @@
+"""Resource maps, and what a resource's name says about how it is counted."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TypeAlias
+
+from fleetshare.engine import quantity
+
+Amounts: TypeAlias = Mapping[str, int]
+"""Thousandths of each resource, by name."""
+
+_WHOLE_GPUS = frozenset({"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"})
+_GPU_PARTS = re.compile(
+    r"nvidia\.com/(mig-.+|gpu\.shared)"  # MIG profiles, time-sliced replicas
+    r"|amd\.com/[sdtqc]px_nps\d+"  # compute and memory partitions
+    r"|[^/]+/v?gpu"  # other vendors
+)
+
+
+@lru_cache(maxsize=1024)
+def is_gpu(resource: str) -> bool:
+    """Whether this is a GPU of any vendor, or a partition of one."""
+    return resource in _WHOLE_GPUS or _GPU_PARTS.fullmatch(resource) is not None
+
+
+def is_storage(resource: str) -> bool:
+    """Whether volume claims use this resource. No node reports it."""
+    return resource == "storage" or resource.endswith(".storageclass.storage.k8s.io/requests.storage")
+
+
+def is_bytes(resource: str) -> bool:
+    return (
+        resource in ("memory", "ephemeral-storage")
+        or resource.startswith("hugepages-")
+        or is_storage(resource)
+    )
+
+
+def grain(resource: str) -> int:
+    """The smallest amount that is shared out: a millicore, a byte or a whole device."""
+    return 1 if resource == "cpu" else quantity.MILLI
+
+
+def parse(quantities: Mapping[str, str | int | float]) -> dict[str, int]:
+    return {resource: quantity.parse(value) for resource, value in quantities.items()}
+
+
+def render_one(resource: str, amount: int) -> str:
+    return quantity.render(amount, binary=is_bytes(resource))
+
+
+def render(amounts: Amounts) -> dict[str, str]:
+    return {resource: render_one(resource, amounts[resource]) for resource in sorted(amounts)}
+
+
+def add(total: dict[str, int], amounts: Amounts, times: int = 1) -> None:
+    """Add `amounts` to `total` in place. Keys that reach zero go, so equal totals compare equal."""
+    for resource, amount in amounts.items():
+        if value := total.get(resource, 0) + amount * times:
+            total[resource] = value
+        else:
+            total.pop(resource, None)
+
+
+def raise_to(total: dict[str, int], amounts: Amounts) -> None:
+    """Make `total` at least `amounts`, in place."""
+    for resource, amount in amounts.items():
+        if amount > total.get(resource, 0):
+            total[resource] = amount
+
+
+def tighten(bounds: dict[str, int], others: Amounts) -> None:
+    """Make `bounds` at most `others`, in place. An absent key is no bound."""
+    for resource, amount in others.items():
+        bounds[resource] = min(amount, bounds.get(resource, amount))

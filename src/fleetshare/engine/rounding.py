@@ -1,0 +1,103 @@
+"""Turn the fractional result of DRF into whole grains and whole units.
+
+Every tenant keeps its result rounded down. Each that lost a fraction is then offered the next grain, or
+the next unit, while there is room. The offers are lined up group by group, so that a group of many small
+tenants is rounded as fairly as one tenant.
+"""
+
+from fleetshare.engine.drf import FRACTION_BITS
+from fleetshare.engine.tree import Node
+
+_POINT = 16  # the bits after the point that are free of DRF's rounding error
+_DROP = FRACTION_BITS - _POINT
+_HALF = 1 << _DROP - 1
+
+
+def settle(root: Node, pool: list[int], exact: dict[Node, list[int]]) -> None:
+    """Give each tenant in `exact` that amount, rounded."""
+    scarcest_first = sorted(range(len(pool)), key=pool.__getitem__)
+    offers: list[dict[Node, int]] = [{} for _ in pool]
+    next_units: dict[Node, list[int]] = {}
+
+    for tenant, amounts in exact.items():
+        have = tenant.have
+        if tenant.count is None or tenant.shape is None:
+            for r, amount in enumerate(amounts):
+                whole, rest = divmod(amount + _HALF >> _DROP, 1 << _POINT)
+                if whole >= have[r]:
+                    have[r] = whole
+                    if rest:
+                        offers[r][tenant] = 1
+            continue
+        unit = tenant.shape
+        whole, rest = min(
+            divmod(amount + _HALF >> _DROP, size << _POINT) for amount, size in zip(amounts, unit) if size
+        )
+        tenant.have = [max(amount, whole * size) for amount, size in zip(have, unit)]
+        lacking = _lacking(tenant, unit, whole + 1)
+        if rest and any(lacking):
+            # A unit competes for the scarcest resource that it lacks.
+            r = next(r for r in scarcest_first if lacking[r])
+            offers[r][tenant], next_units[tenant] = lacking[r], lacking
+    root.recount()
+
+    for r in scarcest_first:
+        if not offers[r]:
+            continue
+        for tenant in _line_up(root, r, exact, offers[r])[1]:
+            if tenant in next_units:
+                _give_unit(tenant, next_units[tenant])
+            elif tenant.fits(r, 1):
+                tenant.give(r, 1)
+
+
+def has_room_for_unit(tenant: Node, whole: int) -> bool:
+    """Whether a tenant that has `whole` units could be given one more."""
+    return tenant.shape is not None and _all_fit(tenant, _lacking(tenant, tenant.shape, whole + 1))
+
+
+def _lacking(tenant: Node, unit: list[int], count: int) -> list[int]:
+    return [max(0, count * size - amount) for amount, size in zip(tenant.have, unit)]
+
+
+def _all_fit(tenant: Node, amounts: list[int]) -> bool:
+    return all(map(tenant.fits, range(len(amounts)), amounts))
+
+
+def _give_unit(tenant: Node, lacking: list[int]) -> None:
+    if _all_fit(tenant, lacking):
+        for r, amount in enumerate(lacking):
+            tenant.give(r, amount)
+
+
+def _line_up(
+    group: Node, r: int, exact: dict[Node, list[int]], offers: dict[Node, int]
+) -> tuple[int, list[Node]]:
+    """Return the group's exact amount of resource `r`, and its tenants in the order of their offers.
+
+    First comes a member that is owed the whole offer, then one that already holds it, then the one
+    that is owed most, then the first by name.
+    """
+    total, places = 0, []
+    for rank, member in enumerate(group.members):
+        if member.members:
+            due, line = _line_up(member, r, exact, offers)
+            have = member.members_have[r]
+        elif member in offers:
+            due, line, have = exact[member][r], [member], member.have[r]
+        else:
+            due = member.have[r] << FRACTION_BITS
+            total += max(due, exact[member][r]) if member in exact else due
+            continue
+        total += due
+        excess, held = (have << _POINT) - (due + _HALF >> _DROP), member.held[r]
+        for tenant in line:
+            size = offers[tenant]
+            have += size
+            after = excess + (size << _POINT)
+            places.append(
+                (0 if after <= 0 else 1 if excess < 0 and held >= have else 2, excess, rank, tenant)
+            )
+            excess = after
+    places.sort()
+    return max(total, group.floor[r] << FRACTION_BITS), [place[3] for place in places]
