@@ -1,0 +1,1 @@
+"""Credentials, client, informer, work queue and leader election. Knows nothing of quota."""

@@ -1,0 +1,231 @@
+"""A thin asyncio client for the Kubernetes API."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from fleetshare import __version__
+from fleetshare.kube.credentials import Credentials
+from fleetshare.kube.errors import ApiError, NotFoundError, UnreachableError, api_error
+from fleetshare.kube.kinds import Json, Kind, kind_of
+from fleetshare.kube.kubeconfig import Target
+from fleetshare.kube.network import proxy_for
+
+_PAGE_SIZE = 500
+_THROTTLED_TRIES = 6
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
+_WATCH_SECONDS = 240
+_MERGE_PATCH = "application/merge-patch+json"
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+    reason: str = ""
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    more: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Client:
+    """Use as an async context manager. Failures are `KubeError`s.
+
+    A request is repeated after a 429, and once with fresh credentials after a 401. Neither has had any
+    effect, so that is safe for writes too.
+    """
+
+    def __init__(self, target: Target, *, manager: str = "fleetshare") -> None:
+        self.server = target.cluster.server.rstrip("/")
+        self._cluster = target.cluster
+        self._credentials = Credentials(target)
+        self._manager = manager
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            headers={"User-Agent": f"{self._manager}/{__version__}", "Accept": "application/json"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=2**18,
+        )
+        self._proxy = self._cluster.proxy_url or proxy_for(self.server)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, kind: Kind, name: str, namespace: str = "") -> Json:
+        return await self._json("GET", kind.path(namespace, name))
+
+    async def find(self, kind: Kind, name: str, namespace: str = "") -> Json | None:
+        try:
+            return await self.get(kind, name, namespace)
+        except NotFoundError:
+            return None
+
+    async def items(self, kind: Kind, namespace: str = "", **selectors: str) -> list[Json]:
+        pages = self.pages(kind, namespace, selectors)
+        return [msgspec.json.decode(item) async for page in pages for item in page.items or ()]
+
+    async def create(self, manifest: Json) -> Json:
+        return await self._json("POST", _path(manifest, named=False), manifest)
+
+    async def replace(self, manifest: Json) -> Json:
+        """Write the whole object, on condition of the `resourceVersion` in it."""
+        return await self._json("PUT", _path(manifest), manifest)
+
+    async def apply(self, manifest: Json) -> Json:
+        """Apply on the server, taking over the fields that the manifest sets."""
+        params = {"fieldManager": self._manager, "force": "true"}
+        return await self._json("PATCH", _path(manifest), manifest, params, "application/apply-patch+yaml")
+
+    async def patch(self, kind: Kind, name: str, namespace: str, patch: Json, subresource: str = "") -> Json:
+        """Merge `patch` into the object. A `resourceVersion` or `uid` in its metadata is a condition."""
+        return await self._json("PATCH", kind.path(namespace, name, subresource), patch, None, _MERGE_PATCH)
+
+    async def post(self, kind: Kind, name: str, namespace: str, subresource: str, body: Json) -> Json:
+        return await self._json("POST", kind.path(namespace, name, subresource), body)
+
+    async def delete(self, kind: Kind, name: str, namespace: str = "", options: Json | None = None) -> bool:
+        """Return False if there was no such object."""
+        try:
+            await self.request("DELETE", kind.path(namespace, name), options)
+        except NotFoundError:
+            return False
+        return True
+
+    async def pages(self, kind: Kind, namespace: str, selectors: Mapping[str, str]) -> AsyncIterator[Page]:
+        """Yield one consistent, current snapshot."""
+        params = {**selectors, "limit": str(_PAGE_SIZE)}
+        while True:
+            body = await self.request("GET", kind.path(namespace), params=params)
+            page = msgspec.json.decode(body, type=Page)
+            yield page
+            if not page.metadata.more:
+                return
+            params["continue"] = page.metadata.more
+
+    async def watch(
+        self, kind: Kind, namespace: str, selectors: Mapping[str, str], version: str
+    ) -> AsyncGenerator[list[bytes]]:
+        """Yield the events after `version`, as lines of JSON, in the batches in which they arrive.
+
+        The first batch is empty, and says that the watch is open.
+        """
+        seconds = random.randint(_WATCH_SECONDS, 2 * _WATCH_SECONDS)
+        params = {**selectors, "watch": "true", "allowWatchBookmarks": "true"}
+        params |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
+        # Bookmarks come every minute, so a longer silence suggests a connection that died unannounced.
+        timeout = aiohttp.ClientTimeout(total=seconds + 30, sock_connect=10, sock_read=150)
+        async with self._open("GET", kind.path(namespace), None, params, "", timeout) as response:
+            yield []
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield lines
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._open(method, path, data, params, content_type, _REQUEST_TIMEOUT) as response:
+            return await response.read()
+
+    async def _json(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Json:
+        answer = await self.request(method, path, body, params, content_type)
+        try:
+            return msgspec.json.decode(answer, type=Json)
+        except msgspec.DecodeError:
+            raise UnreachableError(f"{self.server} does not answer as a Kubernetes API server") from None
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        params: Mapping[str, str] | None,
+        content_type: str,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        throttled, refreshed = 0, False
+        while True:
+            identity = await self._credentials.current()
+            try:
+                async with self._session.request(
+                    method,
+                    self.server + path,
+                    data=data,
+                    params=params,
+                    headers=[*identity.headers, ("Content-Type", content_type)] if data else identity.headers,
+                    ssl=identity.tls,
+                    server_hostname=self._cluster.tls_server_name or None,
+                    proxy=self._proxy,
+                    timeout=timeout,
+                    allow_redirects=False,
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = _refusal(response.status, await response.read())
+                    retry_after = response.headers.get("Retry-After", "")
+            except (aiohttp.ClientError, OSError) as failure:
+                if not isinstance(failure, TimeoutError):
+                    self._credentials.doubt(identity, rejected=False)  # the CA may have been rotated
+                raise UnreachableError(f"cannot reach {self.server}: {_describe(failure)}") from None
+            if error.status == 401 and not refreshed:
+                self._credentials.doubt(identity, rejected=True)
+                refreshed = True
+            elif error.status == 429 and (throttled := throttled + 1) < _THROTTLED_TRIES:
+                wait = min(int(retry_after), 32) if retry_after.isdecimal() else 1
+                await asyncio.sleep(wait + random.uniform(0, 0.2))
+            else:
+                raise error
+
+
+def _path(manifest: Json, *, named: bool = True) -> str:
+    meta = manifest["metadata"]
+    return kind_of(manifest).path(meta.get("namespace", ""), meta["name"] if named else "")
+
+
+def _refusal(status: int, body: bytes) -> ApiError:
+    try:
+        answer = msgspec.json.decode(body, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        answer = _Status(body[:200].decode(errors="replace"))
+    if status == 401:
+        answer.message = "the API server rejected our credentials; log in again, or renew the kubeconfig"
+    return api_error(status, " ".join(answer.message.split()) or f"HTTP status {status}", answer.reason)
+
+
+def _describe(failure: Exception) -> str:
+    """Say what happened without the request's details, which hold headers and a proxy's password."""
+    if isinstance(failure, aiohttp.ClientResponseError):
+        return f"HTTP status {failure.status}"
+    if isinstance(failure, aiohttp.ClientConnectorCertificateError):
+        return f"{failure.certificate_error}"
+    if isinstance(failure, aiohttp.ClientConnectorError):
+        return f"{failure.os_error.strerror or failure.os_error}"
+    return "it timed out" if isinstance(failure, TimeoutError) else type(failure).__name__

@@ -1,0 +1,159 @@
+"""Keep a target's TLS settings and headers current as its tokens, certificates and files are rotated."""
+
+import asyncio
+import base64
+import logging
+import ssl
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from fleetshare.kube import kubeconfig
+from fleetshare.kube.errors import ConfigError
+from fleetshare.kube.kubeconfig import Target
+
+if TYPE_CHECKING:
+    from fleetshare.kube.plugins import Issued
+
+_REREAD_SECONDS = 30
+_PLUGIN_SECONDS = 300  # long enough to log in through a browser
+_T = TypeVar("_T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Identity:
+    tls: ssl.SSLContext
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+
+class Credentials:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._identity: Identity | None = None
+        self._good_until = 0.0
+        self._issued: Issued | None = None
+        self._material: tuple[bytes, bytes, bytes] | None = None
+        self._lock = asyncio.Lock()
+
+    async def current(self) -> Identity:
+        if self._identity is not None and time.monotonic() < self._good_until:
+            return self._identity
+        async with self._lock:
+            if self._identity is None or time.monotonic() >= self._good_until:
+                try:
+                    self._identity = await self._load()
+                except ConfigError as error:
+                    # A file may be half written. What we have may well be good for a while yet.
+                    if self._identity is None:
+                        raise
+                    log.warning("keeping the previous credentials", extra={"error": str(error)})
+                self._good_until = time.monotonic() + _REREAD_SECONDS
+            return self._identity
+
+    def doubt(self, identity: Identity, *, rejected: bool) -> None:
+        """Read the files again before the next request; if `rejected`, run the plugin again too."""
+        if identity is self._identity:
+            self._good_until = 0.0
+            if rejected:
+                self._issued = None
+
+    async def _load(self) -> Identity:
+        target = self._target
+        if self._identity is not None and target.sources and all(p.is_file() for p in target.sources):
+            fresh = kubeconfig.load(target.sources, target.context)
+            # Credentials for another server must never be sent to this one.
+            if fresh.cluster.server == target.cluster.server and fresh != target:
+                self._target, self._issued = fresh, None
+        cluster, user = self._target.cluster, self._target.user
+
+        token = _read(user.token_file).decode(errors="replace").strip() or user.token
+        certificate = user.client_certificate_data or _read(user.client_certificate)
+        key = user.client_key_data or _read(user.client_key)
+        if not token and (user.exec or user.auth_provider):
+            issued = await self._ask_plugin()
+            token, certificate, key = issued.token, issued.certificate or certificate, issued.key or key
+
+        headers = [("Impersonate-User", user.as_user)] if user.as_user else []
+        headers += [("Impersonate-Group", group) for group in user.as_groups or ()]
+        if token:
+            headers.append(("Authorization", f"Bearer {token.strip()}"))
+        elif user.username:
+            pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+            headers.append(("Authorization", f"Basic {pair}"))
+        if not all(value.isprintable() for _, value in headers):
+            raise ConfigError("the token or user name in the kubeconfig holds a control character")
+
+        # Connections are pooled by context, so a new one is made only for new material.
+        authority = cluster.certificate_authority_data or _read(cluster.certificate_authority)
+        if self._identity is not None and self._material == (authority, certificate, key):
+            return Identity(self._identity.tls, tuple(headers))
+        tls = _tls_context(authority, certificate, key, verify=not cluster.insecure_skip_tls_verify)
+        self._material = (authority, certificate, key)
+        return Identity(tls, tuple(headers))
+
+    async def _ask_plugin(self) -> "Issued":
+        issued, target = self._issued, self._target
+        if issued is not None and (
+            issued.expires is None
+            or (issued.expires - datetime.now(UTC)).total_seconds() > 2 * _REREAD_SECONDS
+        ):
+            return issued
+
+        def ask() -> "Issued":
+            from fleetshare.kube import plugins
+
+            if target.user.exec:
+                return plugins.run_exec(target.user.exec, target.cluster)
+            return plugins.run_auth_provider(target.user.auth_provider or {}, target.cluster)
+
+        try:
+            self._issued = await asyncio.wait_for(_in_daemon_thread(ask), _PLUGIN_SECONDS)
+        except TimeoutError:
+            raise ConfigError(f"the credential plugin gave no answer in {_PLUGIN_SECONDS} s") from None
+        return self._issued
+
+
+def _in_daemon_thread(work: Callable[[], _T]) -> "asyncio.Future[_T]":
+    """Unlike `asyncio.to_thread`, this lets the process exit while a plugin hangs."""
+    result: Future[_T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes() if path else b""
+    except OSError as error:
+        raise ConfigError(f"cannot read the credential file {path}: {error.strerror}") from None
+
+
+def _tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bool) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cadata=authority.decode() or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # it rejects the CAs of older clusters
+        if not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if certificate or key:
+            with tempfile.NamedTemporaryFile() as file:  # ssl loads keys from files only
+                file.write(certificate + b"\n" + key)
+                file.flush()
+                context.load_cert_chain(file.name, password="")
+    except (OSError, ValueError, TypeError) as error:
+        raise ConfigError(f"cannot use the certificates or key of the kubeconfig: {error}") from None
+    return context

@@ -1,0 +1,34 @@
+"""What can go wrong between us and an API server. No message holds a credential."""
+
+
+class KubeError(Exception):
+    """Its text is one line, fit to show to a person."""
+
+
+class ConfigError(KubeError):
+    """No usable cluster or credentials are configured."""
+
+
+class UnreachableError(KubeError):
+    """No answer came. A write may or may not have happened."""
+
+
+class ApiError(KubeError):
+    """The API server refused the request."""
+
+    def __init__(self, status: int, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+
+
+class NotFoundError(ApiError):
+    """404: no such object, or no such kind."""
+
+
+class ConflictError(ApiError):
+    """409: the object exists already, or has changed since it was read."""
+
+
+def api_error(status: int, message: str, reason: str = "") -> ApiError:
+    return {404: NotFoundError, 409: ConflictError}.get(status, ApiError)(status, message, reason)

@@ -1,0 +1,194 @@
+"""A cache of one kind of object, kept current by listing and then watching."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, api_error
+from fleetshare.kube.kinds import Json, Key, Kind, Meta
+
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.1, 3.0
+
+log = logging.getLogger(__name__)
+
+
+class HasMeta(Protocol):
+    @property
+    def metadata(self) -> Meta: ...
+
+
+Wire = TypeVar("Wire", bound=HasMeta)
+Record = TypeVar("Record")
+
+
+class _Event(msgspec.Struct, Generic[Wire], gc=False):
+    type: str
+    object: Wire
+
+
+class _OnlyMeta(msgspec.Struct, gc=False):
+    metadata: Meta
+
+
+class Informer(Generic[Record]):
+    """Decodes each object as `wire`, a struct of just the fields needed, and keeps what `shrink` makes of it.
+
+    `on_change(key, old, new)` is called whenever a record comes, goes or differs from the last one; a
+    record is None while there is no such object. A list is applied in one step once it is complete, so
+    neither `records` nor a caller of `on_change` ever sees half of one.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        wire: type[Wire],
+        shrink: Callable[[Wire], Record | None],
+        on_change: Callable[[Key, Record | None, Record | None], None],
+        *,
+        namespace: str = "",
+        selectors: Mapping[str, str] | None = None,
+    ) -> None:
+        self.kind = kind
+        self.records: dict[Key, Record] = {}
+        self.synced = asyncio.Event()
+        """Set once the first list is in."""
+        self.watching = False
+        """False while the cache may be falling behind."""
+        self._client, self._namespace, self._selectors = client, namespace, selectors or {}
+        self._wire: type[Any] = wire
+        self._shrink: Callable[[Any], Record | None] = shrink
+        self._on_change = on_change
+        self._objects = msgspec.json.Decoder(wire)
+        self._events: msgspec.json.Decoder[_Event[Any]] = msgspec.json.Decoder(_Event[wire])  # type: ignore[valid-type]
+        self._version = ""
+        self._ahead: dict[Key, int] = {}
+
+    async def run(self) -> None:
+        """Keep the cache current until cancelled, through any failure of the API server."""
+        delay, complaint = _FIRST_RETRY_SECONDS, ""
+        loop = asyncio.get_running_loop()
+        while True:
+            started = loop.time()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                complaint = ""
+            except (KubeError, msgspec.DecodeError) as error:
+                if _needs_a_new_list(error):
+                    self._version = ""
+                if complaint != (complaint := str(error)) and getattr(error, "status", 0) != 410:
+                    log.warning(
+                        "cannot watch; will retry", extra={"kind": self.kind.kind, "error": complaint}
+                    )
+            finally:
+                self.watching = False
+            if loop.time() - started > _LAST_RETRY_SECONDS:
+                delay = _FIRST_RETRY_SECONDS
+            await asyncio.sleep(delay * random.uniform(0.5, 1))
+            delay = min(2 * delay, _LAST_RETRY_SECONDS)
+
+    def learn(self, manifest: Json) -> None:
+        """Take in the answer to a read or write of our own, ahead of the watch."""
+        item = msgspec.convert(manifest, self._wire)
+        key, version = _key(item), _number(item.metadata.resource_version)
+        if self._version and version > max(_number(self._version), self._ahead.get(key, 0)):
+            self._ahead[key] = version
+            self._put(key, self._record(item))
+
+    async def _list(self) -> None:
+        found: dict[Key, Record] = {}
+        async for page in self._client.pages(self.kind, self._namespace, self._selectors):
+            version = page.metadata.resource_version
+            for raw in page.items or ():
+                key, record = self._decode(raw)
+                if record is not None:
+                    # Keeping the old record where it is equal spares holding two copies of the cache.
+                    found[key] = old if (old := self.records.get(key)) == record else record  # type: ignore[assignment]
+        for key in self.records.keys() - found.keys():
+            self._put(key, None)
+        for key, record in found.items():
+            self._put(key, record)
+        self._version, self._ahead = version, {}
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        batches = self._client.watch(self.kind, self._namespace, self._selectors, self._version)
+        async with aclosing(batches):
+            async for lines in batches:
+                self.watching = True
+                for line in lines:
+                    self._handle(line)
+
+    def _handle(self, line: bytes) -> None:
+        try:
+            event = self._events.decode(line)
+        except msgspec.ValidationError:
+            event = msgspec.json.decode(line, type=_Event[_OnlyMeta])
+            if event.type in ("ADDED", "MODIFIED"):
+                self._skip(_key(event.object), "its fields have unexpected types")
+                event.type = "DELETED"
+        if event.type == "ERROR":
+            status = msgspec.json.decode(line)["object"]
+            raise api_error(status.get("code", 500), status.get("message", ""), status.get("reason", ""))
+        self._version = event.object.metadata.resource_version
+        if event.type == "BOOKMARK":
+            return
+        key = _key(event.object)
+        if self._ahead and key in self._ahead:
+            if _number(self._version) < self._ahead[key]:
+                return
+            del self._ahead[key]
+        self._put(key, None if event.type == "DELETED" else self._record(event.object))
+
+    def _decode(self, raw: msgspec.Raw) -> tuple[Key, Record | None]:
+        try:
+            item = self._objects.decode(raw)
+        except msgspec.ValidationError as error:
+            key = _key(msgspec.json.decode(raw, type=_OnlyMeta))
+            self._skip(key, str(error))
+            return key, None
+        return _key(item), self._record(item)
+
+    def _record(self, item: HasMeta) -> Record | None:
+        try:
+            return self._shrink(item)
+        except ValueError as error:
+            self._skip(_key(item), str(error))
+            return None
+
+    def _skip(self, key: Key, why: str) -> None:
+        log.error("ignoring an object", extra={"kind": self.kind.kind, "object": "/".join(key), "error": why})
+
+    def _put(self, key: Key, record: Record | None) -> None:
+        old = self.records.get(key)
+        if old == record:
+            return
+        if record is None:
+            del self.records[key]
+        else:
+            self.records[key] = record
+        self._on_change(key, old, record)
+
+
+def _key(item: HasMeta) -> Key:
+    return item.metadata.namespace, item.metadata.name
+
+
+def _number(version: str) -> int:
+    """Versions of one kind are ordered as integers on every API server that stores in etcd."""
+    return int(version) if version.isdecimal() else 0
+
+
+def _needs_a_new_list(error: Exception) -> bool:
+    if isinstance(error, ApiError):
+        # After etcd is restored from a backup, our version is in the future.
+        return error.status == 410 or isinstance(error, NotFoundError) or "Too large resource" in str(error)
+    return isinstance(error, msgspec.DecodeError)

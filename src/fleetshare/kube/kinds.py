@@ -1,0 +1,59 @@
+"""Where the kinds of object live in the API, and the metadata that they all share."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+import msgspec
+
+Json: TypeAlias = dict[str, Any]
+Key: TypeAlias = tuple[str, str]
+"""An object's namespace (empty if it has none) and name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    api_version: str
+    kind: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        parts = ["", "apis" if "/" in self.api_version else "api", self.api_version]
+        if namespace:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts.append(self.plural)
+        parts += [quote(part, safe=":") for part in (name, subresource) if part]
+        return "/".join(parts)
+
+    def new(self, name: str, namespace: str = "", metadata: Json | None = None, **fields: Any) -> Json:
+        identity = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        head = {"apiVersion": self.api_version, "kind": self.kind}
+        return {**head, "metadata": identity | (metadata or {}), **fields}
+
+
+def kind_of(manifest: Json) -> Kind:
+    """The kind of a manifest, for kinds whose plural is regular."""
+    kind: str = manifest["kind"]
+    name = kind.lower()
+    plural = name[:-1] + "ies" if name.endswith("y") else name + ("es" if name.endswith("s") else "s")
+    return Kind(manifest["apiVersion"], kind, plural)
+
+
+class Meta(msgspec.Struct, rename="camel", gc=False):
+    """The least metadata that an informer needs. Subclasses add the fields that their users read."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+EVENT = Kind("v1", "Event", "events")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+NODE = Kind("v1", "Node", "nodes")
+POD = Kind("v1", "Pod", "pods")
+RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")

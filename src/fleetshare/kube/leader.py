@@ -1,0 +1,114 @@
+"""Leader election on a Lease.
+
+A Lease fences nothing: a paused leader can wake and write once more. Writes that matter are therefore
+conditional on `resourceVersion` as well.
+"""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ConflictError, KubeError
+from fleetshare.kube.kinds import LEASE, Json
+
+_LEASE_SECONDS = 15
+_RENEW_DEADLINE_SECONDS = 10
+_RENEW_EVERY_SECONDS = 2
+_POLL_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Elector:
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self.leading = False
+        self._client, self._namespace, self._name = client, namespace, name
+        # Clocks differ, so a Lease expires by our own clock, from when we last saw it change.
+        self._seen: Json | None = None
+        self._seen_at = 0.0
+        self._complaint = ""
+
+    async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `lead()` for each term that we win, and cancel it when the term ends.
+
+        When this is cancelled, it stops `lead()` first and then gives up the Lease.
+        """
+        try:
+            while True:
+                while (won_at := await self._claim()) is None:
+                    await asyncio.sleep(_POLL_SECONDS)
+                log.info("leading", extra={"identity": self.identity})
+                async with asyncio.TaskGroup() as group:
+                    term = group.create_task(lead())
+                    self.leading = True
+                    await self._keep_renewing(won_at)
+                    term.cancel()
+                self.leading = False
+                log.warning("no longer leading", extra={"identity": self.identity})
+        finally:
+            if self.leading:
+                self.leading = False
+                await self._release()
+
+    async def _keep_renewing(self, renewed_at: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(renewed_at + _RENEW_DEADLINE_SECONDS) as deadline:
+                while self._seen is None or self._seen.get("holderIdentity") == self.identity:
+                    await asyncio.sleep(_RENEW_EVERY_SECONDS)
+                    if (sent_at := await self._claim()) is not None:
+                        deadline.reschedule(sent_at + _RENEW_DEADLINE_SECONDS)
+
+    async def _claim(self) -> float | None:
+        """Take or renew the Lease. Return when the attempt began, or None if it failed."""
+        started = asyncio.get_running_loop().time()
+        try:
+            async with asyncio.timeout(_RENEW_DEADLINE_SECONDS / 2):
+                won = await self._write_if_ours_or_free()
+        except (ConflictError, TimeoutError):
+            return None
+        except KubeError as error:
+            if self._complaint != str(error):
+                log.warning("cannot take or renew the Lease", extra={"error": str(error)})
+            self._complaint = str(error)
+            return None
+        self._complaint = ""
+        return started if won else None
+
+    async def _write_if_ours_or_free(self) -> bool:
+        lease = await self._client.find(LEASE, self._name, self._namespace)
+        spec: Json = lease.get("spec", {}) if lease else {}
+        now = asyncio.get_running_loop().time()
+        # A Lease that vanishes is waited out like any other: its holder may not know yet.
+        if lease is not None and spec != self._seen:
+            self._seen, self._seen_at = spec, now
+        last = self._seen or {}
+        holder = last.get("holderIdentity")
+        if holder and holder != self.identity:
+            if now < self._seen_at + last.get("leaseDurationSeconds", _LEASE_SECONDS):
+                return False
+
+        stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        claim = {"holderIdentity": self.identity, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": stamp}
+        if spec.get("holderIdentity") != self.identity:
+            claim |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        if lease is None:
+            lease = await self._client.create(LEASE.new(self._name, self._namespace, spec=claim))
+        else:
+            lease = await self._client.replace(lease | {"spec": spec | claim})
+        self._seen, self._seen_at = lease["spec"], now
+        return True
+
+    async def _release(self) -> None:
+        with suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(2):
+                lease = await self._client.get(LEASE, self._name, self._namespace)
+                if lease["spec"].get("holderIdentity") == self.identity:
+                    lease["spec"]["holderIdentity"] = ""
+                    await self._client.replace(lease)
