@@ -176,6 +176,12 @@ class _GroupFlow:
         *("running", "span", "start", "length", "slope"),
     )
 
+    rate: list[int]
+    span: int
+    start: int
+    length: int
+    slope: list[int]
+
     def __init__(
         self, node: Node, sizes: list[int], tenants: Container[Node], ramps: dict[Node, _Ramp]
     ) -> None:
@@ -257,13 +263,12 @@ class _GroupFlow:
         for amount, rate, floor, cap in zip(self.amount, self.rate, self.floor, self.cap):
             if rate and (growth := rate * span) > (room := cap - amount << _BITS):
                 span, growth = -(-room // rate), room
-            if floor and (gap := floor - amount) > -_SLACK:
-                # A piece that begins at the floor is past it, unless it ends there too.
-                if not rate or gap > _SLACK or growth < _CLEAR:
-                    drawn.append(0)
-                    if rate and gap > _SLACK and growth > gap << _BITS:
-                        span = -((-gap << _BITS) // rate)
-                    continue
+            # A piece that begins at the floor is past it, unless it ends there too.
+            if floor and (gap := floor - amount) > -_SLACK and (not rate or gap > _SLACK or growth < _CLEAR):
+                drawn.append(0)
+                if rate and gap > _SLACK and growth > gap << _BITS:
+                    span = -((-gap << _BITS) // rate)
+                continue
             drawn.append(rate)
             if amount > top or (amount == top and rate > top_rate):
                 top, top_rate = amount, rate

@@ -64,6 +64,10 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    async def check_credentials(self) -> None:
+        """Raise ConfigError if the credentials cannot even be loaded."""
+        await self._credentials.current()
+
     async def get(self, kind: Kind, name: str, namespace: str = "") -> Json:
         return await self._json("GET", kind.path(namespace, name))
 

@@ -84,7 +84,9 @@ class Informer(Generic[Record]):
             except (KubeError, msgspec.DecodeError) as error:
                 if _needs_a_new_list(error):
                     self._version = ""
-                if complaint != (complaint := str(error)) and getattr(error, "status", 0) != 410:
+                if isinstance(error, ApiError) and error.status == 410:
+                    log.debug("the watch expired; listing again", extra={"kind": self.kind.kind})
+                elif complaint != (complaint := str(error)):
                     log.warning(
                         "cannot watch; will retry", extra={"kind": self.kind.kind, "error": complaint}
                     )
@@ -111,7 +113,7 @@ class Informer(Generic[Record]):
                 key, record = self._decode(raw)
                 if record is not None:
                     # Keeping the old record where it is equal spares holding two copies of the cache.
-                    found[key] = old if (old := self.records.get(key)) == record else record  # type: ignore[assignment]
+                    found[key] = old if (old := self.records.get(key)) == record else record
         for key in self.records.keys() - found.keys():
             self._put(key, None)
         for key, record in found.items():

@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ConflictError, KubeError
-from fleetshare.kube.kinds import LEASE, Json
+from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.kinds import LEASE, NAMESPACE, Json
 
 _LEASE_SECONDS = 15
 _RENEW_DEADLINE_SECONDS = 10
@@ -90,20 +90,27 @@ class Elector:
             self._seen, self._seen_at = spec, now
         last = self._seen or {}
         holder = last.get("holderIdentity")
-        if holder and holder != self.identity:
-            if now < self._seen_at + last.get("leaseDurationSeconds", _LEASE_SECONDS):
-                return False
+        expiry = self._seen_at + last.get("leaseDurationSeconds", _LEASE_SECONDS)
+        if holder and holder != self.identity and now < expiry:
+            return False
 
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         claim = {"holderIdentity": self.identity, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": stamp}
         if spec.get("holderIdentity") != self.identity:
             claim |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if lease is None:
-            lease = await self._client.create(LEASE.new(self._name, self._namespace, spec=claim))
+            lease = await self._create(LEASE.new(self._name, self._namespace, spec=claim))
         else:
             lease = await self._client.replace(lease | {"spec": spec | claim})
         self._seen, self._seen_at = lease["spec"], now
         return True
+
+    async def _create(self, lease: Json) -> Json:
+        try:
+            return await self._client.create(lease)
+        except NotFoundError:
+            await self._client.create(NAMESPACE.new(self._namespace))
+            return await self._client.create(lease)
 
     async def _release(self) -> None:
         with suppress(KubeError, TimeoutError):

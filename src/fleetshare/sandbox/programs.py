@@ -1,10 +1,12 @@
 """Find the control plane's programs, or install them from conda-forge into the user's cache."""
 
+import asyncio
 import fcntl
 import os
 import platform
 from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 _NAMES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 # A range, because conda-forge builds only the newer versions for Arm.
@@ -32,7 +34,8 @@ async def ensure(report: Callable[[str], None]) -> Path:
     try:
         prefix.mkdir(parents=True, exist_ok=True)
         with (cache / "install.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            while not _lock(lock):
+                await asyncio.sleep(0.2)
             if not complete.exists() or _missing(prefix / "bin"):
                 report(f"Installing Kubernetes and etcd from conda-forge into {prefix} (once, 650 MiB)")
                 await _install(prefix)
@@ -40,6 +43,14 @@ async def ensure(report: Callable[[str], None]) -> Path:
     except OSError as error:
         raise SandboxError(f"cannot install into {cache}: {error.strerror}; set XDG_CACHE_HOME") from None
     return prefix / "bin"
+
+
+def _lock(file: TextIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _missing(folder: Path) -> list[str]:

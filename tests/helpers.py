@@ -1,0 +1,33 @@
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+GPU = "nvidia.com/gpu"
+
+
+async def run(*command, stdin=b"", status=0):
+    """Run a program without holding up the loop, and check its exit status."""
+    done = await asyncio.to_thread(subprocess.run, list(map(str, command)), input=stdin, capture_output=True)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+async def fleetshare(*arguments, **options):
+    return await run(sys.executable, "-m", "fleetshare", *arguments, **options)
+
+
+async def eventually(read, expected=None, seconds=30):
+    """Wait until `await read()` equals `expected`, or else is true. Return it."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    while True:
+        found = await read()
+        if found if expected is None else found == expected:
+            return found
+        if asyncio.get_running_loop().time() > deadline:
+            raise AssertionError(f"after {seconds} s: {found!r}, not {expected!r}")
+        await asyncio.sleep(0.03)
