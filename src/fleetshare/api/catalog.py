@@ -1,0 +1,69 @@
+"""Every custom kind, and its CustomResourceDefinition."""
+
+from typing import Any
+
+from fleetshare.api import sharing
+from fleetshare.api.definition import Column, Definition
+from fleetshare.api.fields import Fields
+from fleetshare.api.schema import openapi
+
+DEFINITIONS: tuple[Definition[Fields], ...] = (sharing.ALLOCATOR, sharing.GROUP, sharing.POLICY)
+
+_LAST_COLUMNS = (
+    Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+    Column("Reason", '.status.conditions[?(@.type=="Ready")].reason'),
+    Column("Age", ".metadata.creationTimestamp", "date"),
+)
+
+
+def crd(definition: Definition[Fields]) -> dict[str, Any]:
+    spec = openapi(definition.spec, defaults=True)
+    schema: dict[str, Any] = {
+        "type": "object",
+        "description": definition.description,
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": spec | {"default": {}},
+            "status": openapi(definition.status, defaults=False),
+        },
+    }
+    if name := definition.only_name:
+        rule = {"rule": f"self.metadata.name == '{name}'", "message": f"metadata.name must be {name}"}
+        schema["x-kubernetes-validations"] = [rule]
+    metadata: dict[str, Any] = {"name": f"{definition.plural}.{definition.group}"}
+    if definition.group.endswith(".k8s.io"):
+        approval = "unapproved, keeps the API group of kube-arbitrator so that its manifests apply"
+        metadata["annotations"] = {"api-approved.kubernetes.io": approval}
+    columns = [
+        {"name": column.name, "type": column.type, "jsonPath": column.path}
+        | ({"priority": 1} if column.wide else {})
+        for column in definition.columns + _LAST_COLUMNS
+    ]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": {
+            "group": definition.group,
+            "scope": "Namespaced" if definition.namespaced else "Cluster",
+            "names": {
+                "kind": definition.kind,
+                "listKind": f"{definition.kind}List",
+                "plural": definition.plural,
+                "singular": definition.kind.lower(),
+                "categories": ["fleetshare"],
+            },
+            "versions": [
+                {
+                    "name": definition.api_version.partition("/")[2],
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns,
+                    "schema": {"openAPIV3Schema": schema},
+                }
+            ],
+        },
+    }

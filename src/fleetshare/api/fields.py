@@ -1,0 +1,70 @@
+"""Field types that several kinds share."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from fleetshare.engine import quantity
+
+# Kubernetes' own kinds take an unquoted 0.5, which `x-kubernetes-int-or-string` refuses. So the type is
+# left open, and bounds that contradict each other shut out maps and lists.
+QUANTITY_SCHEMA = {
+    "x-kubernetes-preserve-unknown-fields": True,
+    "pattern": quantity.PATTERN,
+    "maxLength": quantity.MAX_LENGTH,
+    "minimum": 0,
+    "not": {"enum": [True, False]},
+    "minProperties": 1,
+    "maxProperties": 0,
+    "minItems": 1,
+    "maxItems": 0,
+}
+
+Quantity: TypeAlias = Annotated[str | int | float, Meta(extra={"schema": QUANTITY_SCHEMA})]
+ResourceMap: TypeAlias = dict[str, Quantity]
+Weight: TypeAlias = Annotated[int, Meta(ge=0, le=1_000_000)]
+ObjectName: TypeAlias = Annotated[
+    str,
+    Meta(
+        pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$",
+        max_length=253,
+        extra={"hint": "use lower-case letters, digits, '-' and '.'"},
+    ),
+]
+Duration: TypeAlias = Annotated[
+    str,
+    Meta(
+        pattern=r"^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$",
+        max_length=32,
+        extra={"hint": "write it like 30s or 1h30m"},
+    ),
+]
+
+
+def doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+def extend(**keywords: Any) -> Meta:
+    """Add `x-kubernetes-*` keywords to a field's schema."""
+    return Meta(extra_json_schema={f"x-kubernetes-{key.replace('_', '-')}": v for key, v in keywords.items()})
+
+
+class Fields(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The base of every spec and status."""
+
+
+class Condition(Fields, frozen=True):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+    last_transition_time: str = ""
+
+
+Conditions: TypeAlias = Annotated[
+    tuple[Condition, ...],
+    doc("`Ready` is True while every setting is in force. Otherwise it names the cause and the cure."),
+    extend(list_type="map", list_map_keys=["type"]),
+]

@@ -1,0 +1,86 @@
+"""Describe our types as a tree of `Shape`s, and write that as the structural OpenAPI that CRDs take."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from fleetshare.api.definition import Rule
+from fleetshare.api.fields import Fields
+
+
+@dataclass(frozen=True)
+class Shape:
+    type: str
+    """object, map, array, string, integer or quantity."""
+    keywords: dict[str, Any] = field(default_factory=dict)
+    """OpenAPI's bounds, pattern, enum and extensions."""
+    description: str = ""
+    hint: str = ""
+    """The cure for a value that misses the pattern."""
+    default: str | int | None = None
+    required: bool = False
+    fields: dict[str, "Shape"] = field(default_factory=dict)
+    item: "Shape | None" = None
+    rules: tuple[Rule, ...] = ()
+
+
+@cache
+def shape_of(struct: type[Fields]) -> Shape:
+    return _shape(inspect.type_info(struct))
+
+
+def _shape(info: inspect.Type) -> Shape:
+    match info:
+        case inspect.Metadata(type=inner, extra_json_schema=json_schema, extra=extra):
+            keywords, extra = dict(json_schema or {}), extra or {}
+            shape = Shape("quantity", extra["schema"]) if "schema" in extra else _shape(inner)
+            description = keywords.pop("description", shape.description)
+            hint = extra.get("hint", shape.hint)
+            return replace(shape, description=description, hint=hint, keywords=shape.keywords | keywords)
+        case inspect.UnionType(types=(inner, inspect.NoneType())):
+            return _shape(inner)
+        case inspect.StructType(cls=cls, fields=fields):
+            shapes = {item.encode_name: _field(item) for item in fields}
+            return Shape("object", fields=shapes, rules=getattr(cls, "rules", ()))
+        case inspect.DictType(value_type=item):
+            return Shape("map", item=_shape(item))
+        case inspect.VarTupleType(item_type=item):
+            return Shape("array", item=_shape(item))
+        case inspect.LiteralType(values=values):
+            return Shape("string", {"enum": list(values)})
+        case inspect.StrType(pattern=pattern, max_length=longest):
+            return Shape("string", _given(pattern=pattern, maxLength=longest))
+        case inspect.IntType(ge=least, le=most):
+            return Shape("integer", _given(minimum=least, maximum=most))
+    raise TypeError(f"no schema for {info}")
+
+
+def _field(item: inspect.Field) -> Shape:
+    default = item.default if item.default is not msgspec.NODEFAULT and item.default else None
+    return replace(_shape(item.type), default=default, required=item.required)
+
+
+def _given(**keywords: Any) -> dict[str, Any]:
+    return {key: value for key, value in keywords.items() if value is not None}
+
+
+def openapi(struct: type[Fields], *, defaults: bool) -> dict[str, Any]:
+    return _openapi(shape_of(struct), defaults)
+
+
+def _openapi(shape: Shape, defaults: bool) -> dict[str, Any]:
+    item = shape.item and _openapi(shape.item, defaults)
+    return _given(
+        type={"quantity": None, "map": "object"}.get(shape.type, shape.type),
+        description=shape.description or None,
+        default=shape.default if defaults else None,
+        properties={name: _openapi(inner, defaults) for name, inner in shape.fields.items()} or None,
+        required=[name for name, inner in shape.fields.items() if inner.required] or None,
+        additionalProperties=item if shape.type == "map" else None,
+        items=item if shape.type == "array" else None,
+        **shape.keywords,
+        **{"x-kubernetes-validations": [{"rule": r.cel, "message": r.message} for r in shape.rules] or None},
+    )

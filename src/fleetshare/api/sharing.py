@@ -1,0 +1,147 @@
+"""The kinds that say how a cluster is shared: QuotaAllocator, QuotaGroup and SharePolicy."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from fleetshare.api.definition import Column, Definition, Rule, amount_columns
+from fleetshare.api.fields import Conditions, Duration, Fields, ObjectName, Quantity, ResourceMap, Weight, doc
+
+_Weight = Annotated[
+    Weight, doc("Its part, relative to its siblings. With 0 it gets only what they don't want.")
+]
+_Guarantee = Annotated[ResourceMap, doc("The floor of the share. An absent key means zero.")]
+_Limit = Annotated[ResourceMap, doc("The ceiling of the share. An absent key means no bound.")]
+_Used = Annotated[ResourceMap, doc("What its pods and volume claims request now.")]
+_Waiting = Annotated[ResourceMap, doc("What its queued pods request. Quota tenants have none.")]
+
+
+class Request(Fields, frozen=True):
+    # CEL sees no field whose values have an open type, as quantities do, except through dyn().
+    rules: ClassVar = (
+        Rule(
+            "!(has(dyn(self).resources) && has(dyn(self).unit))",
+            lambda request: not ("resources" in request and "unit" in request),
+            "give either resources, or unit and count, not both",
+        ),
+        Rule(
+            "has(dyn(self).unit) == has(self.count)",
+            lambda request: ("unit" in request) == ("count" in request),
+            "unit and count go together: give both or neither",
+        ),
+    )
+
+    resources: Annotated[ResourceMap | None, doc("A total. An absent key means zero.")] = None
+    unit: Annotated[ResourceMap | None, doc("One unit of work, which is granted whole or not at all.")] = None
+    count: Annotated[Annotated[int, Meta(ge=0, le=2**31 - 1)] | None, doc("How many units it wants.")] = None
+
+
+class AllocatorSpec(Fields, frozen=True):
+    weight: _Weight = 1
+    request: Annotated[Request | None, doc("What the tenant wants. Without it, the whole pool.")] = None
+    guarantee: _Guarantee = {}
+    limit: _Limit = {}
+    group: Annotated[ObjectName, doc("The QuotaGroup that it belongs to.")] = ""
+    enforcement: Annotated[
+        Literal["Quota", "Queue", "Observe"],
+        doc("How the share is held. This version supports only `Quota`: by the namespace's ResourceQuota."),
+    ] = "Quota"
+    job_order: Annotated[
+        Literal["DRF", "Priority", "FIFO"], doc("The order of jobs in a queue. A Quota tenant has no queue.")
+    ] = "DRF"
+
+
+class AllocatorStatus(Fields, frozen=True):
+    share: Annotated[ResourceMap, doc("The share that is in force.")] = {}
+    used: _Used = {}
+    waiting: _Waiting = {}
+    units: Annotated[int, doc("How many of the requested units the share holds.")] = 0
+    conditions: Conditions = ()
+
+
+class GroupSpec(Fields, frozen=True):
+    weight: _Weight = 1
+    guarantee: Annotated[
+        ResourceMap, doc("The floor of the share. It is at least the sum of its members'.")
+    ] = {}
+    limit: _Limit = {}
+    parent: Annotated[ObjectName, doc("The QuotaGroup that it belongs to. Groups nest 16 deep.")] = ""
+
+
+class GroupStatus(Fields, frozen=True):
+    share: Annotated[ResourceMap, doc("The sum of its members' shares.")] = {}
+    used: _Used = {}
+    waiting: _Waiting = {}
+    conditions: Conditions = ()
+
+
+class Model(Fields, frozen=True):
+    name: Annotated[str, doc("What follows the `@` in a resource's name.")]
+    resource: Annotated[str, doc("The resource that it is a model of.")] = "nvidia.com/gpu"
+    node_selector: Annotated[dict[str, str], doc("The labels of the nodes that have it.")] = {}
+    value: Annotated[Quantity, doc("What one device counts for.")] = 1
+
+
+class PolicySpec(Fields, frozen=True):
+    node_selector: Annotated[dict[str, str], doc("Only nodes with all these labels are in the pool.")] = {}
+    resources: Annotated[
+        tuple[str, ...],
+        doc(
+            "What is shared. By default CPU, memory, GPUs, and whatever an allocator, group or policy names."
+        ),
+    ] = ()
+    capacity: Annotated[ResourceMap, doc("Figures that replace what the nodes have, such as `storage`.")] = {}
+    models: Annotated[tuple[Model, ...], doc("GPU models. This version does not support them.")] = ()
+    reclaim: Annotated[
+        Literal["Evict", "Never"], doc("Whether lent capacity is taken back. Quota tenants lend none.")
+    ] = "Evict"
+    reclaim_after: Annotated[Duration, doc("How long a pod waits before capacity is taken back for it.")] = (
+        "30s"
+    )
+    min_runtime: Annotated[Duration, doc("How long a pod runs before it may be evicted.")] = "5m"
+    fleet_weight: Annotated[Weight, doc("The weight of a fleet's tenants together, if there are any.")] = 1
+
+
+class PolicyStatus(Fields, frozen=True):
+    pool: Annotated[ResourceMap, doc("What there is to share.")] = {}
+    conditions: Conditions = ()
+
+
+_WEIGHT = Column("Weight", ".spec.weight", "integer")
+
+ALLOCATOR = Definition(
+    "arbitrator.incubator.k8s.io/v1",
+    "QuotaAllocator",
+    "quotaallocators",
+    namespaced=True,
+    description="Makes its namespace a tenant with a weighted share of the cluster. One in a namespace.",
+    spec=AllocatorSpec,
+    status=AllocatorStatus,
+    columns=(
+        _WEIGHT,
+        *amount_columns("share"),
+        Column("Group", ".spec.group"),
+        Column("Enforcement", ".spec.enforcement", wide=True),
+    ),
+)
+GROUP = Definition(
+    "fleetshare.dev/v1alpha1",
+    "QuotaGroup",
+    "quotagroups",
+    namespaced=False,
+    description="Tenants and groups that compete as one, and divide what they get among themselves.",
+    spec=GroupSpec,
+    status=GroupStatus,
+    columns=(_WEIGHT, *amount_columns("share"), Column("Parent", ".spec.parent")),
+)
+POLICY = Definition(
+    "fleetshare.dev/v1alpha1",
+    "SharePolicy",
+    "sharepolicies",
+    namespaced=False,
+    description="Says what the pool is. It is optional, and its name is `default`.",
+    spec=PolicySpec,
+    status=PolicyStatus,
+    columns=amount_columns("pool"),
+    only_name="default",
+)

@@ -1,0 +1,112 @@
+"""Check a spec as the API server would, for files and for objects that an older CRD let in."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from fleetshare.api.fields import Fields
+from fleetshare.api.schema import Shape, shape_of
+from fleetshare.engine import quantity
+
+Spec = TypeVar("Spec", bound=Fields)
+
+_EXPECTED: dict[str, tuple[tuple[type, ...], str]] = {
+    "object": ((dict,), "a map of fields"),
+    "map": ((dict,), "a map"),
+    "array": ((list,), "a list"),
+    "string": ((str,), "text; put it in quotes"),
+    "integer": ((int,), "a whole number without quotes"),
+    "quantity": ((str, int, float), "a quantity such as 2, 500m or 6Gi"),
+}
+
+
+class InvalidError(ValueError):
+    """Each fault names a field and its cure."""
+
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__("; ".join(faults))
+        self.faults = faults
+
+
+def parse(struct: type[Spec], spec: object) -> Spec:
+    """Report every fault at once, or return the typed spec."""
+    faults: list[str] = []
+    clean = _check(shape_of(struct), {} if spec is None else spec, "spec", faults)
+    if faults:
+        raise InvalidError(faults)
+    return msgspec.convert(clean, struct)
+
+
+def unknown_field(path: str, name: str, known: Iterable[str]) -> str:
+    return f"{path}: unknown field; {suggest(name, known)}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    choices = {choice.lower(): choice for choice in known}
+    if close := difflib.get_close_matches(word[:100].lower(), choices, n=1):
+        return f"did you mean {choices[close[0]]}?"
+    return f"use one of {', '.join(choices.values())}"
+
+
+def _check(shape: Shape, value: Any, path: str, faults: list[str]) -> Any:
+    """Return `value` without its nulls, which the API server drops too."""
+    if shape.type == "integer" and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    types, wanted = _EXPECTED[shape.type]
+    if type(value) not in types:
+        faults.append(f"{path}: {_show(value)} must be {wanted}")
+    elif shape.type == "object":
+        return _check_object(shape, value, path, faults)
+    elif shape.item is not None and isinstance(value, dict):
+        return {
+            str(k): _check(shape.item, v, f"{path}.{k}", faults) for k, v in value.items() if v is not None
+        }
+    elif shape.item is not None:
+        return [_check(shape.item, item, f"{path}[{i}]", faults) for i, item in enumerate(value)]
+    elif fault := _scalar_fault(shape, value):
+        faults.append(f"{path}: {fault}")
+    return value
+
+
+def _check_object(shape: Shape, value: dict[Any, Any], path: str, faults: list[str]) -> dict[str, Any]:
+    clean = {}
+    for name, inner in value.items():
+        if name not in shape.fields:
+            faults.append(unknown_field(f"{path}.{name}", str(name), shape.fields))
+        elif inner is not None:
+            clean[name] = _check(shape.fields[name], inner, f"{path}.{name}", faults)
+    missing = [name for name, inner in shape.fields.items() if inner.required and name not in clean]
+    faults += [f"{path}.{name}: missing; add it" for name in missing]
+    faults += [f"{path}: {rule.message}" for rule in shape.rules if not rule.holds(clean)]
+    return clean
+
+
+def _scalar_fault(shape: Shape, value: Any) -> str:
+    keywords = shape.keywords
+    if isinstance(value, str) and len(value) > keywords.get("maxLength", len(value)):
+        return f"too long; use at most {keywords['maxLength']} characters"
+    if shape.type == "quantity":
+        try:
+            quantity.parse(value)
+        except quantity.QuantityError as error:
+            return str(error)
+    elif "enum" in keywords and value not in keywords["enum"]:
+        return f"{_show(value)} is not allowed; {suggest(value, keywords['enum'])}"
+    elif "pattern" in keywords and not re.fullmatch(keywords["pattern"], value):
+        return f"{_show(value)} is malformed; {shape.hint}"
+    elif "minimum" in keywords and not keywords["minimum"] <= value <= keywords["maximum"]:
+        return f"{_show(value)} is out of range; use {keywords['minimum']} to {keywords['maximum']}"
+    return ""
+
+
+def _show(value: object) -> str:
+    return (
+        "this map"
+        if isinstance(value, dict)
+        else "this list"
+        if isinstance(value, list)
+        else repr(value)[:70]
+    )
