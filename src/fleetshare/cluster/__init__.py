@@ -1,0 +1,8 @@
+"""One cluster's state, and the reconcilers that act on it."""
+
+SYSTEM_NAMESPACE = "fleetshare-system"
+LEASE_NAME = "fleetshare"
+HTTP_PORT = 8080
+
+PROTECTED_NAMESPACES = ("kube-system", SYSTEM_NAMESPACE)
+"""Nothing is enforced here, so that the cluster and Fleetshare itself can always start."""

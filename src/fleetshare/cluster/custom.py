@@ -1,0 +1,54 @@
+"""Our custom objects, as the cache keeps them."""
+
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import msgspec
+
+from fleetshare.api import validation
+from fleetshare.api.definition import Definition, Spec
+from fleetshare.api.fields import Fields
+from fleetshare.kube.kinds import Json, Kind, Meta
+
+
+class CustomMeta(Meta):
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+
+
+class CustomWire(msgspec.Struct):
+    """Takes any spec, so that a faulty one can be reported on its own object."""
+
+    metadata: CustomMeta
+    spec: Any = None
+    status: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Custom(Generic[Spec]):
+    meta: CustomMeta
+    spec: Spec
+    """The defaults, if there are `faults`."""
+    faults: tuple[str, ...]
+    status: Json
+
+    @property
+    def revision(self) -> tuple[str, int]:
+        """Changes with the spec, and when the object is deleted and made again."""
+        return self.meta.uid, self.meta.generation
+
+
+def read(definition: Definition[Spec], wire: CustomWire) -> Custom[Spec] | None:
+    """An object that is being deleted counts as gone."""
+    if wire.metadata.deletion_timestamp:
+        return None
+    status = wire.status if isinstance(wire.status, dict) else {}
+    try:
+        return Custom(wire.metadata, validation.parse(definition.spec, wire.spec), (), status)
+    except validation.InvalidError as error:
+        return Custom(wire.metadata, definition.spec(), tuple(error.faults), status)
+
+
+def kind(definition: Definition[Fields]) -> Kind:
+    return Kind(definition.api_version, definition.kind, definition.plural)

@@ -1,0 +1,102 @@
+"""Running totals of what pods use and what the nodes supply. No change costs a pass over all pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fleetshare.cluster.nodes import Node
+from fleetshare.cluster.pods import Pod
+from fleetshare.engine import resources
+from fleetshare.engine.resources import Amounts
+
+
+@dataclass(frozen=True)
+class Supply:
+    available: Amounts
+    """What the selected nodes offer to tenants. It has a key for all that any of them has."""
+    nodes: int
+    """How many nodes are selected."""
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.used: dict[str, dict[str, int]] = {}
+        """By namespace: the requests of its unfinished pods, bound or not."""
+        self._nodes: dict[str, Node] = {}
+        self._selector: Mapping[str, str] = {}
+        self._tenants: set[str] = set()
+        self._pods: dict[str, dict[str, Pod]] = {}  # by namespace and name
+        self._held: dict[tuple[str, bool], dict[str, int]] = {}  # by node, and by whether tenants hold it
+        self._offers: dict[str, Amounts] = {}  # by selected node
+        self._stale: set[str] = set()
+        self._total: dict[str, int] = {}
+        self._offering: dict[str, int] = {}  # by resource: how many selected nodes have it
+
+    def set_node(self, name: str, node: Node | None) -> bool:
+        """Return whether the supply may have changed."""
+        old = self._nodes.pop(name, None)
+        if node is not None:
+            self._nodes[name] = node
+        self._stale.add(name)
+        return self._standing(old) != self._standing(node)
+
+    def set_pod(self, namespace: str, name: str, pod: Pod | None) -> bool:
+        """Return whether the supply may have changed."""
+        pods, used = self._pods.setdefault(namespace, {}), self.used.setdefault(namespace, {})
+        tenant, matters = namespace in self._tenants, False
+        for each, sign in ((pods.pop(name, None), -1), (pod, 1)):
+            if each is not None:
+                resources.add(used, each.requests, sign)
+                matters |= self._hold(each, tenant, sign)
+        if pod is not None:
+            pods[name] = pod
+        elif not pods:
+            del self._pods[namespace], self.used[namespace]
+        return matters
+
+    def set_tenant(self, namespace: str, tenant: bool) -> None:
+        if tenant != (namespace in self._tenants):
+            self._tenants ^= {namespace}
+            for pod in self._pods.get(namespace, {}).values():
+                self._hold(pod, not tenant, -1)
+                self._hold(pod, tenant, 1)
+
+    def select(self, selector: Mapping[str, str]) -> None:
+        if selector != self._selector:
+            self._selector = selector
+            self._stale.update(self._nodes)
+
+    def supply(self) -> Supply:
+        while self._stale:
+            name = self._stale.pop()
+            old, new = self._offers.pop(name, None), self._offer(name)
+            for offer, sign in ((old, -1), (new, 1)):
+                resources.add(self._total, offer or {}, sign)
+                resources.add(self._offering, dict.fromkeys(offer or (), 1), sign)
+            if new is not None:
+                self._offers[name] = new
+        return Supply({name: self._total.get(name, 0) for name in self._offering}, len(self._offers))
+
+    def _standing(self, node: Node | None) -> tuple[Amounts, bool] | None:
+        return (node.allocatable, node.open) if node and node.is_selected(self._selector) else None
+
+    def _hold(self, pod: Pod, tenant: bool, sign: int) -> bool:
+        if not pod.node:
+            return False
+        held = self._held.setdefault((pod.node, tenant), {})
+        resources.add(held, pod.requests, sign)
+        if not held:
+            del self._held[pod.node, tenant]
+        node = self._nodes.get(pod.node)
+        if node is None or (tenant and node.open):
+            return False
+        self._stale.add(pod.node)
+        return True
+
+    def _offer(self, name: str) -> Amounts | None:
+        """An open node offers what outsiders leave. A closed one offers only what tenants hold on it."""
+        node = self._nodes.get(name)
+        if node is None or not node.is_selected(self._selector):
+            return None
+        outsiders, tenants = self._held.get((name, False), {}), self._held.get((name, True), {})
+        free = {r: max(0, amount - outsiders.get(r, 0)) for r, amount in node.allocatable.items() if amount}
+        return free if node.open else {r: min(amount, tenants.get(r, 0)) for r, amount in free.items()}

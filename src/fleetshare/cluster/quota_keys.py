@@ -1,0 +1,36 @@
+"""How the names of resources relate to the keys of a ResourceQuota."""
+
+import re
+from functools import lru_cache
+
+_DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_EXTENDED = re.compile(
+    rf"(?!requests\.|limits\.|count/|.*kubernetes\.io/)(?=[^/]{{1,244}}/){_DOMAIN}/{_NAME}"
+)
+_STORAGE_CLASS = re.compile(rf"(?=[^/]{{1,253}}/){_DOMAIN}\.storageclass\.storage\.k8s\.io/requests\.storage")
+_COMPUTE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-[0-9]{1,12}[KMG]i")
+
+
+@lru_cache(maxsize=1024)
+def key_for(resource: str) -> str | None:
+    """The key that holds requests of `resource`, or None if no ResourceQuota can."""
+    if resource == "pods" or _STORAGE_CLASS.fullmatch(resource):
+        return resource
+    if resource == "storage" or _COMPUTE.fullmatch(resource) or _EXTENDED.fullmatch(resource):
+        return f"requests.{resource}"
+    return None
+
+
+def aliases(resource: str) -> tuple[str, ...]:
+    """Further keys that follow the share, in a quota that has them already."""
+    if resource in ("cpu", "memory"):
+        return resource, f"limits.{resource}"
+    return (resource,) if _COMPUTE.fullmatch(resource) else ()
+
+
+@lru_cache(maxsize=1024)
+def resource_of(key: str) -> str | None:
+    """The resource whose requests `key` bounds, if it bounds any."""
+    resource = key.removeprefix("requests.").removeprefix("limits.")
+    return resource if key == key_for(resource) or key in aliases(resource) else None

@@ -1,0 +1,252 @@
+"""ResourceQuotas: which one carries a tenant's share, and what to write to take it up or give it back.
+
+A quota that we manage carries the annotation `fleetshare.dev/managed`, which is all our memory of it:
+
+    {"quota": "rq01", "created": false, "original": {"requests.cpu": "0", "requests.nvidia.com/gpu": null}}
+
+`original` has each key that we set, with the value to put back; null means that the key was absent.
+`quota` is the object's own name, so that a user's copy of it under another name is not taken for ours.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from fleetshare.api.sharing import ALLOCATOR
+from fleetshare.cluster import quota_keys
+from fleetshare.engine import quantity, resources
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.client import Client
+from fleetshare.kube.kinds import RESOURCE_QUOTA, Json, Meta
+
+ADOPT = "fleetshare.dev/adopt"
+MANAGED = "fleetshare.dev/managed"
+
+_Quantities = dict[str, str | int | float]
+
+
+class _Meta(Meta):
+    annotations: dict[str, str] | None = None
+    owner_references: list[Json] | None = None
+    creation_timestamp: str | None = None
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    hard: _Quantities | None = None
+    scopes: list[str] | None = None
+    scope_selector: Json | None = None
+
+
+class _Status(msgspec.Struct):
+    hard: _Quantities | None = None
+    used: _Quantities | None = None
+
+
+class QuotaWire(msgspec.Struct):
+    metadata: _Meta
+    spec: _Spec | None = None
+    status: _Status | None = None
+
+
+class Mark(msgspec.Struct, frozen=True):
+    quota: str
+    created: bool
+    original: dict[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    name: str
+    namespace: str
+    version: str
+    born: str
+    hard: Mapping[str, str]
+    enforced: Amounts
+    """By key: `status.hard`, which is what admission reads."""
+    storage_used: Amounts
+    scoped: bool
+    adopt: bool | None
+    mark: Mark | None
+    unreadable_mark: bool
+    owners: list[Json]
+
+    @property
+    def own_values(self) -> Mapping[str, str]:
+        """`hard` as its user wrote it."""
+        original = self.mark.original if self.mark else {}
+        return {key: own for key, value in self.hard.items() if (own := original.get(key, value)) is not None}
+
+    @property
+    def adoptable(self) -> bool:
+        if self.scoped or self.unreadable_mark or (self.mark and self.mark.created):
+            return False
+        if self.adopt is not None:
+            return self.adopt
+        values = {**self.own_values, **(self.mark.original if self.mark else {})}
+        compute = [v for key, v in values.items() if v and quota_keys.resource_of(key) in ("cpu", "memory")]
+        return bool(compute) and not any(map(quantity.parse, compute))
+
+    @property
+    def share(self) -> dict[str, int]:
+        """By resource: what we have written."""
+        return {r: quantity.parse(self.hard[key]) for r, key in self.managed.items() if key in self.hard}
+
+    @property
+    def share_in_force(self) -> dict[str, int]:
+        return {r: self.enforced[key] for r, key in self.managed.items() if key in self.enforced}
+
+    @property
+    def managed(self) -> dict[str, str]:
+        """The resources that we set here, with their keys."""
+        found = ((quota_keys.resource_of(key), key) for key in (self.mark.original if self.mark else ()))
+        return {r: key for r, key in found if r is not None and key == quota_keys.key_for(r)}
+
+    @property
+    def caught_up(self) -> bool:
+        return self.enforced == resources.parse(self.hard)
+
+
+def read(wire: QuotaWire) -> Quota:
+    meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
+    annotations, owners = meta.annotations or {}, meta.owner_references or []
+    hard = {key: str(value) for key, value in (spec.hard or {}).items()}
+    resources.parse(hard)  # a file may hold anything
+    mark, unreadable = None, False
+    try:
+        if MANAGED in annotations:
+            mark = msgspec.json.decode(annotations[MANAGED], type=Mark)
+            resources.parse({key: value for key, value in mark.original.items() if value is not None})
+    except (msgspec.DecodeError, quantity.QuantityError):
+        mark, unreadable = None, True
+    if mark is None or mark.quota != meta.name:
+        made_by_us = any(_is_ours(owner) and name_for(owner["name"]) == meta.name for owner in owners)
+        mark = Mark(meta.name, True, {}) if made_by_us else None
+    used = ((quota_keys.resource_of(key), value) for key, value in (status.used or {}).items())
+    return Quota(
+        name=meta.name,
+        namespace=meta.namespace,
+        version=meta.resource_version,
+        born=meta.creation_timestamp or "",
+        hard=hard,
+        enforced=resources.parse(status.hard or {}),
+        storage_used={r: quantity.parse(value) for r, value in used if r and resources.is_storage(r)},
+        scoped=bool(spec.scopes or (spec.scope_selector or {}).get("matchExpressions")),
+        adopt=annotations[ADOPT].lower() != "false" if ADOPT in annotations else None,
+        mark=mark,
+        unreadable_mark=unreadable and mark is None,
+        owners=owners,
+    )
+
+
+def name_for(allocator: str) -> str:
+    name = f"quota-{allocator}"
+    if len(name) > 253:
+        return f"{name[:244].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return name
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    """The quotas of a tenant's namespace."""
+
+    carrier: Quota | None
+    """Carries the share. None if one has to be created."""
+    surplus: list[Quota]
+    """Ours, and no longer needed."""
+    foreign: list[Quota]
+
+    @property
+    def caps(self) -> dict[str, dict[str, int]]:
+        """By name: the bounds that foreign quotas put on the whole namespace."""
+        caps: dict[str, dict[str, int]] = {}
+        for quota in self.foreign:
+            for key, value in quota.hard.items():
+                if not quota.scoped and (resource := quota_keys.resource_of(key)):
+                    resources.tighten(caps.setdefault(quota.name, {}), {resource: quantity.parse(value)})
+        return caps
+
+
+def roles(quotas: Iterable[Quota], allocator: str) -> Roles:
+    """Prefer the quota that is adopted already, then one that asks to be, then the oldest of zeros."""
+    ranked = sorted(quotas, key=lambda quota: (not quota.mark, not quota.adopt, quota.born, quota.name))
+    created = (q for q in ranked if q.mark and q.mark.created and q.name == name_for(allocator))
+    carrier = next((q for q in ranked if q.adoptable), None) or next(created, None)
+    others = [quota for quota in ranked if quota is not carrier]
+    return Roles(carrier, [q for q in others if q.mark], [q for q in others if not q.mark])
+
+
+def to_create(allocator: Meta, share: Amounts) -> Json:
+    name, hard = name_for(allocator.name), _hard_for(share, {})
+    metadata = {
+        "labels": {"app.kubernetes.io/managed-by": "fleetshare"},
+        "annotations": {MANAGED: _encode(Mark(name, True, dict.fromkeys(hard)))},
+        "ownerReferences": [_owner(allocator)],
+    }
+    return RESOURCE_QUOTA.new(name, allocator.namespace, metadata, spec={"hard": hard})
+
+
+def to_patch(quota: Quota, allocator: Meta, share: Amounts) -> Json | None:
+    """The merge patch that makes `quota` carry `share`, or None if it does."""
+    old = quota.mark or Mark(quota.name, False, {})
+    wanted = _hard_for(share, quota.hard)
+    original = {key: old.original.get(key, None if old.created else quota.hard.get(key)) for key in wanted}
+    hard: dict[str, str | None] = {
+        key: value
+        for key, value in wanted.items()
+        if key not in quota.hard or quantity.parse(quota.hard[key]) != quantity.parse(value)
+    }
+    for key, value in old.original.items():
+        if key in wanted:
+            continue
+        if key in quota.hard:
+            hard[key] = value
+        elif quota_keys.resource_of(key) in share:
+            original[key] = value  # its user took `limits.cpu` out; it still shows why we adopted this
+
+    metadata: dict[str, Any] = {}
+    if (mark := Mark(quota.name, old.created, original)) != quota.mark:
+        metadata["annotations"] = {MANAGED: _encode(mark)}
+    if old.created and not any(owner.get("uid") == allocator.uid for owner in quota.owners):
+        metadata["ownerReferences"] = [_owner(allocator), *(o for o in quota.owners if not _is_ours(o))]
+    if not hard and not metadata:
+        return None
+    return {"metadata": metadata | {"resourceVersion": quota.version}, "spec": {"hard": hard}}
+
+
+async def give_back(client: Client, quota: Quota) -> Json | None:
+    """Delete a quota that we created, or restore one that we adopted and return it."""
+    unchanged = {"resourceVersion": quota.version}
+    if quota.mark is None:
+        return None
+    if quota.mark.created:
+        await client.delete(RESOURCE_QUOTA, quota.name, quota.namespace, {"preconditions": unchanged})
+        return None
+    patch = {"metadata": {**unchanged, "annotations": {MANAGED: None}}, "spec": {"hard": quota.mark.original}}
+    return await client.patch(RESOURCE_QUOTA, quota.name, quota.namespace, patch)
+
+
+def _hard_for(share: Amounts, present: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: resources.render_one(resource, amount)
+        for resource, amount in share.items()
+        for key in (quota_keys.key_for(resource), *(a for a in quota_keys.aliases(resource) if a in present))
+        if key is not None
+    }
+
+
+def _owner(allocator: Meta) -> Json:
+    identity = {"name": allocator.name, "uid": allocator.uid}
+    return {"apiVersion": ALLOCATOR.api_version, "kind": ALLOCATOR.kind, **identity, "controller": True}
+
+
+def _is_ours(owner: Json) -> bool:
+    return (owner.get("apiVersion"), owner.get("kind")) == (ALLOCATOR.api_version, ALLOCATOR.kind) and bool(
+        owner.get("controller") and owner.get("name")
+    )
+
+
+def _encode(mark: Mark) -> str:
+    return msgspec.json.encode(mark, order="deterministic").decode()

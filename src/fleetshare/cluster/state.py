@@ -1,0 +1,181 @@
+"""What we know of one cluster. Watches fill it in the controller, and files do in `plan`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, AllocatorSpec, GroupSpec, PolicySpec
+from fleetshare.cluster import PROTECTED_NAMESPACES, custom, nodes, pods, quotas
+from fleetshare.cluster.custom import Custom, CustomWire
+from fleetshare.cluster.ledger import Ledger, Supply
+from fleetshare.engine import resources
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA, Key, Kind
+
+Allocator = Custom[AllocatorSpec]
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that shares depend on. Nothing in it changes, so another thread can read it."""
+
+    supply: Supply
+    policy: Custom[PolicySpec] | None
+    groups: Mapping[str, Custom[GroupSpec]]
+    allocators: Mapping[str, list[Allocator]]
+    """By namespace, the one that counts first."""
+    quotas: Mapping[str, list[quotas.Quota]]
+    used: Mapping[str, Amounts]
+
+
+@dataclass(frozen=True)
+class Feed(Generic[Record]):
+    """How objects of one kind get into the state."""
+
+    kind: Kind
+    wire: type[Any]
+    read: Callable[[Any], Record | None]
+    put: Callable[[Key, Record | None, Record | None], None]
+
+
+class Listener:
+    """Is told of changes. This one ignores them."""
+
+    def rules_changed(self) -> None:
+        """A spec, a node or a cap changed, so shares may have."""
+
+    def pods_moved(self) -> None:
+        """Pods changed the pool, or who holds an odd device."""
+
+    def usage_changed(self, namespace: str) -> None: ...
+
+    def namespace_changed(self, namespace: str) -> None:
+        """One of its allocators or quotas changed."""
+
+    def status_changed(self, kind: Kind, name: str) -> None:
+        """A group or the policy was written."""
+
+
+class State:
+    def __init__(self) -> None:
+        self.listener = Listener()
+        self.ledger = Ledger()
+        self.policy: Custom[PolicySpec] | None = None
+        self.groups: dict[str, Custom[GroupSpec]] = {}
+        # These lists are replaced, never changed, so that a snapshot can share them.
+        self.allocators: dict[str, list[Allocator]] = {}
+        self.quotas: dict[str, list[quotas.Quota]] = {}
+        self.feeds: tuple[Feed[Any], ...] = (
+            Feed(custom.kind(POLICY), CustomWire, partial(custom.read, POLICY), self._put_policy),
+            Feed(custom.kind(GROUP), CustomWire, partial(custom.read, GROUP), self._put_group),
+            Feed(custom.kind(ALLOCATOR), CustomWire, partial(custom.read, ALLOCATOR), self._put_allocator),
+            Feed(RESOURCE_QUOTA, quotas.QuotaWire, quotas.read, self._put_quota),
+            Feed(NODE, nodes.NodeWire, nodes.read, self._put_node),
+            Feed(POD, pods.PodWire, pods.read, self._put_pod),
+        )
+
+    def snapshot(self) -> Snapshot:
+        used = {namespace: dict(self.ledger.used.get(namespace, {})) for namespace in self.allocators}
+        return Snapshot(
+            self.ledger.supply(),
+            self.policy,
+            dict(self.groups),
+            dict(self.allocators),
+            dict(self.quotas),
+            used,
+        )
+
+    def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
+        """What a namespace uses of each of `shared`. Only its quotas know of its volume claims."""
+        used = dict(self.ledger.used.get(namespace, {}))
+        for quota in self.quotas.get(namespace, ()):
+            resources.raise_to(used, quota.storage_used)
+        return {resource: used.get(resource, 0) for resource in shared}
+
+    def _put_policy(self, key: Key, old: Custom[PolicySpec] | None, new: Custom[PolicySpec] | None) -> None:
+        if key[1] == POLICY.only_name:
+            self.policy = new
+            self.ledger.select(new.spec.node_selector if new else {})
+            self._note_spec(old, new)
+            self.listener.status_changed(custom.kind(POLICY), key[1])
+
+    def _put_group(self, key: Key, old: Custom[GroupSpec] | None, new: Custom[GroupSpec] | None) -> None:
+        self.groups.pop(key[1], None)
+        if new is not None:
+            self.groups[key[1]] = new
+        self._note_spec(old, new)
+        self.listener.status_changed(custom.kind(GROUP), key[1])
+
+    def _put_allocator(self, key: Key, old: Allocator | None, new: Allocator | None) -> None:
+        namespace = key[0]
+        found = _replace(self.allocators, namespace, old, new)
+        found.sort(key=lambda allocator: (allocator.meta.creation_timestamp or "~", allocator.meta.name))
+        self.ledger.set_tenant(namespace, bool(found) and is_tenant(found[0]))
+        self._note_spec(old, new)
+        self.listener.namespace_changed(namespace)
+
+    def _put_quota(self, key: Key, old: quotas.Quota | None, new: quotas.Quota | None) -> None:
+        namespace = key[0]
+        if old and new and _terms(old) == _terms(new):
+            _replace(self.quotas, namespace, old, new)
+            if old.storage_used != new.storage_used:
+                self.listener.usage_changed(namespace)
+            return
+        before = self._foreign_terms(namespace)
+        _replace(self.quotas, namespace, old, new)
+        if self._foreign_terms(namespace) != before:
+            self.listener.rules_changed()
+        self.listener.namespace_changed(namespace)
+
+    def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
+        if self.ledger.set_node(key[1], new):
+            self.listener.rules_changed()
+
+    def _put_pod(self, key: Key, old: pods.Pod | None, new: pods.Pod | None) -> None:
+        matters = self.ledger.set_pod(*key, new)
+        if key[0] in self.allocators and (pod := new or old):
+            self.listener.usage_changed(key[0])
+            matters = matters or any(map(resources.is_gpu, pod.requests))
+        if matters:
+            self.listener.pods_moved()
+
+    def _note_spec(self, old: Custom[Any] | None, new: Custom[Any] | None) -> None:
+        if old is None or new is None or old.revision != new.revision:
+            self.listener.rules_changed()
+
+    def _foreign_terms(self, namespace: str) -> object:
+        if namespace not in self.allocators:
+            return None
+        found = quotas.roles(self.quotas.get(namespace, ()), self.allocators[namespace][0].meta.name)
+        own = found.carrier.own_values if found.carrier else {}
+        return own, [(q.name, q.hard, q.scoped, q.adopt, q.unreadable_mark) for q in found.foreign]
+
+
+def is_tenant(allocator: Allocator) -> bool:
+    """Whether the first allocator of a namespace takes part in the division."""
+    return allocator.spec.enforcement == "Quota" and allocator.meta.namespace not in PROTECTED_NAMESPACES
+
+
+def _terms(quota: quotas.Quota) -> object:
+    return (
+        quota.hard,
+        quota.enforced,
+        quota.scoped,
+        quota.adopt,
+        quota.mark,
+        quota.unreadable_mark,
+        quota.owners,
+    )
+
+
+def _replace(
+    index: dict[str, list[Record]], namespace: str, old: Record | None, new: Record | None
+) -> list[Record]:
+    found = [record for record in index.pop(namespace, ()) if record is not old]
+    if new is not None:
+        found.append(new)
+    if found:
+        index[namespace] = found
+    return found

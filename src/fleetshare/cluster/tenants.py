@@ -1,0 +1,211 @@
+"""Bring one namespace's ResourceQuota, and the status of its allocators, in line with the allocation."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from fleetshare.api.sharing import ALLOCATOR
+from fleetshare.cluster import custom, quotas
+from fleetshare.cluster.allocation import Allocation, TenantShare
+from fleetshare.cluster.budget import Budget
+from fleetshare.cluster.problems import Problem, listed
+from fleetshare.cluster.quotas import Quota, Roles
+from fleetshare.cluster.state import Allocator
+from fleetshare.cluster.status import StatusWriter
+from fleetshare.cluster.watcher import Watcher
+from fleetshare.engine import resources
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError, ConflictError, NotFoundError
+from fleetshare.kube.events import Recorder
+from fleetshare.kube.kinds import RESOURCE_QUOTA
+
+# A change takes a few round trips. It is reported as stuck once no quota at all has moved for this long.
+_PATIENCE_SECONDS = 3
+_LONGEST_PATIENCE_SECONDS = 60
+
+_NOT_ENFORCED = Problem(
+    "QuotaPending",
+    "The ResourceQuota is written, but Kubernetes has not copied it to its status, which admission reads; "
+    "check that kube-controller-manager is running.",
+)
+_HELD_BACK = Problem(
+    "WaitingForOthers",
+    "The share can rise only once other tenants' quotas have come down; look for a QuotaAllocator whose "
+    "reason is QuotaWriteFailed or QuotaPending.",
+)
+
+log = logging.getLogger(__name__)
+
+
+class TenantReconciler:
+    def __init__(
+        self,
+        client: Client,
+        watcher: Watcher,
+        status: StatusWriter,
+        events: Recorder,
+        on_freed: Callable[[], None],
+    ) -> None:
+        self.budget = Budget()
+        self._client, self._watcher, self._state = client, watcher, watcher.state
+        self._status, self._events, self._on_freed = status, events, on_freed
+        self._writing: dict[str, Amounts] = {}
+        self._unsettled_since: dict[str, float] = {}
+        self._last_progress = 0.0
+
+    def recount(self, namespace: str) -> None:
+        """Tell the budget what the namespace's quotas allow now."""
+        ours = [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]
+        claims = [claim for quota in ours for claim in (quota.share, quota.share_in_force)]
+        if self.budget.commit(namespace, *claims, self._writing.get(namespace, {})):
+            self._last_progress = time.monotonic()
+            self._on_freed()
+
+    async def reconcile(self, namespace: str, allocation: Allocation) -> float | None:
+        allocators = self._state.allocators.get(namespace, [])
+        allocated = allocation.snapshot.allocators.get(namespace, [])
+        if [each.revision for each in allocators] != [each.revision for each in allocated]:
+            return None  # a new allocation is on its way
+        for allocator in allocators:
+            if problem := allocation.idle.get((namespace, allocator.meta.name)):
+                await self._status.write(
+                    ALLOCATOR, allocator, dict.fromkeys(("share", "used", "units")), [problem]
+                )
+        tenant = allocation.tenants.get(namespace)
+        if tenant is not None and not tenant.allocator.faults:
+            return await self._enforce(allocators[0], tenant)
+
+        self.budget.leave(namespace)
+        self._unsettled_since.pop(namespace, None)
+        if tenant is not None:
+            await self._status.write(ALLOCATOR, allocators[0], {}, tenant.problems)
+        elif ours := [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]:
+            # The watch on allocators may be behind the one on quotas, so ask before letting go.
+            live = await self._client.items(custom.kind(ALLOCATOR), namespace)
+            metas = [item["metadata"] for item in live if "deletionTimestamp" not in item["metadata"]]
+            if {(meta["uid"], meta["generation"]) for meta in metas} != {
+                each.revision for each in allocators
+            }:
+                return 1
+            await self._give_back(ours)
+        return None
+
+    async def _enforce(self, allocator: Allocator, tenant: TenantShare) -> float | None:
+        namespace, roles = allocator.meta.namespace, self._roles(allocator)
+        if roles.carrier is None:
+            if in_the_way := [q for q in roles.surplus if q.name == quotas.name_for(allocator.meta.name)]:
+                await self._give_back(in_the_way)
+                return None
+            if any(quota.name == quotas.name_for(allocator.meta.name) for quota in roles.foreign):
+                self.budget.leave(namespace)
+                await self._give_back(roles.surplus)
+                await self._report(allocator, tenant, None, [])
+                return None
+
+        written = roles.carrier.share if roles.carrier else {}
+        # GPUs whose nodes are all gone stay at zero. Without the key, pods could pile up past any share.
+        vanished = filter(resources.is_gpu, written) if not self._shares_only_listed() else ()
+        share = {**dict.fromkeys(vanished, 0), **tenant.share}
+        granted = self.budget.ask(namespace, share)
+        patience = self._patience(namespace)
+        try:
+            if granted == share or patience <= 0:
+                await self._write(allocator, granted)
+            elif any(written.get(resource, 0) > amount for resource, amount in share.items()):
+                await self._write(
+                    allocator, {r: min(amount, share.get(r, amount)) for r, amount in written.items()}
+                )
+        except ApiError as error:
+            if 400 <= error.status < 500 and error.status not in (404, 409, 429):
+                message = (
+                    f"The ResourceQuota cannot be written: {error}. Remove what refuses it; we keep trying."
+                )
+                await self._report(allocator, tenant, roles.carrier, [Problem("QuotaWriteFailed", message)])
+            raise
+
+        roles = self._roles(allocator)
+        carrier = roles.carrier
+        if carrier is not None and carrier.caught_up and carrier.share == share:
+            self._unsettled_since.pop(namespace, None)
+            await self._give_back(roles.surplus)
+            await self._report(allocator, tenant, carrier, [])
+            return None
+        if patience > 0:
+            return patience
+        if granted != share or (carrier is not None and not carrier.caught_up):
+            await self._report(
+                allocator, tenant, carrier, [_HELD_BACK if granted != share else _NOT_ENFORCED]
+            )
+        return _PATIENCE_SECONDS
+
+    def _shares_only_listed(self) -> bool:
+        return bool(self._state.policy and self._state.policy.spec.resources)
+
+    def _roles(self, allocator: Allocator) -> Roles:
+        return quotas.roles(self._state.quotas.get(allocator.meta.namespace, ()), allocator.meta.name)
+
+    def _patience(self, namespace: str) -> float:
+        """How many more seconds to wait before taking what there is and saying so."""
+        now = time.monotonic()
+        since = self._unsettled_since.setdefault(namespace, now)
+        return (
+            min(max(since, self._last_progress) + _PATIENCE_SECONDS, since + _LONGEST_PATIENCE_SECONDS) - now
+        )
+
+    async def _write(self, allocator: Allocator, share: Amounts) -> None:
+        meta, carrier = allocator.meta, self._roles(allocator).carrier
+        patch = carrier and quotas.to_patch(carrier, meta, share)
+        if carrier and not patch:
+            return
+        name = carrier.name if carrier else quotas.name_for(meta.name)
+        self._writing[meta.namespace] = share
+        self.recount(meta.namespace)
+        try:
+            if patch:
+                written = await self._client.patch(RESOURCE_QUOTA, name, meta.namespace, patch)
+            else:
+                written = await self._client.create(quotas.to_create(meta, share))
+            self._watcher.learn(written)
+        except ConflictError:
+            # Every new pod writes to the quota's status, so in a busy namespace the cache is often behind.
+            if current := await self._client.find(RESOURCE_QUOTA, name, meta.namespace):
+                self._watcher.learn(current)
+            raise
+        finally:
+            del self._writing[meta.namespace]
+            self.recount(meta.namespace)
+        log.info(
+            "set quota", extra={"namespace": meta.namespace, "quota": name, "share": resources.render(share)}
+        )
+        reason = "QuotaCreated" if carrier is None else "QuotaUpdated" if carrier.mark else "QuotaAdopted"
+        self._events.record(
+            custom.kind(ALLOCATOR), meta, reason, f"Set ResourceQuota {name} to {listed(share)}."
+        )
+
+    async def _give_back(self, ours: list[Quota]) -> None:
+        for quota in ours:
+            try:
+                if restored := await quotas.give_back(self._client, quota):
+                    self._watcher.learn(restored)
+            except NotFoundError:
+                continue
+            log.info("gave back quota", extra={"namespace": quota.namespace, "quota": quota.name})
+
+    async def _report(
+        self, allocator: Allocator, tenant: TenantShare, carrier: Quota | None, trouble: list[Problem]
+    ) -> None:
+        share = carrier.share_in_force if carrier else {}
+        fields = {
+            "share": resources.render(share),
+            "used": resources.render(self._state.used(allocator.meta.namespace, share or tenant.share)),
+            "waiting": {},
+            "units": tenant.units if carrier and not trouble else 0,
+        }
+        message = f"ResourceQuota {carrier.name} enforces the share." if carrier else ""
+        for source, bounds in tenant.caps.items():
+            if reached := [
+                r for r, bound in bounds.items() if share.get(r, -1) >= bound - bound % resources.grain(r)
+            ]:
+                message += f" {source} caps its {', '.join(sorted(reached))}."
+        await self._status.write(ALLOCATOR, allocator, fields, trouble + tenant.problems, message)

@@ -1,0 +1,35 @@
+"""Keep the state current from watches. Every replica does, so that a new leader can act at once."""
+
+import asyncio
+from typing import Any
+
+from fleetshare.cluster.state import State
+from fleetshare.kube.client import Client
+from fleetshare.kube.informer import Informer
+from fleetshare.kube.kinds import Json
+
+
+class Watcher:
+    def __init__(self, client: Client) -> None:
+        self.state = State()
+        self.informers: dict[str, Informer[Any]] = {
+            feed.kind.kind: Informer(client, feed.kind, feed.wire, feed.read, feed.put)
+            for feed in self.state.feeds
+        }
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for informer in self.informers.values():
+                group.create_task(informer.run())
+
+    @property
+    def unsynced(self) -> list[str]:
+        return [kind for kind, informer in self.informers.items() if not informer.synced.is_set()]
+
+    async def synced(self) -> None:
+        for informer in self.informers.values():
+            await informer.synced.wait()
+
+    def learn(self, manifest: Json) -> None:
+        """Take in the answer to a request of our own, ahead of the watch."""
+        self.informers[manifest["kind"]].learn(manifest)

@@ -1,0 +1,85 @@
+"""The controller's Prometheus metrics. They are read off its state when scraped, and cost nothing between."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fleetshare.cluster.sharer import Sharer
+from fleetshare.cluster.status import ready_condition
+from fleetshare.cluster.watcher import Watcher
+from fleetshare.engine.quantity import MILLI
+
+Sample = tuple[Sequence[str], float]
+
+
+def gauge(name: str, text: str, labels: Sequence[str], samples: Iterable[Sample]) -> Metric:
+    return _filled(GaugeMetricFamily(f"fleetshare_{name}", text, labels=labels), samples)
+
+
+def counter(name: str, text: str, labels: Sequence[str], samples: Iterable[Sample]) -> Metric:
+    return _filled(CounterMetricFamily(f"fleetshare_{name}", text, labels=labels), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Iterable[Sample]) -> Metric:
+    for labels, value in samples:
+        family.add_metric(labels, value)
+    return family
+
+
+class _Controller(Collector):
+    def __init__(self, watcher: Watcher, sharer: Callable[[], Sharer | None]) -> None:
+        self._watcher, self._sharer = watcher, sharer
+
+    def collect(self) -> Iterator[Metric]:
+        sharer, informers = self._sharer(), self._watcher.informers.items()
+        yield gauge("leader", "1 on the replica that leads.", [], [([], sharer is not None)])
+        yield gauge(
+            "watch_up",
+            "1 while a kind is being watched.",
+            ["kind"],
+            (([k], i.watching) for k, i in informers),
+        )
+        if sharer is None or sharer.allocation is None:
+            return
+        queues, allocation, state = sharer.queues, sharer.allocation, self._watcher.state
+        yield gauge(
+            "queue_depth", "Keys waiting to be reconciled.", ["queue"], (([q.name], len(q)) for q in queues)
+        )
+        yield counter(
+            "reconciles", "Reconciles begun.", ["queue"], (([q.name], q.reconciles) for q in queues)
+        )
+        yield counter(
+            "reconcile_failures",
+            "Reconciles that failed.",
+            ["queue"],
+            (([q.name], q.failures) for q in queues),
+        )
+        yield gauge(
+            "division_seconds", "How long the last division took.", [], [([], sharer.division_seconds)]
+        )
+
+        units, labels = "in cores, bytes or devices.", ["namespace", "resource"]
+        tenants = allocation.tenants.items()
+        pool = (([resource], amount / MILLI) for resource, amount in allocation.pool.items())
+        share = (([ns, r], amount / MILLI) for ns, tenant in tenants for r, amount in tenant.share.items())
+        used = (
+            ([ns, r], n / MILLI) for ns, tenant in tenants for r, n in state.used(ns, tenant.share).items()
+        )
+        ready = (
+            ([namespace, allocator.meta.name], ready_condition(allocator.status).get("status") == "True")
+            for namespace, allocators in state.allocators.items()
+            for allocator in allocators
+        )
+        yield gauge("pool", f"What there is to share, {units}", ["resource"], pool)
+        yield gauge("tenant_share", f"A tenant's share, {units}", labels, share)
+        yield gauge("tenant_used", f"What a tenant uses, {units}", labels, used)
+        yield gauge("allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"], ready)
+
+
+def registry(watcher: Watcher, sharer: Callable[[], Sharer | None]) -> CollectorRegistry:
+    made = CollectorRegistry()
+    ProcessCollector(registry=made)
+    made.register(_Controller(watcher, sharer))
+    return made

@@ -1,0 +1,1 @@
+"""HTTP endpoints for people and their monitoring."""
