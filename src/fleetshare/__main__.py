@@ -1,0 +1,3 @@
+from fleetshare.cli.main import main
+
+main()

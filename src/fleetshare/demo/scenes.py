@@ -1,0 +1,94 @@
+"""What the demo shows. Every figure that it prints is read back from the cluster."""
+
+from rich.console import Console
+
+from fleetshare.api.sharing import ALLOCATOR
+from fleetshare.cluster import custom
+from fleetshare.demo import rig
+from fleetshare.engine import quantity
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError
+from fleetshare.kube.kinds import POD, Json
+from fleetshare.report import status, table
+from fleetshare.report.output import say
+from fleetshare.sandbox import nodes
+from fleetshare.sandbox.control_plane import ControlPlane
+from fleetshare.sandbox.programs import SandboxError
+
+_GPU = "nvidia.com/gpu"
+_NODE: dict[str, str | int] = {"cpu": 32, "memory": "256Gi", _GPU: 8}
+_WEIGHTS = {"research": 3, "serving": 1}
+
+
+async def play(plane: ControlPlane) -> None:
+    client = plane.admin
+
+    heading("1. Shares are set: one node with 8 GPUs, and two teams with weights 3 and 1")
+    await client.create(nodes.node("node-1", _NODE))
+    for team, weight in _WEIGHTS.items():
+        await plane.create_namespace(team)
+        await client.create(custom.kind(ALLOCATOR).new(team, team, spec={"weight": weight}))
+    await _show(client, shared=8, used=0)
+
+    heading("2. A pod is refused: serving starts three one-GPU pods")
+    for number in (1, 2):
+        await _start(client, _pod("serving", f"model-{number}"))
+    await _expect_refusal(client, _pod("serving", "model-3"))
+    await _show(client, shared=8, used=2)
+
+    heading("3. A node is added: the shares follow, and the same pod now runs")
+    await client.create(nodes.node("node-2", _NODE))
+    await _settled(client, shared=16, used=2)
+    await _start(client, _pod("serving", "model-3"))
+    await _show(client, shared=16, used=3)
+
+
+def heading(text: str) -> None:
+    Console(highlight=False).print(f"\n{text}\n", style="bold", soft_wrap=True)
+
+
+def _pod(namespace: str, name: str, gpus: int = 1) -> Json:
+    resources = {"requests": {"cpu": "2", "memory": "16Gi"}, "limits": {_GPU: gpus}}
+    return POD.new(
+        name, namespace, spec={"containers": [{"name": "main", "image": "model", "resources": resources}]}
+    )
+
+
+async def _start(client: Client, pod: Json) -> None:
+    meta = (await client.create(pod))["metadata"]
+
+    async def node() -> str | None:
+        live = await client.get(POD, meta["name"], meta["namespace"])
+        return str(live["spec"]["nodeName"]) if live["status"]["phase"] == "Running" else None
+
+    say(f"{meta['name']} runs on {await rig.until('a pod to run', node)}")
+
+
+async def _expect_refusal(client: Client, pod: Json) -> None:
+    name = pod["metadata"]["name"]
+    try:
+        await client.create(pod)
+    except ApiError as refusal:
+        say(f"{name} is refused: {refusal}")
+    else:
+        raise SandboxError(f"{name} was admitted, and should have been refused")
+
+
+async def _settled(client: Client, *, shared: int, used: int) -> table.Report:
+    """Wait until the tenants' GPUs add up to these figures."""
+
+    async def report() -> table.Report | None:
+        found = await status.read(client, "")
+        shares = sum(quantity.parse(row.share.get(_GPU, 0)) for row in found.tenants)
+        in_use = sum(quantity.parse((row.used or {}).get(_GPU, 0)) for row in found.tenants)
+        done = (shares, in_use) == (quantity.parse(shared), quantity.parse(used))
+        return found if done and all(row.ready for row in found.tenants) else None
+
+    return await rig.until("the shares to be set", report)
+
+
+async def _show(client: Client, *, shared: int, used: int) -> None:
+    report = await _settled(client, shared=shared, used=used)
+    if used:
+        say("")
+    table.print_table(report)

@@ -1,0 +1,1 @@
+"""Read manifests from the files that people have."""

@@ -1,0 +1,209 @@
+"""Fill a cluster's state from manifests, refusing what the API server would refuse."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from fleetshare.api import catalog, validation
+from fleetshare.api.definition import Definition
+from fleetshare.api.fields import Fields
+from fleetshare.cluster.state import Feed, State
+from fleetshare.engine import quantity
+from fleetshare.files import documents
+from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA, Json, Key
+
+_DEFINITIONS = {definition.kind: definition for definition in catalog.DEFINITIONS}
+_GROUPS = {definition.group for definition in catalog.DEFINITIONS}
+_TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+_META_FIELDS = (
+    *("name", "namespace", "labels", "annotations", "generateName", "uid", "resourceVersion", "generation"),
+    *(
+        "creationTimestamp",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+        "ownerReferences",
+        "finalizers",
+    ),
+    *("managedFields", "selfLink"),
+)
+# Kubernetes' kinds gain fields with each release, so only near misses of those that we read are faults.
+_FIELDS_READ: dict[str, dict[str, tuple[str, ...]]] = {
+    NODE.kind: {"spec": ("unschedulable",), "status": ("allocatable", "capacity", "conditions")},
+    RESOURCE_QUOTA.kind: {"spec": ("hard", "scopes", "scopeSelector")},
+}
+_QUANTITY_MAPS = {"allocatable", "capacity", "hard", "used", "requests", "limits", "overhead"}
+_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+_NAMESPACE = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+@dataclass
+class Loaded:
+    state: State = field(default_factory=State)
+    errors: list[str] = field(default_factory=list)
+    """Each names the file, the object and the field."""
+    notes: list[str] = field(default_factory=list)
+
+
+def load(paths: Sequence[str]) -> Loaded:
+    """Of two objects with one name the later counts, as it would with `kubectl apply`."""
+    loaded = Loaded()
+    feeds = {feed.kind.kind: feed for feed in loaded.state.feeds}
+    records: dict[tuple[str, Key], tuple[str, Json, Any]] = {}
+    for path, named in documents.expand(paths):
+        source = "standard input" if path == "-" else path
+        try:
+            found = [each for document in documents.read(path) for each in _objects(document)]
+        except documents.FileError as error:
+            loaded.errors.append(f"{source}: {error}")
+            continue
+        if named and not found:
+            loaded.notes.append(f"{source} holds no objects")
+        for number, manifest in enumerate(found, 1):
+            label = _label(manifest, number)
+            try:
+                if feed := _feed_for(manifest, feeds, named):
+                    key, record = _record(manifest, feed)
+                    earlier = records.get((feed.kind.kind, key))
+                    if earlier and earlier[1] != manifest:
+                        loaded.notes.append(f"{source}: {label} replaces the one in {earlier[0]}")
+                    records[feed.kind.kind, key] = source, manifest, record
+            except validation.InvalidError as error:
+                loaded.errors += [f"{source}: {label}: {fault}" for fault in error.faults]
+    for (kind, key), (_, _, record) in records.items():
+        if record is not None:
+            feeds[kind].put(key, None, record)
+    return loaded
+
+
+def _objects(document: Any) -> Iterator[Any]:
+    """Unpack Lists. The items of a typed one, such as a NodeList, may leave their kind out."""
+    if isinstance(document, list):
+        for item in document:
+            yield from _objects(item)
+    elif (
+        isinstance(document, dict)
+        and (kind := str(document.get("kind"))).endswith("List")
+        and "items" in document
+    ):
+        implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+        for item in (
+            document["items"] if isinstance(document["items"], list) else filter(None, [document["items"]])
+        ):
+            yield from _objects(implied | item if isinstance(item, dict) and kind != "List" else item)
+    else:
+        yield document
+
+
+def _label(manifest: Any, number: int) -> str:
+    meta = manifest.get("metadata") if isinstance(manifest, dict) else None
+    if not isinstance(meta, dict) or not meta.get("name"):
+        return f"object {number}"
+    name = "/".join(str(meta[part])[:253] for part in ("namespace", "name") if meta.get(part))
+    return f"{str(manifest.get('kind') or 'object')[:100]} {name}"
+
+
+def _feed_for(manifest: Any, feeds: dict[str, Feed[Any]], named: bool) -> Feed[Any] | None:
+    """Return None for what has nothing to do with shares."""
+    if not isinstance(manifest, dict):
+        if named:
+            raise validation.InvalidError(["not a Kubernetes object; it needs apiVersion, kind and metadata"])
+        return None
+    kind, version = str(manifest.get("kind") or ""), str(manifest.get("apiVersion") or "")
+    group = version.rpartition("/")[0]
+    if not kind:
+        if named or group in _GROUPS or {"metadata", "spec"} <= manifest.keys():
+            raise validation.InvalidError([*_unknown(manifest, "", _TOP_FIELDS)[:3], "kind: missing; add it"])
+        return None
+    feed = feeds.get(kind)
+    if feed is None:
+        miscased = version == "v1" and kind.lower() in map(str.lower, feeds)
+        if group in _GROUPS or miscased:
+            raise validation.InvalidError(
+                [f"kind: {version} has no such kind; {validation.suggest(kind, feeds)}"]
+            )
+        return None
+    if version == feed.kind.api_version:
+        return feed
+    if group and group not in _GROUPS and not difflib.get_close_matches(group[:100], _GROUPS, cutoff=0.8):
+        return None  # another project's kind of the same name
+    raise validation.InvalidError([f"apiVersion: write {feed.kind.api_version}"])
+
+
+def _record(manifest: Json, feed: Feed[Any]) -> tuple[Key, Any]:
+    kind, meta = feed.kind.kind, manifest.get("metadata")
+    meta = (
+        {name: value for name, value in meta.items() if value is not None} if isinstance(meta, dict) else {}
+    )
+    definition = _DEFINITIONS.get(kind)
+    namespaced = definition.namespaced if definition else kind != NODE.kind
+    meta["namespace"] = (meta.get("namespace") or "default") if namespaced else ""
+    if kind == POD.kind and "generateName" in meta:
+        meta.setdefault("name", f"generated-{id(manifest)}")
+
+    faults = _unknown(manifest, "", _TOP_FIELDS) + _unknown(meta, "metadata.", _META_FIELDS)
+    for part, pattern in (("name", _NAME), ("namespace", _NAMESPACE))[: 1 + namespaced]:
+        if not isinstance(meta.get(part), str) or not pattern.fullmatch(meta[part]):
+            problem = f"{str(meta[part])[:70]!r} is not valid" if part in meta else "missing"
+            faults.append(f"metadata.{part}: {problem}; give text of lower-case letters, digits and '-'")
+    faults += _custom_faults(manifest, meta, definition) if definition else _native_faults(manifest, kind)
+    if faults:
+        raise validation.InvalidError(faults)
+    try:
+        wire = msgspec.convert(_without_nulls(manifest | {"metadata": meta}), feed.wire)
+        return (meta["namespace"], meta["name"]), feed.read(wire)
+    except ValueError as error:
+        what, _, where = str(error).partition(" - at `$.")
+        raise validation.InvalidError([f"{where.rstrip('`')}: {what}" if where else what]) from None
+
+
+def _custom_faults(manifest: Json, meta: Json, definition: Definition[Fields]) -> list[str]:
+    faults = []
+    if definition.only_name and meta.get("name") != definition.only_name:
+        faults.append(f"metadata.name: must be {definition.only_name}")
+    try:
+        validation.parse(definition.spec, manifest.get("spec"))
+    except validation.InvalidError as error:
+        faults += error.faults
+    return faults
+
+
+def _native_faults(manifest: Json, kind: str) -> list[str]:
+    faults = [fault for part in ("spec", "status") for fault in _quantity_faults(manifest.get(part), part)]
+    for part, known in _FIELDS_READ.get(kind, {}).items():
+        given = manifest.get(part)
+        for name in given if isinstance(given, dict) else ():
+            if name not in known and difflib.get_close_matches(name[:100].lower(), known, cutoff=0.75):
+                faults.append(validation.unknown_field(f"{part}.{name}", name, known))
+    status = manifest.get("status")
+    if kind == NODE.kind and not faults and not (isinstance(status, dict) and _QUANTITY_MAPS & status.keys()):
+        faults.append("status.allocatable: missing; say what the node has, such as {cpu: 16, memory: 64Gi}")
+    return faults
+
+
+def _quantity_faults(value: Any, path: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from _quantity_faults(item, f"{path}[{i}]")
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if path.rpartition(".")[2] not in _QUANTITY_MAPS:
+                yield from _quantity_faults(inner, f"{path}.{name}")
+            elif inner is not None:
+                try:
+                    quantity.parse(str(inner))
+                except quantity.QuantityError as error:
+                    yield f"{path}.{name}: {error}"
+
+
+def _unknown(given: Json, prefix: str, known: Sequence[str]) -> list[str]:
+    return [validation.unknown_field(f"{prefix}{name}", name, known) for name in given if name not in known]
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Put Fleetshare into a cluster, and take it out."""

@@ -1,0 +1,129 @@
+"""Install and uninstall. Neither touches an object that has one of our names and is not ours."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+import msgspec
+
+from fleetshare.api import catalog
+from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom, quotas, status
+from fleetshare.cluster.problems import Problem
+from fleetshare.install import manifests
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.kinds import CRD, DEPLOYMENT, LEASE, NAMESPACE, RESOURCE_QUOTA, Json, kind_of
+
+Report = Callable[[str], None]
+
+_WAIT_SECONDS = 90
+_UNINSTALLED = Problem(
+    "Uninstalled", "Fleetshare is uninstalled; `fleetshare install` puts this in force again."
+)
+
+
+async def install(client: Client, wanted: Sequence[Json], report: Report) -> None:
+    found = [await _find(client, manifest) for manifest in wanted]
+    foreign = [each for each in found if each and not _is_ours(each)]
+    if in_the_way := [_label(each) for each in foreign if each["kind"] != NAMESPACE.kind]:
+        raise KubeError(
+            f"nothing was installed, because these exist and are not ours: {', '.join(in_the_way)}. "
+            f"To hand one over, annotate it {quotas.ADOPT}=true"
+        )
+    for manifest, present in zip(wanted, found, strict=True):
+        if present in foreign:
+            report(f"{_label(manifest)} exists, and is left as it is")
+            continue
+        applied = await client.apply(manifest)
+        same = (
+            present is not None
+            and present["metadata"]["resourceVersion"] == applied["metadata"]["resourceVersion"]
+        )
+        report(f"{_label(manifest)} {'unchanged' if same else 'configured' if present else 'created'}")
+
+    async def established() -> bool:
+        live = [
+            await client.get(CRD, each["metadata"]["name"]) for each in wanted if each["kind"] == CRD.kind
+        ]
+        conditions = [crd.get("status", {}).get("conditions") or () for crd in live]
+        return all(
+            any((c["type"], c["status"]) == ("Established", "True") for c in each) for each in conditions
+        )
+
+    await _wait(established, "the CRDs are not established; `kubectl describe crd` says why")
+
+
+async def uninstall(client: Client, report: Report) -> None:
+    """Remove the controller and undo its work. The CRDs and the namespace stay, for what users keep there."""
+    for manifest in reversed(manifests.controller(manifests.DEFAULT_IMAGE)):
+        present = await _find(client, manifest)
+        if present is None:
+            continue
+        if _is_ours(present):
+            await _remove(client, present)
+        report(
+            f"{_label(manifest)} {'deleted' if _is_ours(present) else 'is not ours, and is left as it is'}"
+        )
+    await client.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
+
+    for item in await client.items(RESOURCE_QUOTA):
+        await _give_back(client, item, report)
+    for definition in catalog.DEFINITIONS:
+        if await client.find(CRD, f"{definition.plural}.{definition.group}"):
+            for item in await client.items(kind := custom.kind(definition)):
+                if subject := custom.read(definition, msgspec.convert(item, custom.CustomWire)):
+                    cleared = dict.fromkeys(subject.status) | {
+                        "conditions": [status.condition(subject, [_UNINSTALLED], "")]
+                    }
+                    await client.patch(
+                        kind, subject.meta.name, subject.meta.namespace, {"status": cleared}, "status"
+                    )
+
+
+async def _remove(client: Client, present: Json) -> None:
+    meta = present["metadata"]
+    options: Json = {"preconditions": {"uid": meta["uid"]}}
+    if present["kind"] == DEPLOYMENT.kind:
+        options["propagationPolicy"] = "Foreground"  # it goes last, so then no replica is still writing
+    await client.delete(kind_of(present), meta["name"], meta.get("namespace", ""), options)
+
+    async def gone() -> bool:
+        return await _find(client, present) is None
+
+    await _wait(gone, f"{_label(present)} is still being deleted; run this again once it is gone")
+
+
+async def _give_back(client: Client, item: Json | None, report: Report) -> None:
+    while item is not None and (quota := quotas.read(msgspec.convert(item, quotas.QuotaWire))).mark:
+        try:
+            await quotas.give_back(client, quota)
+        except (ConflictError, NotFoundError):
+            item = await client.find(RESOURCE_QUOTA, quota.name, quota.namespace)
+            continue
+        own = ", ".join(f"{key}={value}" for key, value in sorted(quota.own_values.items())) or "none"
+        done = "deleted" if quota.mark.created else f"has its own values again: {own}"
+        report(f"resourcequota/{quota.name} in {quota.namespace} {done}")
+        return
+
+
+async def _wait(done: Callable[[], Awaitable[bool]], otherwise: str) -> None:
+    try:
+        async with asyncio.timeout(_WAIT_SECONDS):
+            while not await done():
+                await asyncio.sleep(0.1)
+    except TimeoutError:
+        raise KubeError(otherwise) from None
+
+
+async def _find(client: Client, manifest: Json) -> Json | None:
+    meta = manifest["metadata"]
+    return await client.find(kind_of(manifest), meta["name"], meta.get("namespace", ""))
+
+
+def _is_ours(present: Json) -> bool:
+    meta = present["metadata"]
+    handed_over: bool = meta.get("annotations", {}).get(quotas.ADOPT, "false").lower() != "false"
+    return handed_over or manifests.OURS.items() <= meta.get("labels", {}).items()
+
+
+def _label(manifest: Json) -> str:
+    return f"{manifest['kind'].lower()}/{manifest['metadata']['name']}"

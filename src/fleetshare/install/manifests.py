@@ -1,0 +1,136 @@
+"""The objects that `fleetshare install` applies."""
+
+from fleetshare import __version__
+from fleetshare.api import catalog
+from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
+from fleetshare.kube.kinds import DEPLOYMENT, NAMESPACE, SERVICE_ACCOUNT, Json, Kind
+
+NAME = "fleetshare"
+DEFAULT_IMAGE = f"fleetshare:{__version__}"
+OURS = {"app.kubernetes.io/managed-by": "fleetshare"}
+
+_POD_LABELS = {"app.kubernetes.io/name": NAME}
+_RBAC = "rbac.authorization.k8s.io"
+_CLUSTER_ROLE = Kind(f"{_RBAC}/v1", "ClusterRole", "clusterroles")
+_CLUSTER_ROLE_BINDING = Kind(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebindings")
+_ROLE = Kind(f"{_RBAC}/v1", "Role", "roles")
+_ROLE_BINDING = Kind(f"{_RBAC}/v1", "RoleBinding", "rolebindings")
+_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+_USER_ID = 65532
+
+
+def crds() -> list[Json]:
+    return [_ours(catalog.crd(definition)) for definition in catalog.DEFINITIONS]
+
+
+def namespace() -> Json:
+    return _ours(NAMESPACE.new(SYSTEM_NAMESPACE), {"pod-security.kubernetes.io/enforce": "restricted"})
+
+
+def controller(image: str) -> list[Json]:
+    """In the order in which to apply them."""
+    budget = {
+        "maxUnavailable": 1,
+        "selector": {"matchLabels": _POD_LABELS},
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    return [
+        *map(_ours, _rights()),
+        _ours(_BUDGET.new(NAME, SYSTEM_NAMESPACE, spec=budget)),
+        _ours(_deployment(image)),
+    ]
+
+
+def _ours(manifest: Json, labels: Json | None = None) -> Json:
+    meta = manifest["metadata"]
+    meta["labels"] = {**meta.get("labels", {}), **_POD_LABELS, **OURS, **(labels or {})}
+    return manifest
+
+
+def _rule(group: str, resources: str, verbs: str, *names: str) -> Json:
+    rule = {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+    return rule | {"resourceNames": list(names)} if names else rule
+
+
+def _rights() -> list[Json]:
+    cluster_rules = [
+        _rule("", "nodes pods", "list watch"),
+        _rule("", "resourcequotas", "get list watch create patch delete"),
+        _rule("", "events", "create"),
+        *(_rule(each.group, each.plural, "list watch") for each in catalog.DEFINITIONS),
+        *(_rule(each.group, f"{each.plural}/status", "patch") for each in catalog.DEFINITIONS),
+    ]
+    own_rules = [
+        _rule("coordination.k8s.io", "leases", "create"),  # RBAC cannot narrow `create` to a name
+        _rule("coordination.k8s.io", "leases", "get update", LEASE_NAME),
+    ]
+    # As with ResourceQuota, a namespace's users may read what limits them, and not change it.
+    reading = [
+        _rule(each.group, each.plural, "get list watch") for each in catalog.DEFINITIONS if each.namespaced
+    ]
+    aggregated = {f"{_RBAC}/aggregate-to-{role}": "true" for role in ("view", "edit", "admin")}
+
+    def binding(role: Kind) -> Json:
+        subject = {"kind": "ServiceAccount", "name": NAME, "namespace": SYSTEM_NAMESPACE}
+        return {"roleRef": {"apiGroup": _RBAC, "kind": role.kind, "name": NAME}, "subjects": [subject]}
+
+    return [
+        SERVICE_ACCOUNT.new(NAME, SYSTEM_NAMESPACE),
+        _CLUSTER_ROLE.new(NAME, rules=cluster_rules),
+        _CLUSTER_ROLE_BINDING.new(NAME, **binding(_CLUSTER_ROLE)),
+        _ROLE.new(NAME, SYSTEM_NAMESPACE, rules=own_rules),
+        _ROLE_BINDING.new(NAME, SYSTEM_NAMESPACE, **binding(_ROLE)),
+        _CLUSTER_ROLE.new(f"{NAME}-view", metadata={"labels": aggregated}, rules=reading),
+    ]
+
+
+def _deployment(image: str) -> Json:
+    container = {
+        "name": "controller",
+        "image": image,
+        "command": ["fleetshare", "controller"],
+        "ports": [{"name": "http", "containerPort": HTTP_PORT}],
+        "livenessProbe": {
+            "httpGet": {"path": "/healthz", "port": "http"},
+            "timeoutSeconds": 5,
+            "failureThreshold": 6,
+        },
+        "readinessProbe": {
+            "httpGet": {"path": "/readyz", "port": "http"},
+            "timeoutSeconds": 5,
+            "periodSeconds": 2,
+        },
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+    }
+    apart = {"labelSelector": {"matchLabels": _POD_LABELS}, "topologyKey": "kubernetes.io/hostname"}
+    pod = {
+        "serviceAccountName": NAME,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER_ID,
+            "runAsGroup": _USER_ID,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "affinity": {
+            "podAntiAffinity": {
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]
+            }
+        },
+        "containers": [container],
+        # Python's ssl module loads keys only from files, so they pass through here.
+        "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}],
+    }
+    spec = {
+        "replicas": 2,
+        "selector": {"matchLabels": _POD_LABELS},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "template": {"metadata": {"labels": _POD_LABELS}, "spec": pod},
+    }
+    return DEPLOYMENT.new(NAME, SYSTEM_NAMESPACE, spec=spec)

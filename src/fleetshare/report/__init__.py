@@ -1,0 +1,1 @@
+"""Reports for people: what `plan`, `status` and the demo print."""

@@ -1,0 +1,81 @@
+"""`fleetshare status`: what the controller has reported."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from fleetshare.api.definition import Definition, Spec
+from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
+from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
+from fleetshare.cluster.custom import Custom
+from fleetshare.cluster.status import ready_condition
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError, KubeError, NotFoundError
+from fleetshare.kube.kinds import LEASE
+from fleetshare.report.table import Report, Row
+
+_LEASE_IS_DEAD_AFTER = timedelta(minutes=1)  # generous, since the clocks differ
+
+
+async def read(client: Client, namespace: str) -> Report:
+    try:
+        allocators = await _list(client, ALLOCATOR, namespace)
+    except NotFoundError:
+        raise KubeError("Fleetshare's CRDs are not in this cluster; run `fleetshare install`") from None
+    except ApiError as error:
+        if error.status == 403 and not namespace:
+            raise KubeError(f"{error}. To see one tenant, pass --namespace") from None
+        raise
+    report = Report({}, [], [], [])
+    for each in allocators:
+        own = {"namespace": each.meta.namespace, "units": each.status.get("units", 0)}
+        report.tenants.append(Row(group=each.spec.group, **own, **_common(each)))
+
+    # A tenant's own users may read none of the rest.
+    with suppress(ApiError):
+        if not namespace:
+            report.groups = [
+                Row(group=each.spec.parent, **_common(each)) for each in await _list(client, GROUP)
+            ]
+            for policy in await _list(client, POLICY):
+                report.pool = _text(policy.status.get("pool"))
+                if (ready := ready_condition(policy.status)).get("status") == "False":
+                    report.warnings.append(f"SharePolicy {policy.meta.name}: {ready.get('message')}")
+    with suppress(ApiError):
+        if not await _has_leader(client):
+            report.warnings.append("no controller is running, so these figures may be out of date")
+    return report
+
+
+async def _list(client: Client, definition: Definition[Spec], namespace: str = "") -> list[Custom[Spec]]:
+    items = await client.items(custom.kind(definition), namespace)
+    found = (custom.read(definition, msgspec.convert(item, custom.CustomWire)) for item in items)
+    return sorted(filter(None, found), key=lambda each: (each.meta.namespace, each.meta.name))
+
+
+def _common(each: Custom[Any]) -> dict[str, Any]:
+    ready = ready_condition(each.status)
+    if ready.get("observedGeneration") != each.meta.generation:
+        ready = {"reason": "Pending", "message": "The controller has not yet acted on the latest change."}
+    return {
+        "name": each.meta.name,
+        "weight": each.spec.weight,
+        "share": _text(each.status.get("share")),
+        "used": _text(each.status.get("used")),
+        "ready": ready.get("status") == "True",
+        "reason": ready.get("reason", ""),
+        "message": ready.get("message", ""),
+    }
+
+
+def _text(quantities: dict[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (quantities or {}).items()}
+
+
+async def _has_leader(client: Client) -> bool:
+    spec = (await client.find(LEASE, LEASE_NAME, SYSTEM_NAMESPACE) or {}).get("spec", {})
+    if not spec.get("holderIdentity") or not spec.get("renewTime"):
+        return False
+    return datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"]) < _LEASE_IS_DEAD_AFTER

@@ -1,0 +1,137 @@
+"""What `plan` and `status` print: one report, as JSON or as a table."""
+
+from collections.abc import Iterator
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fleetshare.engine import quantity, resources
+from fleetshare.report.output import printable, warn
+
+_BAR_WIDTH = 16
+
+
+class Row(msgspec.Struct, kw_only=True):
+    """A tenant, or with no namespace a group. Amounts are exact Kubernetes quantities."""
+
+    namespace: str | msgspec.UnsetType = msgspec.UNSET
+    name: str
+    group: str
+    """The group that it is a member of."""
+    weight: int
+    share: dict[str, str]
+    used: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    units: int | msgspec.UnsetType = msgspec.UNSET
+    ready: bool
+    reason: str
+    message: str
+
+    @property
+    def label(self) -> str:
+        return printable(f"{self.namespace}/{self.name}" if self.namespace else f"group {self.name}")
+
+
+class Report(msgspec.Struct):
+    pool: dict[str, str]
+    tenants: list[Row]
+    groups: list[Row]
+    warnings: list[str]
+
+
+def show(report: Report, *, as_json: bool) -> None:
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    else:
+        print_table(report)
+    for warning in report.warnings:
+        warn(warning)
+
+
+def print_table(report: Report) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10_000  # a pipe gets whole lines
+    rows = list(_in_tree_order(report))
+    if report.pool:
+        amounts = ", ".join(f"{name} {_rounded(name, value)}" for name, value in report.pool.items())
+        console.print(printable(f"Pool: {amounts}"), end="\n\n")
+    if not rows:
+        console.print("No QuotaAllocator found.")
+        return
+
+    with_use = any(row.used is not msgspec.UNSET for _, row in rows)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    headers = [
+        "TENANT",
+        "WEIGHT",
+        "RESOURCE",
+        *["USED"] * with_use,
+        "SHARE",
+        "OF SHARE" if with_use else "OF POOL",
+    ]
+    for header in headers:
+        justify_right = header in ("WEIGHT", "USED", "SHARE")
+        table.add_column(header, justify="right" if justify_right else "left", overflow="fold")
+    for depth, row in rows:
+        units = f" ({row.units} units)" if row.units else ""
+        head = [
+            Text("  " * depth + row.label + units, style="" if row.ready else "yellow"),
+            Text(str(row.weight)),
+        ]
+        if not row.share:
+            table.add_row(*head, "-")
+        for name, share in row.share.items():
+            used = (row.used or {}).get(name, "0")
+            part, whole = (used, share) if with_use else (share, report.pool.get(name, "0"))
+            figures = [_rounded(name, used)] * with_use + [_rounded(name, share)]
+            table.add_row(*head, printable(name), *figures, _bar(part, whole, console.options.ascii_only))
+            head = [Text(), Text()]
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+    for _, row in rows:
+        if not row.ready:
+            console.print(Text(f"\n{row.label}: {printable(row.reason)}: ", style="yellow"), end="")
+            console.print(printable(row.message), soft_wrap=True)
+
+
+def _in_tree_order(report: Report) -> Iterator[tuple[int, Row]]:
+    """Yield each row with its depth. Rows whose group is missing or circular stand at the top."""
+    members: dict[str, list[Row]] = {}
+    for row in (*report.groups, *report.tenants):
+        members.setdefault(row.group, []).append(row)
+    while members:
+        top = min(members.keys() - {group.name for group in report.groups} or members)
+        stack = [(0, row) for row in reversed(members.pop(top))]
+        while stack:
+            depth, row = stack.pop()
+            yield depth, row
+            if not row.namespace:
+                stack += [(depth + 1, member) for member in reversed(members.pop(row.name, []))]
+
+
+def _rounded(resource: str, value: str) -> str:
+    amount = quantity.parse(value) / quantity.MILLI
+    suffix, digits = "", 3
+    if resources.is_bytes(resource):
+        for larger in ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"):
+            if amount >= 1024:
+                amount, suffix, digits = amount / 1024, larger, 1
+    return f"{amount:.{digits}f}".rstrip("0").rstrip(".") + suffix
+
+
+def _bar(part: str, whole: str, ascii_only: bool) -> Text:
+    used, room = quantity.parse(part), quantity.parse(whole)
+    if not room and not used:
+        return Text()
+    filled = _BAR_WIDTH if used >= room else min(_BAR_WIDTH - 1, -(-used * _BAR_WIDTH // room))
+    full, empty = "#." if ascii_only else "█░"
+    percent = f"{used * 100 / room:.0f}%" if room else "over"
+    return Text.assemble(
+        (full * filled, "red" if used > room else "green"),
+        (empty * (_BAR_WIDTH - filled), "dim"),
+        f" {percent:>4}",
+    )

@@ -1,0 +1,182 @@
+"""`fleetshare plan -f`, on files as people have them."""
+
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from fleetshare.cli.main import app
+from fleetshare.files import documents
+from tests.helpers import EXAMPLES, GPU, fleetshare
+
+NODE = """\
+apiVersion: v1
+kind: Node
+metadata: {name: n, creationTimestamp: 2024-01-01T00:00:00Z}
+status:
+  allocatable: {cpu: 16, memory: "50451910656"}
+"""
+TEXT = NODE + "---\n" + (EXAMPLES / "kube-quotalloc.yaml").read_text()
+OBJECTS = json.loads(json.dumps(list(yaml.safe_load_all(TEXT)), default=str))
+PUBLISHED = {"q01": {"cpu": "6", "memory": "18919466496"}, "q02": {"cpu": "10", "memory": "31532444160"}}
+ALLOCATOR = (
+    "apiVersion: arbitrator.incubator.k8s.io/v1\nkind: QuotaAllocator\nmetadata: {name: q, namespace: team}\n"
+)
+UNRELATED = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {match: =, odd: [1:30]}\n"
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def run(content, *arguments):
+        file = tmp_path / "input.yaml"
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return CliRunner().invoke(app, ["plan", "-f", str(file), *arguments], catch_exceptions=False)
+
+    return run
+
+
+def shares(stdout):
+    return {row["name"]: row["share"] for row in json.loads(stdout)["tenants"]}
+
+
+FORMS = {
+    "documents": TEXT,
+    "empty documents": "---\n# nothing\n---\n" + TEXT + "---\n",
+    "unrelated kinds": UNRELATED + "---\n" + TEXT,
+    "another project's Node": TEXT
+    + "---\napiVersion: longhorn.io/v1beta2\nkind: Node\nmetadata: {name: n}\n",
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "byte-order mark": "\ufeff" + TEXT,
+    "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "list": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": OBJECTS}),
+    "typed list": json.dumps(
+        [
+            {
+                "apiVersion": "v1",
+                "kind": "NodeList",
+                "items": [{k: OBJECTS[0][k] for k in ("metadata", "status")}],
+            },
+            *OBJECTS[1:],
+        ]
+    ),
+    "json with tabs": json.dumps({"kind": "List", "items": OBJECTS}, indent="\t"),
+    "json values in a row": "\n".join(map(json.dumps, OBJECTS)),
+    "anchors": TEXT.replace('{cpu: "5", memory: 6Gi}', '{<<: &small {cpu: "1", memory: 6Gi}, cpu: "5"}'),
+    "nulls": TEXT.replace("  weight: 3", "  weight: 3\n  limit:\n  group: null"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_shares(plan, form):
+    result = plan(FORMS[form], "-o", "json")
+    assert shares(result.stdout) == PUBLISHED
+    assert json.loads(result.stdout)["pool"] == {"cpu": "16", "memory": "49269444Ki"}
+
+
+async def test_folders_and_standard_input(tmp_path):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / "tenants.YML").write_text((EXAMPLES / "kube-quotalloc.yaml").read_text())
+    (tmp_path / "values.yaml").write_text("replicas: 3\n")
+    (tmp_path / "notes.txt").write_text("{{{")
+    done = await fleetshare("plan", "-f", tmp_path, "-f", "-", "-o", "json", stdin=NODE.encode())
+    assert shares(done.stdout) == PUBLISHED
+
+
+FAULTS = {
+    ALLOCATOR
+    + "spec: {wieght: 3}": "QuotaAllocator team/q: spec.wieght: unknown field; did you mean weight?",
+    ALLOCATOR + "sepc: {weight: 3}": "QuotaAllocator team/q: sepc: unknown field; did you mean spec?",
+    ALLOCATOR + "spec: {limit: {memory: 1GB}}": "team/q: spec.limit.memory: '1GB' is not a quantity",
+    ALLOCATOR + "spec: {limit: {cpu: .inf}}": "spec.limit.cpu: 'inf' is not a quantity",
+    ALLOCATOR + "spec: {weight: 1.5}": "spec.weight: 1.5 must be a whole number",
+    ALLOCATOR + "spec: {weight: 1, weight: 2}": "line 4: the key 'weight' appears twice",
+    ALLOCATOR + "spec: []": "spec: this list must be a map",
+    ALLOCATOR + ALLOCATOR: "put --- between objects",
+    ALLOCATOR.replace("namespace", "namepsace"): "metadata.namepsace: unknown field; did you mean namespace?",
+    ALLOCATOR.replace("name: q, ", ""): "object 1: metadata.name: missing",
+    ALLOCATOR.replace("QuotaAllocator", "QuotaAlocator"): "did you mean QuotaAllocator?",
+    ALLOCATOR.replace("io/v1", "io/v2"): "apiVersion: write arbitrator.incubator.k8s.io/v1",
+    ALLOCATOR.replace("kind", "knd"): "did you mean kind?",
+    NODE.replace(
+        "allocatable", "allocatble"
+    ): "Node n: status.allocatble: unknown field; did you mean allocatable?",
+    NODE.replace("cpu: 16", "cpu: lots"): "Node n: status.allocatable.cpu: 'lots' is not a quantity",
+    NODE.replace("name: n", "name: n, labels: [a]"): "Node n: metadata.labels: Expected",
+    "a:\n\tb: 1": "indent with spaces",
+    "a:\xa0b\nc: d": "no-break spaces",
+    "just words": "not a Kubernetes object",
+    "a: !!python/object/apply:os.getcwd []": "not valid YAML",
+    "a: \x1b[31m": "not valid YAML",
+    "a: " + "9" * 5000: "not valid YAML",
+    "a: &a [*a]": "names no anchor",
+    b"a: caf\xe9": "line 1: not UTF-8",
+    "[" * 100_000: "nested more than 100",
+    "[" * 101 + "]" * 101: "nested more than 100",
+    "a: " + "[" * 100_000: "nested more than 100",
+    "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(200)): "nested more than 100",
+    "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)): "aliases expand",
+    "#" * ((documents.MAX_MIB << 20) + 1): "larger than 32 MiB",
+}
+
+
+@pytest.mark.parametrize(("content", "words"), FAULTS.items(), ids=FAULTS.values())
+def test_a_bad_file_gets_its_name_the_object_and_the_field(plan, content, words):
+    result = plan(content)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "input.yaml: " in result.stderr and words in result.stderr
+
+
+async def test_all_faults_are_reported_at_once(tmp_path):
+    (tmp_path / "a.yaml").write_text(ALLOCATOR + "spec: {weight: -1, limits: {}}")
+    done = await fleetshare("plan", "-f", tmp_path / "a.yaml", tmp_path / "absent.yaml", status=2)
+    assert len(done.stderr.splitlines()) == 3
+
+
+def test_what_the_controller_would_report_is_shown_as_text(plan):
+    result = plan(TEXT + "---\n" + ALLOCATOR + 'spec: {limit: {"[red]\\e[2J": 1}, group: ghost}')
+    assert result.exit_code == 0
+    assert "team/q: UnknownResource: spec.limit names [red]\\x1b[2J" in result.stdout
+    assert "QuotaGroup ghost does not exist" in result.stdout
+
+
+def test_a_later_object_replaces_an_earlier_one_and_says_so(plan):
+    result = plan(TEXT + "---\n" + NODE.replace("16", "32"), "-o", "json")
+    assert shares(result.stdout)["q01"]["cpu"] == "12"
+    assert "Node n replaces the one in" in result.stderr
+
+
+def test_pods_outside_the_tenants_shrink_the_pool(plan):
+    container = {"name": "c", "resources": {"limits": {"cpu": 8}}}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "p"},
+        "spec": {"nodeName": "n", "containers": [container]},
+    }
+    assert json.loads(plan(json.dumps([*OBJECTS, pod]), "-o", "json").stdout)["pool"]["cpu"] == "8"
+
+
+def test_without_nodes_it_says_where_a_pool_comes_from(plan):
+    assert "spec.capacity" in plan(ALLOCATOR).stderr
+    assert "input.yaml holds no objects" in plan("").stderr
+
+
+def test_groups_nest_sixteen_deep_and_no_deeper(plan):
+    def nested(depth):
+        head = {"apiVersion": "fleetshare.dev/v1alpha1", "kind": "QuotaGroup"}
+        groups = [
+            head | {"metadata": {"name": f"g{i}"}, "spec": {"parent": f"g{i - 1}" if i else ""}}
+            for i in range(depth)
+        ]
+        groups[0]["spec"]["limit"] = {GPU: 2}
+        tenant = yaml.safe_load(ALLOCATOR) | {"spec": {"group": f"g{depth - 1}"}}
+        node = yaml.safe_load(NODE) | {"metadata": {"name": "n"}, "status": {"allocatable": {GPU: 8}}}
+        (row,) = json.loads(plan(json.dumps([*groups, tenant, node]), "-o", "json").stdout)["tenants"]
+        return row["reason"], row["share"][GPU]
+
+    assert [nested(depth) for depth in (16, 17, 2000)] == [
+        ("InForce", "2"),
+        ("GroupTooDeep", "2"),
+        ("GroupTooDeep", "2"),
+    ]
