@@ -1,0 +1,113 @@
+"""`install`, `uninstall` and `status`."""
+
+import asyncio
+import json
+
+from fleetshare.cluster import SYSTEM_NAMESPACE
+from fleetshare.kube.kinds import CRD, DEPLOYMENT, NAMESPACE, POD
+from fleetshare.sandbox.nodes import Kubelets
+from tests.cluster.world import CONTROLLER_USER, World, pod
+from tests.helpers import GPU, eventually, fleetshare
+
+
+async def test_install_run_and_uninstall(own_plane):
+    world, cluster = World(own_plane, None), ("--kubeconfig", own_plane.kubeconfig)
+    assert "run `fleetshare install`" in (await fleetshare("status", *cluster, status=1)).stderr
+    await fleetshare("install", "--crds-only", *cluster)
+    assert await world.api.find(NAMESPACE, SYSTEM_NAMESPACE) is None
+    await fleetshare("install", "--image", "example.test/fleetshare:1", *cluster)
+    again = await fleetshare("install", "--image", "example.test/fleetshare:1", *cluster)
+    assert "created" not in again.stdout
+
+    # The namespace enforces the `restricted` level, so pods exist only if they meet it.
+    kubelets = asyncio.create_task(Kubelets(world.api).run())
+    await world.node(labels={"kubernetes.io/os": "linux"})
+
+    async def images():
+        pods = await world.api.items(POD, SYSTEM_NAMESPACE)
+        return [
+            each["spec"]["containers"][0]["image"] for each in pods if each["status"]["phase"] == "Running"
+        ]
+
+    await eventually(images, ["example.test/fleetshare:1"] * 2)
+    token = await own_plane.token(SYSTEM_NAMESPACE, "fleetshare")
+    adopted, created = await world.tenant(), await world.tenant()
+    await world.quota(adopted, "mine", {"requests.cpu": "0"})
+    replica = world.start(kubeconfig=own_plane.write_kubeconfig("controller", {"token": token}))
+    await world.wait_shares({adopted: 4, created: 4})
+    replica.process.kill()
+
+    done = await fleetshare("uninstall", *cluster)
+    kubelets.cancel()
+    assert f"resourcequota/mine in {adopted} has its own values again: requests.cpu=0" in done.stdout
+    assert (await world.hard(adopted, "mine"), await world.hard(created)) == ({"requests.cpu": "0"}, "absent")
+    await world.ready(created, "Uninstalled")
+    kinds = "deployment,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding,pdb,pod"
+    left = await world.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=fleetshare", "-o", "name")
+    assert left.stdout == ""
+    await fleetshare("uninstall", *cluster)
+
+
+async def test_what_is_not_ours_is_neither_overwritten_nor_deleted(own_plane):
+    world, cluster = World(own_plane, None), ("--kubeconfig", own_plane.kubeconfig)
+    await world.kubectl("create", "clusterrole", "fleetshare", "--verb=get", "--resource=secrets")
+    assert "clusterrole/fleetshare" in (await fleetshare("install", *cluster, status=1)).stderr
+    assert await world.api.items(CRD) == []
+    await fleetshare("uninstall", *cluster)
+    await world.kubectl("annotate", "clusterrole", "fleetshare", "fleetshare.dev/adopt=true")
+    await fleetshare("install", *cluster)
+    assert (await world.api.get(DEPLOYMENT, "fleetshare", SYSTEM_NAMESPACE))["spec"]["replicas"] == 2
+
+
+async def test_the_printed_manifests_are_valid(world):
+    manifests = (await fleetshare("install", "--dry-run")).stdout
+    flags = (
+        "--server-side",
+        "--force-conflicts",
+        "--dry-run=server",
+        "--validate=strict",
+        "--warnings-as-errors",
+    )
+    assert (
+        "deployment.apps/fleetshare"
+        in (await world.kubectl("apply", *flags, "-f", "-", stdin=manifests.encode())).stdout
+    )
+
+
+async def test_rights_are_least(world):
+    ns = await world.namespace()
+    for role in ("admin", "edit"):
+        await world.kubectl(
+            "create", "rolebinding", role, "-n", ns, f"--clusterrole={role}", f"--user={role}"
+        )
+        await world.kubectl("auth", "can-i", "list", "quotaallocators", "-n", ns, f"--as={role}")
+        for verb in ("create", "patch", "delete"):
+            await world.kubectl("auth", "can-i", verb, "quotaallocators", "-n", ns, f"--as={role}", status=1)
+    for verb, resource in (
+        ("get", "secrets"),
+        ("create", "pods"),
+        ("patch", "nodes"),
+        ("patch", "quotaallocators"),
+    ):
+        await world.kubectl("auth", "can-i", verb, resource, "-n", ns, f"--as={CONTROLLER_USER}", status=1)
+
+
+async def test_status_shows_use_against_share_and_what_is_wrong(world):
+    await world.node()
+    a, b = await world.tenant(), await world.tenant(group="ghost")
+    await world.api.create(pod(a, "p", gpu=3))
+    replica = world.start()
+    await world.wait_shares({a: 4, b: 4})
+    cluster = ("--kubeconfig", world.plane.kubeconfig)
+    done = await fleetshare("status", *cluster)
+    assert [GPU, "3", "4", "█" * 12 + "░" * 4, "75%"] in [line.split() for line in done.stdout.splitlines()]
+    assert f"{b}/a: GroupNotFound: QuotaGroup ghost does not exist" in done.stdout
+    assert done.stderr == ""
+
+    await world.crash(replica)
+    await world.edit(a, weight=2)
+    done = await fleetshare("status", *cluster, "-n", a, "-o", "json")
+    assert [(row["used"][GPU], row["reason"]) for row in json.loads(done.stdout)["tenants"]] == [
+        ("3", "Pending")
+    ]
+    assert "no controller is running" in done.stderr

@@ -1,0 +1,169 @@
+"""Short ways to put things into the sandbox and to wait for what the controller makes of them."""
+
+import itertools
+import json
+
+import aiohttp
+
+from fleetshare.api import catalog, sharing
+from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
+from fleetshare.demo import rig
+from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, Kind
+from fleetshare.sandbox import nodes
+from tests.helpers import GPU, eventually, run
+
+CONTROLLER_USER = f"system:serviceaccount:{SYSTEM_NAMESPACE}:fleetshare"
+ALLOCATOR, GROUP, POLICY = map(custom.kind, (sharing.ALLOCATOR, sharing.GROUP, sharing.POLICY))
+CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+
+_numbers = itertools.count(1000)
+
+
+def pod(namespace, name, gpu=0, cpu="100m", memory="1Mi", metadata=None, **spec):
+    resources = {"requests": {"cpu": cpu, "memory": memory}, "limits": {GPU: gpu} if gpu else {}}
+    containers = [{"name": "main", "image": "none", "resources": resources}]
+    return POD.new(name, namespace, metadata, spec={"containers": containers, **spec})
+
+
+class Replica:
+    def __init__(self, process):
+        self.process = process
+
+    def logs(self):
+        """Fails unless every complete line is JSON."""
+        return [json.loads(line) for line in self.process.log.read_text().split("\n")[:-1]]
+
+    async def logged(self, message, seconds=30, **fields):
+        async def matching():
+            assert self.process.exit_status is None or self.logs(), self.process.log.read_text()
+            return [
+                line for line in self.logs() if line["message"] == message and fields.items() <= line.items()
+            ]
+
+        return (await eventually(matching, seconds=seconds))[-1]
+
+    def has_led(self):
+        return any(line["message"] == "leading" for line in self.logs())
+
+    async def http(self, path):
+        address = (await self.logged("listening", flag="--http-listen"))["address"]
+        async with aiohttp.request("GET", f"http://{address}{path}") as response:
+            return response.status, await response.text()
+
+    async def exited(self):
+        async def status():
+            return self.process.exit_status is not None
+
+        await eventually(status)
+        return self.process.exit_status
+
+
+class World:
+    def __init__(self, plane, controller_kubeconfig, audit_log=None):
+        self.plane, self.api, self.controller_kubeconfig = plane, plane.admin, controller_kubeconfig
+        self.replicas = []
+        self._audit_log = audit_log
+        self._audit_start = audit_log.stat().st_size if audit_log else 0
+
+    def start(self, *flags, kubeconfig=None):
+        """Start a controller under the RBAC that we ship."""
+        name = f"controller-{next(_numbers)}"
+        process = rig.start_controller(
+            self.plane, kubeconfig or self.controller_kubeconfig, *flags, name=name
+        )
+        self.replicas.append(Replica(process))
+        return self.replicas[-1]
+
+    async def crash(self, replica):
+        """Kill it, and spare its successor the wait for the Lease."""
+        replica.process.kill()
+        await self.api.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
+
+    async def kubectl(self, *arguments, **options):
+        return await run(
+            self.plane.programs / "kubectl", "--kubeconfig", self.plane.kubeconfig, *arguments, **options
+        )
+
+    async def node(self, name="node", gpu=8, labels=None, **allocatable):
+        room = {"cpu": 16, "memory": "64Gi", **({GPU: gpu} if gpu else {}), **allocatable}
+        return await self.api.create(nodes.node(name, room, labels))
+
+    async def namespace(self):
+        """Names sort in the order in which they are made."""
+        name = f"ns-{next(_numbers)}"
+        await self.plane.create_namespace(name)
+        return name
+
+    async def tenant(self, namespace=None, name="a", **spec):
+        namespace = namespace or await self.namespace()
+        await self.api.create(ALLOCATOR.new(name, namespace, spec=spec))
+        return namespace
+
+    async def quota(self, namespace, name, hard, annotations=None, **spec):
+        metadata = {"annotations": annotations or {}}
+        return await self.api.create(
+            RESOURCE_QUOTA.new(name, namespace, metadata, spec={"hard": hard, **spec})
+        )
+
+    async def edit(self, namespace, name="a", kind=ALLOCATOR, **spec):
+        await self.api.patch(kind, name, namespace, {"spec": spec})
+
+    async def hard(self, namespace, name="quota-a"):
+        quota = await self.api.find(RESOURCE_QUOTA, name, namespace)
+        return quota["spec"].get("hard", {}) if quota else "absent"
+
+    async def wait_hard(self, namespace, expected, name="quota-a"):
+        await eventually(lambda: self.hard(namespace, name), expected)
+
+    async def status(self, namespace, name="a", kind=ALLOCATOR):
+        return (await self.api.get(kind, name, namespace)).get("status", {})
+
+    async def wait_shares(self, expected, resource=GPU, seconds=30):
+        """Wait for `status.share` by namespace, which is written once the quota is in force."""
+
+        async def shares():
+            return {ns: (await self.status(ns)).get("share", {}).get(resource) for ns in expected}
+
+        await eventually(shares, {ns: str(amount) for ns, amount in expected.items()}, seconds)
+
+    async def ready(self, namespace, reason="InForce", name="a", kind=ALLOCATOR):
+        """Wait for the Ready condition of the current generation to give `reason`. Return its message."""
+        condition = {}
+
+        async def current():
+            found = await self.api.get(kind, name, namespace)
+            condition.update(next(iter(found.get("status", {}).get("conditions", [])), {}))
+            return (
+                condition.get("observedGeneration") == found["metadata"]["generation"] and condition["reason"]
+            )
+
+        await eventually(current, reason)
+        assert (condition["type"], condition["status"]) == ("Ready", str(reason == "InForce"))
+        return condition["message"]
+
+    def writes(self):
+        """What the controllers of this test have written so far, by resource, as the API server logged it."""
+        with self._audit_log.open() as log:
+            log.seek(self._audit_start)
+            references = [json.loads(line)["objectRef"] for line in log if line.endswith("\n")]
+        return ["/".join(filter(None, (each["resource"], each.get("subresource")))) for each in references]
+
+    async def lease_renewals(self, count):
+        """Let time pass by the leader's own clock."""
+        goal = self.writes().count("leases") + count
+
+        async def reached():
+            return self.writes().count("leases") >= goal
+
+        await eventually(reached)
+
+    async def clean_up(self):
+        for replica in self.replicas:
+            replica.process.kill()
+            print(replica.process.log.read_text()[-20000:])
+        for kind in (*map(custom.kind, catalog.DEFINITIONS), RESOURCE_QUOTA, POD, NODE):
+            for namespace in {item["metadata"].get("namespace", "") for item in await self.api.items(kind)}:
+                await self.api.request("DELETE", kind.path(namespace), {"gracePeriodSeconds": 0})
+        await self.api.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
+        for replica in self.replicas:
+            assert not [line for line in replica.logs() if "traceback" in line or line["level"] == "error"]
