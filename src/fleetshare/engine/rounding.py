@@ -1,20 +1,21 @@
 """Turn the fractional result of DRF into whole grains and whole units.
 
-Every tenant keeps its result rounded down. Each that lost a fraction is then offered the next grain, or
-the next unit, while there is room. The offers are lined up group by group, so that a group of many small
-tenants is rounded as fairly as one tenant.
+Every tenant keeps its result rounded down. Each that lost a fraction of a device or of a unit is then
+offered the next one, while there is room. The offers are lined up group by group, so that a group of many
+small tenants is rounded as fairly as one tenant. Odd millicores and bytes are simply left over.
 """
 
 from fleetshare.engine.drf import FRACTION_BITS
-from fleetshare.engine.tree import Node
+from fleetshare.engine.tree import Node, Tree
 
 _POINT = 16  # the bits after the point that are free of DRF's rounding error
 _DROP = FRACTION_BITS - _POINT
 _HALF = 1 << _DROP - 1
 
 
-def settle(root: Node, pool: list[int], exact: dict[Node, list[int]]) -> None:
+def settle(tree: Tree, exact: dict[Node, list[int]]) -> None:
     """Give each tenant in `exact` that amount, rounded."""
+    root, pool = tree.root, tree.pool
     scarcest_first = sorted(range(len(pool)), key=pool.__getitem__)
     offers: list[dict[Node, int]] = [{} for _ in pool]
     next_units: dict[Node, list[int]] = {}
@@ -23,19 +24,18 @@ def settle(root: Node, pool: list[int], exact: dict[Node, list[int]]) -> None:
         have = tenant.have
         if tenant.count is None or tenant.shape is None:
             for r, amount in enumerate(amounts):
-                whole, rest = divmod(amount + _HALF >> _DROP, 1 << _POINT)
-                if whole >= have[r]:
+                if (whole := amount + _HALF >> FRACTION_BITS) > have[r]:
                     have[r] = whole
-                    if rest:
-                        offers[r][tenant] = 1
+            for r in tree.devices:
+                if amounts[r] + _HALF >> _DROP > have[r] << _POINT:
+                    offers[r][tenant] = 1
             continue
         unit = tenant.shape
-        whole, rest = min(
-            divmod(amount + _HALF >> _DROP, size << _POINT) for amount, size in zip(amounts, unit) if size
-        )
-        tenant.have = [max(amount, whole * size) for amount, size in zip(have, unit)]
-        lacking = _lacking(tenant, unit, whole + 1)
-        if rest and any(lacking):
+        # Its slices were all of one shape, so the resource with the most grains tells their number best.
+        size = max(unit)
+        whole, rest = divmod(amounts[unit.index(size)] + _HALF >> _DROP, size << _POINT)
+        tenant.have = list(map(max, have, [whole * size for size in unit]))
+        if rest and any(lacking := _lacking(tenant, unit, whole + 1)):
             # A unit competes for the scarcest resource that it lacks.
             r = next(r for r in scarcest_first if lacking[r])
             offers[r][tenant], next_units[tenant] = lacking[r], lacking

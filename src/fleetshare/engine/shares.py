@@ -1,5 +1,6 @@
 """Divide a pool among a tree of groups and tenants: guarantees, then demand, then what is left."""
 
+import gc
 from collections.abc import Iterable
 
 from fleetshare.engine import apportion, drf, rounding
@@ -13,10 +14,20 @@ def divide(pool: Amounts, claims: Iterable[Tenant | Group]) -> Division:
 
     The shares sum to the pool unless limits forbid it. Names are unique among tenants, and among groups.
     """
-    tree = Tree(pool, claims)
+    # Nothing here is garbage until the end, and the collector's passes would take a sixth of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _divide(Tree(pool, claims))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _divide(tree: Tree) -> Division:
     root = tree.root
     _grant_guarantees(root, list(map(min, root.guarantee, tree.pool)))
-    if root.members and pool:
+    if root.members and tree.pool:
         root.recount()
         _keep_wanted_from_weight_zero(root, root.ceiling)
         _drop_the_unobtainable(root, [])
@@ -24,7 +35,10 @@ def divide(pool: Amounts, claims: Iterable[Tenant | Group]) -> Division:
         _add_up_wants(root)
         for resource, amount in enumerate(root.ceiling):
             _share_leftovers(root, resource, amount)
-    return _results(tree)
+    division = _results(tree)
+    for node in root.walk():
+        node.parent = None  # without cycles the tree is freed at once
+    return division
 
 
 def _grant_guarantees(node: Node, floor: list[int]) -> None:
@@ -78,10 +92,22 @@ def _fill_demand(tree: Tree) -> None:
     in_units = [tenant for tenant in tree.tenants if tenant.count and any(tenant.shape or ())]
     # What a unit that does not fit leaves behind may be enough for smaller units. So repeat.
     while True:
-        rounding.settle(root, pool, drf.fill(root, pool, {*divisible, *in_units}))
+        before = sum(sum(tenant.have) for tenant in tree.tenants)
+        rounding.settle(tree, drf.fill(root, pool, {*divisible, *in_units}))
         in_units = list(filter(_can_take_a_unit, in_units))
-        if not in_units:
+        stalled = before == sum(sum(tenant.have) for tenant in tree.tenants)
+        if not in_units or (stalled and not divisible):
             return
+        # A stall means that the rest is under a grain each for the divisible tenants.
+        divisible = [] if stalled else list(filter(_can_grow, divisible))
+
+
+def _can_grow(tenant: Node) -> bool:
+    """False for a total that is met, or that lacks a resource which has run out."""
+    if tenant.shape is None:
+        return True
+    lacking = [r for r, size in enumerate(tenant.shape) if size and tenant.have[r] < tenant.wanted[r]]
+    return bool(lacking) and all(tenant.fits(r, 1) for r in lacking)
 
 
 def _can_take_a_unit(tenant: Node) -> bool:

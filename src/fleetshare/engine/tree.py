@@ -91,6 +91,9 @@ class Tree:
     def __init__(self, pool: Amounts, claims: Iterable[Tenant | Group]) -> None:
         self.resources = sorted(pool)
         self._grains = [(name, resources.grain(name)) for name in self.resources]
+        self.devices = [
+            r for r, name in enumerate(self.resources) if name != "cpu" and not resources.is_bytes(name)
+        ]
         self._zeros = [0] * len(pool)
         self._unbounded = [UNBOUNDED] * len(pool)
         self.pool = [pool[name] // grain for name, grain in self._grains]
