@@ -10,6 +10,7 @@ from fleetshare.kube.errors import KubeError
 from fleetshare.kube.kinds import EVENT, Json, Kind, Meta
 
 _BACKLOG = 1000
+_EVENTS_A_SECOND = 20
 _LONGEST_MESSAGE = 1024
 
 log = logging.getLogger(__name__)
@@ -51,3 +52,4 @@ class Recorder:
                 await self._client.create(event)
             except KubeError as error:
                 log.debug("dropped an Event", extra={"error": str(error)})
+            await asyncio.sleep(1 / _EVENTS_A_SECOND)
