@@ -60,7 +60,3 @@ def main():
         verdict = f"   target {TARGET_SECONDS}: {'met' if seconds < TARGET_SECONDS else 'MISSED'}"
         per_step = seconds * 1e6 / (count * math.log2(count))
         print(f"{count:8} {seconds:9.3f} {per_step:15.1f}{verdict if count == TARGET_TENANTS else ''}")
-
-
-if __name__ == "__main__":
-    main()

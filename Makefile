@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check bench check-install docs pins programs
+
+demo: .venv/ready
+	@$(BIN)/fleetshare demo
+
+test: programs
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: programs
+	$(BIN)/python -m bench $(ARGS)
+
+check-install: programs
+	PYTHON=$(BIN)/python bash .ci/check-install
+
+docs: .venv/ready
+	$(BIN)/python -m fleetshare.api.reference > docs/api.md
+
+# Pins the newest versions that pyproject.toml allows. Run it with the oldest supported Python.
+pins:
+	rm -rf .venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+programs: .venv/ready
+	@$(BIN)/python -m fleetshare.sandbox > /dev/null
+
+.venv/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@echo "Installing the Python packages into .venv (once)"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,13 @@
+import importlib
+import os
+import platform
+import sys
+
+NAMES = ("engine", "reaction")
+
+if unknown := set(sys.argv[1:]) - set(NAMES):
+    sys.exit(f"no benchmark named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or NAMES:
+    print()
+    importlib.import_module(f"bench.{name}").main()
