@@ -1,0 +1,43 @@
+"""The docs stay true to the code."""
+
+import re
+import shlex
+
+from fleetshare.api import reference
+from tests.helpers import EXAMPLES, ROOT, fleetshare
+
+SOURCE = "\n".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+DOCS = ROOT / "docs"
+
+
+def test_the_api_reference_is_current():
+    assert (DOCS / "api.md").read_text() == reference.markdown(), "run `make docs`"
+
+
+def test_every_reason_is_documented():
+    documented = set(re.findall(r"^\| `(\w+)`", (DOCS / "conditions.md").read_text(), re.MULTILINE))
+    assert documented == set(re.findall(r'Problem\(\s*"(\w+)"', SOURCE))
+
+
+def test_every_metric_is_documented():
+    documented = set(re.findall(r"`fleetshare_(\w+?)(?:_total)?`", (DOCS / "operating.md").read_text()))
+    assert documented == set(re.findall(r'(?:gauge|counter)\(\s*"(\w+)"', SOURCE))
+
+
+def test_every_example_is_applied_by_a_test():
+    tests = "\n".join(file.read_text() for file in (ROOT / "tests" / "cluster").glob("*.py"))
+    assert [file.name for file in EXAMPLES.glob("*.yaml") if file.name not in tests] == []
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+async def test_the_readme_shows_what_plan_prints(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, shown = re.search(
+        r"\$ fleetshare (plan .*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+    ).groups()
+    assert (await fleetshare(*shlex.split(command))).stdout == shown
