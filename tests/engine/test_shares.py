@@ -146,11 +146,29 @@ def test_sixteen_levels_halve_sixteen_times():
 
 
 def test_absurd_amounts_stay_exact():
-    pool = of(memory="3e30")
-    assert shares(pool, Tenant("a", 2, Total(of(memory="1e999"))), Tenant("b")) == {
-        "a": of(memory="2e30"),
-        "b": of(memory="1e30"),
+    huge = of(memory="1e999")
+    assert shares(of(memory="9e18"), Tenant("a", 2, Total(huge)), Tenant("b")) == {
+        "a": of(memory="6e18"),
+        "b": of(memory="3e18"),
     }
+    assert shares(huge, Group("g", (Tenant("a", guarantee=huge), Tenant("b"))))["a"] == of(memory=2**63 - 1)
+
+
+def test_a_unit_that_is_mostly_earned_is_granted():
+    def beside(pool_gpus, weight, rivals):
+        unit = Tenant("z", weight, Units(of(8, cpu=8), 2))
+        result = divide(of(pool_gpus, cpu=64), [unit, *map(Tenant, "ab"[:rivals])]).tenants
+        return result["z"].units, result["a"].amounts
+
+    assert beside(16, weight=100, rivals=1) == (2, of(0, cpu=48))
+    assert beside(8, weight=10, rivals=1) == (1, of(0, cpu=56))
+    assert beside(16, weight=1, rivals=2) == (1, of(4, cpu=28))
+    assert beside(8, weight=1, rivals=2) == (0, of(4, cpu=32))
+
+
+def test_many_mostly_earned_units_together_take_no_more_than_half_a_unit():
+    small = [Tenant(f"t{i}", demand=Units(of(10), 1)) for i in range(10)]
+    assert gpus(120, Tenant("rival", 10), *small)["rival"] == 60
 
 
 def test_nothing_to_divide():

@@ -15,7 +15,8 @@ group one straight *piece* at a time, and the group keeps a heap of the levels a
 start and end. An event costs one step for each group above it.
 
 Amounts and levels are fixed-point fractions of the pool, because exact fractions grow by some digits
-with every tenant. The constants keep all error below 2**-16 of a grain, which `rounding` then removes.
+with every tenant. The constants keep all error below 2**-16 of a grain in the largest pool, and
+`rounding` then removes it.
 """
 
 from collections.abc import Container
@@ -29,7 +30,6 @@ FRACTION_BITS = 48
 
 _BITS = 288
 _ONE = 1 << _BITS  # the whole pool
-_LARGEST_POOL = 1 << 63  # in grains; anything beyond is shared out as left over
 _SLACK = _ONE >> 84  # amounts this close are equal
 _CLEAR = 2 * _SLACK << _BITS  # a rate times a span that is more than slack
 _TIE_BITS = 96  # the sum of shares enters a level this far down, where it only breaks ties
@@ -40,7 +40,7 @@ _LAST = 4 * _ONE  # added to the level of weight 0: more than any other level re
 
 def fill(root: Node, pool: list[int], tenants: Container[Node]) -> dict[Node, list[int]]:
     """Return what each of `tenants` would grow to, on top of the floor that the tree now has."""
-    sizes = [min(size, _LARGEST_POOL) or 1 for size in pool]
+    sizes = [size or 1 for size in pool]
     ramps: dict[Node, _Ramp] = {}
     top = _GroupFlow(root, sizes, tenants, ramps)
     while top.plan():

@@ -42,6 +42,15 @@ def grain(resource: str) -> int:
     return 1 if resource == "cpu" else quantity.MILLI
 
 
+def is_device(resource: str) -> bool:
+    return resource != "cpu" and not is_bytes(resource)
+
+
+def shareable(resource: str, amount: int) -> int:
+    """As much of `amount` as can be shared out: whole grains, and no more of them than Kubernetes counts."""
+    return min(amount // grain(resource), 2**63 - 1) * grain(resource)
+
+
 def parse(quantities: Mapping[str, str | int | float]) -> dict[str, int]:
     return {resource: quantity.parse(value) for resource, value in quantities.items()}
 

@@ -6,6 +6,7 @@ small tenants is rounded as fairly as one tenant. Odd millicores and bytes are s
 """
 
 from fleetshare.engine.drf import FRACTION_BITS
+from fleetshare.engine.lenders import Lenders
 from fleetshare.engine.tree import Node, Tree
 
 _POINT = 16  # the bits after the point that are free of DRF's rounding error
@@ -41,33 +42,25 @@ def settle(tree: Tree, exact: dict[Node, list[int]]) -> None:
             offers[r][tenant], next_units[tenant] = lacking[r], lacking
     root.recount()
 
+    lenders = Lenders(tree.devices)
     for r in scarcest_first:
         if not offers[r]:
             continue
         for tenant in _line_up(root, r, exact, offers[r])[1]:
             if tenant in next_units:
-                _give_unit(tenant, next_units[tenant])
+                lenders.offer_unit(tenant, next_units[tenant])
             elif tenant.fits(r, 1):
                 tenant.give(r, 1)
 
 
 def has_room_for_unit(tenant: Node, whole: int) -> bool:
     """Whether a tenant that has `whole` units could be given one more."""
-    return tenant.shape is not None and _all_fit(tenant, _lacking(tenant, tenant.shape, whole + 1))
+    lacking = _lacking(tenant, tenant.shape or [], whole + 1)
+    return all(map(tenant.fits, range(len(lacking)), lacking))
 
 
 def _lacking(tenant: Node, unit: list[int], count: int) -> list[int]:
     return [max(0, count * size - amount) for amount, size in zip(tenant.have, unit)]
-
-
-def _all_fit(tenant: Node, amounts: list[int]) -> bool:
-    return all(map(tenant.fits, range(len(amounts)), amounts))
-
-
-def _give_unit(tenant: Node, lacking: list[int]) -> None:
-    if _all_fit(tenant, lacking):
-        for r, amount in enumerate(lacking):
-            tenant.give(r, amount)
 
 
 def _line_up(

@@ -91,12 +91,10 @@ class Tree:
     def __init__(self, pool: Amounts, claims: Iterable[Tenant | Group]) -> None:
         self.resources = sorted(pool)
         self._grains = [(name, resources.grain(name)) for name in self.resources]
-        self.devices = [
-            r for r, name in enumerate(self.resources) if name != "cpu" and not resources.is_bytes(name)
-        ]
+        self.devices = [r for r, name in enumerate(self.resources) if resources.is_device(name)]
         self._zeros = [0] * len(pool)
         self._unbounded = [UNBOUNDED] * len(pool)
-        self.pool = [pool[name] // grain for name, grain in self._grains]
+        self.pool = [resources.shareable(name, pool[name]) // grain for name, grain in self._grains]
         self.tenants: list[Node] = []
         self.root = self._group(None, self._nodes(claims))
         self.root.ceiling = list(map(min, self.root.limit, self.pool))
