@@ -133,3 +133,26 @@ async def test_the_longest_allocator_name_gets_a_quota(world):
     world.start()
     await world.ready(ns, name="x" * 253)
     assert [quota["spec"]["hard"] for quota in await world.api.items(RESOURCE_QUOTA, ns)] == [WHOLE_NODE]
+
+
+async def test_a_key_added_to_an_adopted_quota_follows_the_share_and_is_given_back(world):
+    await world.node()
+    ns = await world.tenant()
+    await world.quota(ns, "mine", ZEROS)
+    world.start()
+    await world.wait_hard(ns, FILLED, "mine")
+    await world.edit(ns, "mine", RESOURCE_QUOTA, hard={"limits.cpu": "100"})
+    await world.wait_hard(ns, FILLED | {"limits.cpu": "16"}, "mine")
+    await world.edit(ns, limit={GPU: 1})
+    await world.wait_hard(ns, FILLED | {"limits.cpu": "16", f"requests.{GPU}": "1"}, "mine")
+    await world.api.delete(ALLOCATOR, "a", ns)
+    await world.wait_hard(ns, ZEROS | {"limits.cpu": "100"}, "mine")
+
+
+async def test_only_a_clear_yes_hands_a_quota_over(world):
+    await world.node()
+    ns = await world.tenant()
+    await world.quota(ns, "freeze", {"requests.cpu": "0"}, {ADOPT: "no"})
+    world.start()
+    await world.wait_hard(ns, WHOLE_NODE | {"requests.cpu": "0"})
+    assert await world.hard(ns, "freeze") == {"requests.cpu": "0"}

@@ -23,6 +23,7 @@ PUBLISHED = {"q01": {"cpu": "6", "memory": "18919466496"}, "q02": {"cpu": "10", 
 ALLOCATOR = (
     "apiVersion: arbitrator.incubator.k8s.io/v1\nkind: QuotaAllocator\nmetadata: {name: q, namespace: team}\n"
 )
+POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n"
 UNRELATED = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {match: =, odd: [1:30]}\n"
 
 
@@ -108,7 +109,9 @@ FAULTS = {
     "just words": "not a Kubernetes object",
     "a: !!python/object/apply:os.getcwd []": "not valid YAML",
     "a: \x1b[31m": "not valid YAML",
-    "a: " + "9" * 5000: "not valid YAML",
+    ALLOCATOR + "spec: {limit: {cpu: 0x" + "f" * 5000 + "}}": "spec.limit.cpu: too long",
+    POD + "spec: {nodename: n}": "Pod p: spec.nodename: unknown field; did you mean nodeName?",
+    POD + "spec: {containers: [{resources: {request: {}}}]}": "resources.request: unknown field",
     "a: &a [*a]": "names no anchor",
     b"a: caf\xe9": "line 1: not UTF-8",
     "[" * 100_000: "nested more than 100",
@@ -180,3 +183,22 @@ def test_groups_nest_sixteen_deep_and_no_deeper(plan):
         ("GroupTooDeep", "2"),
         ("GroupTooDeep", "2"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("{limit: {pods: 50}}", "UnknownResource"),
+        ("{limit: {requests.cpu: 1}}", "did you mean cpu?"),
+        ("{limit: {nvidia.com/gpu: 0.5}}", "devices come whole"),
+        ("{request: {unit: {}, count: 3}}", "UnitCannotFit"),
+        ("{request: {unit: {cpu: 17}, count: 1}}", "allows (cpu 16)"),
+        ("{request: {unit: {cpu: 2}, count: 1}, limit: {cpu: 1}}", "allows (cpu 1)"),
+        ("{request: {unit: {cpu: 16}, count: 1}, weight: 0}", "holds no whole unit"),
+        ("{request: {resources: {cpu: 1}}}", "asks for no memory and has none"),
+    ],
+)
+def test_a_setting_that_will_not_do_what_it_seems_to_is_pointed_out(plan, spec, words):
+    rival = ALLOCATOR.replace("team", "rival")
+    result = plan(f"{NODE}  capacity: {{pods: 110}}\n---\n{rival}---\n{ALLOCATOR}spec: {spec}")
+    assert result.exit_code == 0 and words in result.stdout + result.stderr

@@ -18,10 +18,9 @@ class Pool:
         self._known = {**supply.available, **resources.parse(policy.capacity)}
         self._by_default = {"cpu", "memory", *filter(resources.is_gpu, self._known), *policy.capacity, *named}
         self.amounts = {
-            resource: amount - amount % resources.grain(resource)
+            resource: resources.shareable(resource, self._known.get(resource, 0))
             for resource in sorted(policy.resources or self._by_default)
             if quota_keys.key_for(resource) and (resource in self._known or self._is_always_held(resource))
-            for amount in [self._known.get(resource, 0)]
         }
 
     def _is_always_held(self, resource: str) -> bool:
@@ -64,10 +63,10 @@ class Pool:
         if "@" in resource:
             return Problem("NotSupported", f"{names}, but this version has no GPU models; drop the @ part.")
         if not quota_keys.key_for(resource):
-            cure = suggest(
-                resource, sorted({"cpu", "memory", "storage", "nvidia.com/gpu", *self._supply.available})
-            )
-            return Problem("UnknownResource", f"{names}, which is not the name of a resource; {cure}")
+            known = {"cpu", "memory", "storage", "nvidia.com/gpu", *self._supply.available}
+            bare = resource.removeprefix("requests.").removeprefix("limits.")
+            cure = suggest(bare, sorted(filter(quota_keys.key_for, known)))
+            return Problem("UnknownResource", f"{names}, which is not a resource that can be shared; {cure}")
         if self._policy.resources and resource not in self._policy.resources:
             cure = "add it to spec.resources of SharePolicy default, or remove it here"
             return Problem("ResourceNotShared", f"{names}, which is not shared; {cure}.")

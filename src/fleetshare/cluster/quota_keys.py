@@ -14,8 +14,8 @@ _COMPUTE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-[0-9]{1,12}[KMG]i
 
 @lru_cache(maxsize=1024)
 def key_for(resource: str) -> str | None:
-    """The key that holds requests of `resource`, or None if no ResourceQuota can."""
-    if resource == "pods" or _STORAGE_CLASS.fullmatch(resource):
+    """The key that holds requests of `resource`, or None if it is nothing that we share."""
+    if _STORAGE_CLASS.fullmatch(resource):
         return resource
     if resource == "storage" or _COMPUTE.fullmatch(resource) or _EXTENDED.fullmatch(resource):
         return f"requests.{resource}"

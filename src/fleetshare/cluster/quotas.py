@@ -6,6 +6,7 @@ A quota that we manage carries the annotation `fleetshare.dev/managed`, which is
 
 `original` has each key that we set, with the value to put back; null means that the key was absent.
 `quota` is the object's own name, so that a user's copy of it under another name is not taken for ours.
+`"asked": true` is added if it was adopted for its annotation, and so goes back when that is removed.
 """
 
 import hashlib
@@ -51,10 +52,11 @@ class QuotaWire(msgspec.Struct):
     status: _Status | None = None
 
 
-class Mark(msgspec.Struct, frozen=True):
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     quota: str
     created: bool
     original: dict[str, str | None]
+    asked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +87,12 @@ class Quota:
             return False
         if self.adopt is not None:
             return self.adopt
-        values = {**self.own_values, **(self.mark.original if self.mark else {})}
-        compute = [v for key, v in values.items() if v and quota_keys.resource_of(key) in ("cpu", "memory")]
+        return not self.mark.asked if self.mark else self.is_zeros
+
+    @property
+    def is_zeros(self) -> bool:
+        own = self.own_values.items()
+        compute = [value for key, value in own if quota_keys.resource_of(key) in ("cpu", "memory")]
         return bool(compute) and not any(map(quantity.parse, compute))
 
     @property
@@ -134,11 +140,16 @@ def read(wire: QuotaWire) -> Quota:
         enforced=resources.parse(status.hard or {}),
         storage_used={r: quantity.parse(value) for r, value in used if r and resources.is_storage(r)},
         scoped=bool(spec.scopes or (spec.scope_selector or {}).get("matchExpressions")),
-        adopt=annotations[ADOPT].lower() != "false" if ADOPT in annotations else None,
+        adopt=asks_for_adoption(annotations),
         mark=mark,
         unreadable_mark=unreadable and mark is None,
         owners=owners,
     )
+
+
+def asks_for_adoption(annotations: Mapping[str, str]) -> bool | None:
+    """None without the annotation. Only a clear yes hands an object over."""
+    return annotations[ADOPT].lower() in ("", "true", "yes") if ADOPT in annotations else None
 
 
 def name_for(allocator: str) -> str:
@@ -190,7 +201,7 @@ def to_create(allocator: Meta, share: Amounts) -> Json:
 
 def to_patch(quota: Quota, allocator: Meta, share: Amounts) -> Json | None:
     """The merge patch that makes `quota` carry `share`, or None if it does."""
-    old = quota.mark or Mark(quota.name, False, {})
+    old = quota.mark or Mark(quota.name, False, {}, asked=not quota.is_zeros)
     wanted = _hard_for(share, quota.hard)
     original = {key: old.original.get(key, None if old.created else quota.hard.get(key)) for key in wanted}
     hard: dict[str, str | None] = {
@@ -198,16 +209,10 @@ def to_patch(quota: Quota, allocator: Meta, share: Amounts) -> Json | None:
         for key, value in wanted.items()
         if key not in quota.hard or quantity.parse(quota.hard[key]) != quantity.parse(value)
     }
-    for key, value in old.original.items():
-        if key in wanted:
-            continue
-        if key in quota.hard:
-            hard[key] = value
-        elif quota_keys.resource_of(key) in share:
-            original[key] = value  # its user took `limits.cpu` out; it still shows why we adopted this
+    hard |= {key: value for key, value in old.original.items() if key not in wanted and key in quota.hard}
 
     metadata: dict[str, Any] = {}
-    if (mark := Mark(quota.name, old.created, original)) != quota.mark:
+    if (mark := Mark(quota.name, old.created, original, old.asked)) != quota.mark:
         metadata["annotations"] = {MANAGED: _encode(mark)}
     if old.created and not any(owner.get("uid") == allocator.uid for owner in quota.owners):
         metadata["ownerReferences"] = [_owner(allocator), *(o for o in quota.owners if not _is_ours(o))]

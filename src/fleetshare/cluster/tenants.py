@@ -202,7 +202,9 @@ class TenantReconciler:
             "waiting": {},
             "units": tenant.units if carrier and not trouble else 0,
         }
-        message = f"ResourceQuota {carrier.name} enforces the share." if carrier else ""
+        message = (
+            f"ResourceQuota {carrier.name} enforces the share. {tenant.caveat}".strip() if carrier else ""
+        )
         for source, bounds in tenant.caps.items():
             if reached := [
                 r for r, bound in bounds.items() if share.get(r, -1) >= bound - bound % resources.grain(r)

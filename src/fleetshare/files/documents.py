@@ -172,7 +172,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
-        if ":" in node.value:  # YAML 1.1 reads 1:30 as 90
+        if ":" in node.value or len(node.value) > 100:  # YAML 1.1 reads 1:30 as 90
             return node.value
         return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
 

@@ -33,9 +33,11 @@ _META_FIELDS = (
 # Kubernetes' kinds gain fields with each release, so only near misses of those that we read are faults.
 _FIELDS_READ: dict[str, dict[str, tuple[str, ...]]] = {
     NODE.kind: {"spec": ("unschedulable",), "status": ("allocatable", "capacity", "conditions")},
+    POD.kind: {"spec": ("nodeName", "containers", "initContainers")},
     RESOURCE_QUOTA.kind: {"spec": ("hard", "scopes", "scopeSelector")},
 }
 _QUANTITY_MAPS = {"allocatable", "capacity", "hard", "used", "requests", "limits", "overhead"}
+_RESOURCES_FIELDS = ("requests", "limits", "claims")
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _NAMESPACE = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
@@ -176,7 +178,7 @@ def _native_faults(manifest: Json, kind: str) -> list[str]:
     for part, known in _FIELDS_READ.get(kind, {}).items():
         given = manifest.get(part)
         for name in given if isinstance(given, dict) else ():
-            if name not in known and difflib.get_close_matches(name[:100].lower(), known, cutoff=0.75):
+            if name not in known and difflib.get_close_matches(name[:100], known, cutoff=0.8):
                 faults.append(validation.unknown_field(f"{part}.{name}", name, known))
     status = manifest.get("status")
     if kind == NODE.kind and not faults and not (isinstance(status, dict) and _QUANTITY_MAPS & status.keys()):
@@ -190,7 +192,9 @@ def _quantity_faults(value: Any, path: str) -> Iterator[str]:
             yield from _quantity_faults(item, f"{path}[{i}]")
     elif isinstance(value, dict):
         for name, inner in value.items():
-            if path.rpartition(".")[2] not in _QUANTITY_MAPS:
+            if path.startswith("spec") and path.endswith(".resources") and name not in _RESOURCES_FIELDS:
+                yield validation.unknown_field(f"{path}.{name}", name, _RESOURCES_FIELDS)
+            elif path.rpartition(".")[2] not in _QUANTITY_MAPS:
                 yield from _quantity_faults(inner, f"{path}.{name}")
             elif inner is not None:
                 try:

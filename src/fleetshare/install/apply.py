@@ -10,7 +10,7 @@ from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom, quotas, sta
 from fleetshare.cluster.problems import Problem
 from fleetshare.install import manifests
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
 from fleetshare.kube.kinds import CRD, DEPLOYMENT, LEASE, NAMESPACE, RESOURCE_QUOTA, Json, kind_of
 
 Report = Callable[[str], None]
@@ -65,8 +65,20 @@ async def uninstall(client: Client, report: Report) -> None:
         )
     await client.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
 
+    stuck = []
     for item in await client.items(RESOURCE_QUOTA):
-        await _give_back(client, item, report)
+        try:
+            await _give_back(client, item, report)
+        except ApiError as error:
+            stuck.append(f"{_label(item)} in {item['metadata']['namespace']}: {error}")
+    await _mark_uninstalled(client)
+    if stuck:
+        raise KubeError(
+            "\n".join(["these quotas were not given back; remove what refuses, and run this again:", *stuck])
+        )
+
+
+async def _mark_uninstalled(client: Client) -> None:
     for definition in catalog.DEFINITIONS:
         if await client.find(CRD, f"{definition.plural}.{definition.group}"):
             for item in await client.items(kind := custom.kind(definition)):
@@ -121,8 +133,8 @@ async def _find(client: Client, manifest: Json) -> Json | None:
 
 def _is_ours(present: Json) -> bool:
     meta = present["metadata"]
-    handed_over: bool = meta.get("annotations", {}).get(quotas.ADOPT, "false").lower() != "false"
-    return handed_over or manifests.OURS.items() <= meta.get("labels", {}).items()
+    handed_over = bool(quotas.asks_for_adoption(meta.get("annotations", {})))
+    return handed_over or bool(manifests.OURS.items() <= meta.get("labels", {}).items())
 
 
 def _label(manifest: Json) -> str:

@@ -40,6 +40,8 @@ def run(paths: Sequence[str]) -> Report:
                 **_verdict([idle] if idle else result.tenants[namespace].problems),
             )
             report.tenants.append(row)
+            if tenant and tenant.caveat and row.ready:
+                report.warnings.append(f"{row.label}: {tenant.caveat}")
     for name, each in sorted(result.groups.items()):
         share, own = resources.render(each.share), each.group.spec
         report.groups.append(

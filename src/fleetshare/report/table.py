@@ -75,7 +75,7 @@ def print_table(report: Report) -> None:
         justify_right = header in ("WEIGHT", "USED", "SHARE")
         table.add_column(header, justify="right" if justify_right else "left", overflow="fold")
     for depth, row in rows:
-        units = f" ({row.units} units)" if row.units else ""
+        units = f" ({row.units} unit{'s' * (row.units != 1)})" if row.units else ""
         head = [
             Text("  " * depth + row.label + units, style="" if row.ready else "yellow"),
             Text(str(row.weight)),

@@ -1,0 +1,143 @@
+"""Find the settings of allocators, groups and the policy that cannot be in force."""
+
+
+from fleetshare.api.fields import ResourceMap
+from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec, Request
+from fleetshare.cluster import problems, quota_keys, quotas
+from fleetshare.cluster.custom import Custom
+from fleetshare.cluster.pool import Pool
+from fleetshare.cluster.problems import Problem, listed
+from fleetshare.cluster.state import Allocator, Snapshot, is_tenant
+from fleetshare.engine import quantity, resources
+from fleetshare.engine.claims import Share, Units
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.kinds import Key
+
+
+def resource_maps(spec: AllocatorSpec | GroupSpec) -> dict[str, ResourceMap]:
+    request = spec.request if isinstance(spec, AllocatorSpec) and spec.request else Request()
+    maps = {
+        "spec.request.resources": request.resources,
+        "spec.request.unit": request.unit,
+        "spec.guarantee": spec.guarantee,
+        "spec.limit": spec.limit,
+    }
+    return {path: found for path, found in maps.items() if found}
+
+
+def of_unit(demand: Units, limit: Amounts, pool: Pool) -> Problem | None:
+    if not any(demand.unit.values()):
+        return Problem("UnitCannotFit", "spec.request.unit is empty; say what one unit needs.")
+    room = {**pool.held_at_zero(demand.unit), **pool.amounts}
+    resources.tighten(room, {name: bound for name, bound in limit.items() if name in room})
+    if lower := {name: room[name] for name, size in demand.unit.items() if room.get(name, size) < size}:
+        message = f"One spec.request.unit is more than the pool or a limit allows ({listed(lower)})"
+        return Problem("UnitCannotFit", f"{message}; make it smaller, or add room.")
+    return None
+
+
+def _fraction_problems(spec: AllocatorSpec | GroupSpec) -> list[Problem]:
+    return [
+        Problem("FractionalDevice", f"{path} has {name} {value}, but devices come whole; use a whole number.")
+        for path, amounts in resource_maps(spec).items()
+        for name, value in amounts.items()
+        if resources.is_device(name) and quota_keys.key_for(name) and quantity.parse(value) % quantity.MILLI
+    ]
+
+
+def idle_allocators(snapshot: Snapshot) -> dict[Key, Problem]:
+    idle = {}
+    for namespace, (first, *later) in snapshot.allocators.items():
+        for allocator in later:
+            idle[namespace, allocator.meta.name] = Problem(
+                "DuplicateAllocator",
+                f"Namespace {namespace} already has QuotaAllocator {first.meta.name}, "
+                "and only one can count; delete one of them.",
+            )
+        if first.spec.enforcement != "Quota":
+            cure = "set it to Quota. Until then this allocator has no effect"
+            message = f"This version does not support spec.enforcement {first.spec.enforcement}; {cure}."
+            idle[namespace, first.meta.name] = Problem("NotSupported", message)
+        elif not is_tenant(first):
+            message = f"A quota in {namespace} could keep vital pods from starting; delete this allocator."
+            idle[namespace, first.meta.name] = Problem("ProtectedNamespace", message)
+    return idle
+
+
+def of_policy(policy: Custom[PolicySpec] | None, pool: Pool) -> list[Problem]:
+    if policy is None:
+        return pool.emptiness()
+    found = [problems.invalid(policy.faults, "the default policy applies")] if policy.faults else []
+    if policy.spec.models:
+        found.append(Problem("NotSupported", "This version has no GPU models; remove spec.models."))
+    named = {"spec.resources": policy.spec.resources, "spec.capacity": tuple(policy.spec.capacity)}
+    return found + pool.emptiness() + pool.problems(named)
+
+
+def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Problem]:
+    if allocator.faults:
+        return [problems.invalid(allocator.faults, "its ResourceQuota stays as it is")]
+    found = (
+        _quota_problems(allocator, roles, pool)
+        + pool.emptiness()
+        + pool.problems(resource_maps(allocator.spec))
+    )
+    if allocator.spec.job_order != "DRF":
+        found.append(Problem("NotSupported", "spec.jobOrder has no effect on a Quota tenant; remove it."))
+    return found
+
+
+def _quota_problems(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Problem]:
+    found = []
+    for quota in roles.foreign:
+        it = f"ResourceQuota {quota.name}"
+        if roles.carrier is None and quota.name == quotas.name_for(allocator.meta.name):
+            cure = f"annotate it {quotas.ADOPT}=true, or delete it. Until then the share is not enforced"
+            found.append(Problem("QuotaNameTaken", f"{it} exists and is not ours; {cure}."))
+        if quota.unreadable_mark:
+            cure = "put its own values back, and remove that annotation"
+            found.append(Problem("QuotaNotAdopted", f"{it} has an unreadable {quotas.MANAGED}; {cure}."))
+        elif quota.adopt and quota.scoped:
+            cure = f"remove its annotation {quotas.ADOPT}"
+            found.append(
+                Problem("QuotaNotAdopted", f"{it} has scopes, so it cannot carry the share; {cure}.")
+            )
+        elif quota.adoptable and roles.carrier:
+            cure = f"delete one of them, or annotate {quota.name} {quotas.ADOPT}=false to keep it as a cap"
+            found.append(
+                Problem(
+                    "QuotaNotAdopted", f"{it} caps the share, as {roles.carrier.name} carries it; {cure}."
+                )
+            )
+    if roles.carrier:
+        zeros = [
+            key
+            for key, value in roles.carrier.own_values.items()
+            if quota_keys.resource_of(key) in {"cpu", "memory"} - pool.amounts.keys()
+            and not quantity.parse(value)
+        ]
+        if zeros:
+            message = f"ResourceQuota {roles.carrier.name} holds {', '.join(sorted(zeros))} at 0"
+            found.append(Problem("ResourceNotShared", f"{message}, which is not shared; remove those keys."))
+    return found
+
+
+def of_amounts(
+    spec: AllocatorSpec | GroupSpec, share: Share, caps: dict[str, dict[str, int]]
+) -> list[Problem]:
+    guarantee, found = resources.parse(spec.guarantee), _fraction_problems(spec)
+    for source, bounds in {"spec.limit": resources.parse(spec.limit), **caps}.items() if guarantee else ():
+        if lower := {r: bounds[r] for r, amount in guarantee.items() if bounds.get(r, amount) < amount}:
+            message = (
+                f"spec.guarantee is more than {source} allows ({listed(lower)}), and the lower figure holds"
+            )
+            found.append(Problem("GuaranteeAboveLimit", f"{message}; lower the one or raise the other."))
+    if share.shrunk:
+        found.append(
+            Problem(
+                "GuaranteesExceedPool",
+                "The guarantees add up to more than the pool, or than a group's limit, so all are cut in "
+                f"proportion: this one to {listed(share.shrunk)}. Lower some guarantees, or add capacity.",
+            )
+        )
+    return found
