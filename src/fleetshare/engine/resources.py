@@ -10,7 +10,7 @@ from fleetshare.engine import quantity
 Amounts: TypeAlias = Mapping[str, int]
 """Thousandths of each resource, by name."""
 
-_WHOLE_GPUS = frozenset({"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"})
+WHOLE_GPUS = frozenset({"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"})
 _GPU_PARTS = re.compile(
     r"nvidia\.com/(mig-.+|gpu\.shared)"  # MIG profiles, time-sliced replicas
     r"|amd\.com/[sdtqc]px_nps\d+"  # compute and memory partitions
@@ -21,7 +21,7 @@ _GPU_PARTS = re.compile(
 @lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
     """Whether this is a GPU of any vendor, or a partition of one."""
-    return resource in _WHOLE_GPUS or _GPU_PARTS.fullmatch(resource) is not None
+    return resource in WHOLE_GPUS or _GPU_PARTS.fullmatch(resource) is not None
 
 
 def is_storage(resource: str) -> bool:
