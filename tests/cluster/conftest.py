@@ -5,9 +5,12 @@ import json
 
 import pytest
 
+from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.demo import rig
 from fleetshare.sandbox import control_plane, programs
 from fleetshare.sandbox.nodes import Kubelets
+from tests.cluster.balancer import balancer_for
+from tests.cluster.proxy import proxy_to
 from tests.cluster.world import CONTROLLER_USER, World
 
 WRITES = ["create", "update", "patch", "delete"]
@@ -51,3 +54,17 @@ async def own_plane(program_folder):
     """An empty control plane, for tests that would spoil the shared one."""
     async with control_plane.start(program_folder) as plane:
         yield plane
+
+
+@pytest.fixture
+async def balancer(world):
+    async with balancer_for(world) as made:
+        yield made
+
+
+@pytest.fixture
+async def proxy(world):
+    async with proxy_to(world.plane) as made:
+        token = await world.plane.token(SYSTEM_NAMESPACE, "fleetshare")
+        made.kubeconfig = world.plane.write_kubeconfig("proxied", {"token": token}, made.url)
+        yield made

@@ -52,6 +52,8 @@ async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
         "is refused: ",
         "A node is added",
         "model-3 runs on",
+        "32 are refused: admission webhook",
+        "8 are admitted",
     ):
         await read_until(demo, words)
     await demo.communicate()

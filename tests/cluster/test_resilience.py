@@ -4,24 +4,14 @@ import asyncio
 import itertools
 import signal
 
-import pytest
 from aiohttp import web
 
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE
 from fleetshare.demo import rig
 from fleetshare.install import apply, manifests
 from fleetshare.kube.kinds import LEASE, NODE, Kind
-from tests.cluster.proxy import proxy_to
 from tests.cluster.world import ALLOCATOR, World, pod
 from tests.helpers import GPU, eventually, fleetshare
-
-
-@pytest.fixture
-async def proxy(world):
-    async with proxy_to(world.plane) as made:
-        token = await world.plane.token(SYSTEM_NAMESPACE, "fleetshare")
-        made.kubeconfig = world.plane.write_kubeconfig("proxied", {"token": token}, made.url)
-        yield made
 
 
 async def test_one_replica_leads_and_a_clean_stop_hands_over(world):
@@ -31,6 +21,7 @@ async def test_one_replica_leads_and_a_clean_stop_hands_over(world):
     await world.wait_shares({a: 4, b: 4})
     second = world.start()
     await second.logged("caches are full")
+    await second.logged("serving a new certificate")
     assert [(await second.http(path))[0] for path in ("/healthz", "/readyz")] == [200, 200]
     assert "fleetshare_leader 0.0" in (await second.http("/metrics"))[1]
     metrics = (await first.http("/metrics"))[1]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fleetshare.kube.errors import ApiError
-from fleetshare.kube.kinds import NODE, POD
+from fleetshare.kube.kinds import CLAIM, NODE, POD
 from fleetshare.sandbox.nodes import RUN_SECONDS
-from tests.cluster.world import CLAIM, GROUP, POLICY, pod
+from tests.cluster.world import GROUP, POLICY, pod
 from tests.helpers import EXAMPLES, GPU, eventually, fleetshare
 
 

@@ -5,16 +5,19 @@ import json
 
 import aiohttp
 
-from fleetshare.api import catalog, sharing
+from fleetshare.admission.certificates import SECRET_NAME
+from fleetshare.admission.webhooks import CONFIGURATION
+from fleetshare.api import catalog, limits, sharing
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
 from fleetshare.demo import rig
-from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, Kind
+from fleetshare.kube.errors import ApiError
+from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, SECRET
 from fleetshare.sandbox import nodes
 from tests.helpers import GPU, eventually, run
 
 CONTROLLER_USER = f"system:serviceaccount:{SYSTEM_NAMESPACE}:fleetshare"
 ALLOCATOR, GROUP, POLICY = map(custom.kind, (sharing.ALLOCATOR, sharing.GROUP, sharing.POLICY))
-CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+GPU_QUOTA, ALLOCATOR_QUOTA, JOB_QUOTA = map(custom.kind, limits.LIMITS)
 
 _numbers = itertools.count(1000)
 
@@ -23,6 +26,15 @@ def pod(namespace, name, gpu=0, cpu="100m", memory="1Mi", metadata=None, **spec)
     resources = {"requests": {"cpu": cpu, "memory": memory}, "limits": {GPU: gpu} if gpu else {}}
     containers = [{"name": "main", "image": "none", "resources": resources}]
     return POD.new(name, namespace, metadata, spec={"containers": containers, **spec})
+
+
+async def refusal(request):
+    """The message with which the API server refuses a request, or None if it does not."""
+    try:
+        await request
+    except ApiError as error:
+        return str(error)
+    return None
 
 
 class Replica:
@@ -105,6 +117,31 @@ class World:
             RESOURCE_QUOTA.new(name, namespace, metadata, spec={"hard": hard, **spec})
         )
 
+    async def limit(self, kind, hard, namespace=None, name="l", **spec):
+        """Add a hard limit, by default in a new namespace, and wait until it is enforced."""
+        namespace = namespace or await self.namespace()
+        await self.api.create(kind.new(name, namespace, spec={"hard": hard, **spec}))
+        await self.ready(namespace, name=name, kind=kind)
+        return namespace
+
+    async def wait_used(self, namespace, kind, expected, name="l", seconds=30):
+        """Wait for this usage, with no reservation left."""
+
+        async def books():
+            status = await self.status(namespace, name, kind)
+            return status.get("used"), status.get("reservations")
+
+        await eventually(books, (expected, None), seconds)
+
+    async def reviews(self, *replicas):
+        """How many reviews of pods and claims the replicas have answered."""
+        lines = [
+            line
+            for each in replicas or self.replicas
+            for line in (await each.http("/metrics"))[1].split("\n")
+        ]
+        return sum(float(line.split()[1]) for line in lines if line.startswith("fleetshare_reviews_total"))
+
     async def edit(self, namespace, name="a", kind=ALLOCATOR, **spec):
         await self.api.patch(kind, name, namespace, {"spec": spec})
 
@@ -161,6 +198,8 @@ class World:
         for replica in self.replicas:
             replica.process.kill()
             print(replica.process.log.read_text()[-20000:])
+        await self.api.delete(CONFIGURATION, "fleetshare")
+        await self.api.delete(SECRET, SECRET_NAME, SYSTEM_NAMESPACE)
         for kind in (*map(custom.kind, catalog.DEFINITIONS), RESOURCE_QUOTA, POD, NODE):
             for namespace in {item["metadata"].get("namespace", "") for item in await self.api.items(kind)}:
                 await self.api.request("DELETE", kind.path(namespace), {"gracePeriodSeconds": 0})

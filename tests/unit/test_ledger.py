@@ -2,10 +2,10 @@
 
 import random
 
+from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.ledger import Ledger
 from fleetshare.cluster.nodes import Node
 from fleetshare.cluster.pacing import Pacer
-from fleetshare.cluster.pods import Pod
 
 
 def recount(nodes, pods, tenants, selector):
@@ -36,7 +36,11 @@ def test_the_supply_matches_a_recount_and_every_change_of_it_is_announced():
             announced = True
             if roll < 0.6:
                 key = namespace, rng.choice("pqr")
-                pods[key] = None if gone else Pod(rng.choice([name, ""]), {"gpu": rng.randint(1, 4)})
+                pods[key] = (
+                    None
+                    if gone
+                    else Consumer("uid", {"gpu": rng.randint(1, 4)}, {}, {}, node=rng.choice([name, ""]))
+                )
                 announced = ledger.set_pod(*key, pods[key])
             elif roll < 0.85:
                 nodes[name] = (

@@ -202,3 +202,28 @@ def test_a_setting_that_will_not_do_what_it_seems_to_is_pointed_out(plan, spec, 
     rival = ALLOCATOR.replace("team", "rival")
     result = plan(f"{NODE}  capacity: {{pods: 110}}\n---\n{rival}---\n{ALLOCATOR}spec: {spec}")
     assert result.exit_code == 0 and words in result.stdout + result.stderr
+
+
+def test_hard_limits_cap_tenants_and_jobs_get_shares(plan):
+    result = plan(
+        (EXAMPLES / "capacity.yaml").read_text() + "---\n" + (EXAMPLES / "hard-limits.yaml").read_text(),
+        "-o",
+        "json",
+    )
+    assert shares(result.stdout)["training"] == {"cpu": "12", "memory": "512Gi", GPU: "4", "storage": "500Gi"}
+    jobs = {row["name"]: row["share"].get(GPU) for row in json.loads(result.stdout)["limits"]}
+    assert jobs == {"everything": None, "gpus": None, "nightly": "3", "sweep": "1"}
+
+
+def test_a_limit_on_all_gpus_is_split_among_vendors_as_they_are_wanted(plan):
+    node = NODE.replace("cpu: 16", f"cpu: 16, {GPU}: 12, amd.com/gpu: 4")
+    limit = "apiVersion: throttlecontroller.example.com/v1alpha1\nkind: GPUQuota\n"
+    limit += "metadata: {name: l, namespace: team}\n"
+
+    def gpus(spec):
+        text = f"{node}---\n{limit}spec: {{hard: {{requests.gpu: 4}}}}\n---\n{ALLOCATOR}spec: {spec}"
+        share = shares(plan(text, "-o", "json").stdout)["q"]
+        return share[GPU], share["amd.com/gpu"]
+
+    assert gpus("{}") == ("3", "1")
+    assert gpus("{request: {resources: {amd.com/gpu: 9}}}") == ("0", "4")

@@ -2,12 +2,17 @@
 
 from typing import Any
 
-from fleetshare.api import sharing
+from fleetshare.api import limits, sharing
 from fleetshare.api.definition import Column, Definition
 from fleetshare.api.fields import Fields
 from fleetshare.api.schema import openapi
 
-DEFINITIONS: tuple[Definition[Fields], ...] = (sharing.ALLOCATOR, sharing.GROUP, sharing.POLICY)
+DEFINITIONS: tuple[Definition[Fields], ...] = (
+    sharing.ALLOCATOR,
+    sharing.GROUP,
+    sharing.POLICY,
+    *limits.LIMITS,
+)
 
 _LAST_COLUMNS = (
     Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
@@ -25,10 +30,12 @@ def crd(definition: Definition[Fields]) -> dict[str, Any]:
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": spec | {"default": {}},
+            "spec": spec if "required" in spec else spec | {"default": {}},
             "status": openapi(definition.status, defaults=False),
         },
     }
+    if "required" in spec:
+        schema["required"] = ["spec"]
     if name := definition.only_name:
         rule = {"rule": f"self.metadata.name == '{name}'", "message": f"metadata.name must be {name}"}
         schema["x-kubernetes-validations"] = [rule]

@@ -1,5 +1,6 @@
 """What it takes to define a custom kind."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -16,6 +17,33 @@ class Rule:
     cel: str
     holds: Callable[[Mapping[str, Any]], bool]
     message: str
+
+
+@dataclass(frozen=True)
+class KeyRule:
+    """Which keys a map may have, as patterns that both Python and Go understand."""
+
+    always: str
+    unless_excluded: str
+    excluded: str
+    cure: str
+
+    def allows(self, key: str) -> bool:
+        if re.fullmatch(self.always, key):
+            return True
+        return bool(re.fullmatch(self.unless_excluded, key)) and not re.search(self.excluded, key)
+
+    def validation(self) -> dict[str, str]:
+        always, maybe, excluded = (
+            f"k.matches('{each}')" for each in (self.always, self.unless_excluded, self.excluded)
+        )
+        allowed = f"{always} || ({maybe} && !{excluded})"
+        culprit = f"self.filter(k, !({allowed}))[0]"
+        return {
+            "rule": f"self.all(k, {allowed})",
+            "message": f"a key cannot be enforced; {self.cure}",
+            "messageExpression": f"'%s cannot be enforced; {self.cure}'.format([{culprit}])",
+        }
 
 
 @dataclass(frozen=True)

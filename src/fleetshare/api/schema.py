@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from fleetshare.api.definition import Rule
+from fleetshare.api.definition import KeyRule, Rule
 from fleetshare.api.fields import Fields
 
 
@@ -25,6 +25,7 @@ class Shape:
     fields: dict[str, "Shape"] = field(default_factory=dict)
     item: "Shape | None" = None
     rules: tuple[Rule, ...] = ()
+    keys: KeyRule | None = None
 
 
 @cache
@@ -38,17 +39,17 @@ def _shape(info: inspect.Type) -> Shape:
             keywords, extra = dict(json_schema or {}), extra or {}
             shape = Shape("quantity", extra["schema"]) if "schema" in extra else _shape(inner)
             description = keywords.pop("description", shape.description)
-            hint = extra.get("hint", shape.hint)
-            return replace(shape, description=description, hint=hint, keywords=shape.keywords | keywords)
+            shape = replace(shape, hint=extra.get("hint", shape.hint), keys=extra.get("keys", shape.keys))
+            return replace(shape, description=description, keywords=shape.keywords | keywords)
         case inspect.UnionType(types=(inner, inspect.NoneType())):
             return _shape(inner)
         case inspect.StructType(cls=cls, fields=fields):
-            shapes = {item.encode_name: _field(item) for item in fields}
+            shapes = {item.encode_name: _field(item, getattr(cls, "required", ())) for item in fields}
             return Shape("object", fields=shapes, rules=getattr(cls, "rules", ()))
-        case inspect.DictType(value_type=item):
-            return Shape("map", item=_shape(item))
-        case inspect.VarTupleType(item_type=item):
-            return Shape("array", item=_shape(item))
+        case inspect.DictType(value_type=item, max_length=most):
+            return Shape("map", _given(maxProperties=most), item=_shape(item))
+        case inspect.VarTupleType(item_type=item, max_length=most):
+            return Shape("array", _given(maxItems=most), item=_shape(item))
         case inspect.LiteralType(values=values):
             return Shape("string", {"enum": list(values)})
         case inspect.StrType(pattern=pattern, max_length=longest):
@@ -58,9 +59,10 @@ def _shape(info: inspect.Type) -> Shape:
     raise TypeError(f"no schema for {info}")
 
 
-def _field(item: inspect.Field) -> Shape:
+def _field(item: inspect.Field, required: tuple[str, ...]) -> Shape:
+    """A struct names in `required` the fields that have a default only so that a faulty spec can be held."""
     default = item.default if item.default is not msgspec.NODEFAULT and item.default else None
-    return replace(_shape(item.type), default=default, required=item.required)
+    return replace(_shape(item.type), default=default, required=item.required or item.name in required)
 
 
 def _given(**keywords: Any) -> dict[str, Any]:
@@ -73,6 +75,8 @@ def openapi(struct: type[Fields], *, defaults: bool) -> dict[str, Any]:
 
 def _openapi(shape: Shape, defaults: bool) -> dict[str, Any]:
     item = shape.item and _openapi(shape.item, defaults)
+    rules = [{"rule": rule.cel, "message": rule.message} for rule in shape.rules]
+    rules += [shape.keys.validation()] if shape.keys else []
     return _given(
         type={"quantity": None, "map": "object"}.get(shape.type, shape.type),
         description=shape.description or None,
@@ -82,5 +86,5 @@ def _openapi(shape: Shape, defaults: bool) -> dict[str, Any]:
         additionalProperties=item if shape.type == "map" else None,
         items=item if shape.type == "array" else None,
         **shape.keywords,
-        **{"x-kubernetes-validations": [{"rule": r.cel, "message": r.message} for r in shape.rules] or None},
+        **{"x-kubernetes-validations": rules or None},
     )

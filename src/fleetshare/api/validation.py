@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -60,7 +61,13 @@ def _check(shape: Shape, value: Any, path: str, faults: list[str]) -> Any:
         faults.append(f"{path}: {_show(value)} must be {wanted}")
     elif shape.type == "object":
         return _check_object(shape, value, path, faults)
+    elif shape.item is not None and len(value) > (most := _most_entries(shape)):
+        faults.append(f"{path}: too many entries; use at most {most}")
     elif shape.item is not None and isinstance(value, dict):
+        if keys := shape.keys:
+            faults += [
+                f"{path}.{k}: cannot be enforced; {keys.cure}" for k in value if not keys.allows(str(k)[:400])
+            ]
         return {
             str(k): _check(shape.item, v, f"{path}.{k}", faults) for k, v in value.items() if v is not None
         }
@@ -69,6 +76,10 @@ def _check(shape: Shape, value: Any, path: str, faults: list[str]) -> Any:
     elif fault := _scalar_fault(shape, value):
         faults.append(f"{path}: {fault}")
     return value
+
+
+def _most_entries(shape: Shape) -> int:
+    return int(shape.keywords.get("maxProperties") or shape.keywords.get("maxItems") or sys.maxsize)
 
 
 def _check_object(shape: Shape, value: dict[Any, Any], path: str, faults: list[str]) -> dict[str, Any]:
@@ -88,6 +99,8 @@ def _scalar_fault(shape: Shape, value: Any) -> str:
     keywords = shape.keywords
     if isinstance(value, str) and len(value) > keywords.get("maxLength", len(value)):
         return f"too long; use at most {keywords['maxLength']} characters"
+    if isinstance(value, float) and not value.is_integer() and keywords.get("x-kubernetes-int-or-string"):
+        return f'put the fraction in quotes: "{value}"'
     if shape.type == "quantity":
         try:
             quantity.parse(value)

@@ -1,5 +1,7 @@
 """The commands and their flags."""
 
+import ipaddress
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
@@ -67,6 +69,12 @@ def install(
     image: Annotated[
         str | None, typer.Option(help="The controller's image, built from the Dockerfile.")
     ] = None,
+    api_server_cidr: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CIDR", help="Let only this range, and kube-system, reach the webhook. Can be repeated."
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the manifests. Needs no cluster.")
     ] = False,
@@ -81,9 +89,13 @@ def install(
 
     if image is not None and (crds_only or len(image.split()) != 1 or image != image.strip()):
         fail("--image takes one image reference, and does not go with --crds-only", BAD_INPUT)
+    try:
+        ranges = [str(ipaddress.ip_network(each, strict=False)) for each in api_server_cidr or ()]
+    except ValueError as error:
+        fail(f"--api-server-cidr: {error}; write it like 192.0.2.0/28", BAD_INPUT)
     wanted = manifests.crds()
     if not crds_only:
-        wanted += [manifests.namespace(), *manifests.controller(image or manifests.DEFAULT_IMAGE)]
+        wanted += [manifests.namespace(), *manifests.controller(image or manifests.DEFAULT_IMAGE, ranges)]
     if dry_run:
         print(yaml.safe_dump_all(msgspec.to_builtins(wanted), sort_keys=False), end="")
         return
@@ -110,6 +122,22 @@ def controller(
             help="Probes and metrics. Default: port 8080, on loopback outside a cluster.",
         ),
     ] = None,
+    webhook_listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="The webhook. Default: port 9443, on loopback outside a cluster."
+        ),
+    ] = None,
+    webhook_url: Annotated[
+        str,
+        typer.Option(
+            metavar="URL", help="Where the API server reaches the webhook, if not through our Service."
+        ),
+    ] = "",
+    webhook_client_ca: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Answer only callers with a client certificate from this CA."),
+    ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="The least level to log.")] = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -118,7 +146,15 @@ def controller(
     from fleetshare.kube.kubeconfig import find
     from fleetshare.runtime import controller, logs, signals
 
-    settings = controller.Settings(_address("--http-listen", http_listen))
+    if webhook_url and not re.fullmatch(
+        r"https://([-\w.]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[-\w./]*)?", webhook_url, re.ASCII
+    ):
+        fail(
+            "--webhook-url: write it like https://fleetshare.example.com:9443, with no user or query",
+            BAD_INPUT,
+        )
+    listeners = _address("--http-listen", http_listen), _address("--webhook-listen", webhook_listen)
+    settings = controller.Settings(*listeners, webhook_url, webhook_client_ca)
     logs.configure(log_level)
     signals.run_until_stopped(controller.run(find(kubeconfig, context), settings))
 

@@ -3,6 +3,7 @@
 SYSTEM_NAMESPACE = "fleetshare-system"
 LEASE_NAME = "fleetshare"
 HTTP_PORT = 8080
+MANAGED_BY_US = {"app.kubernetes.io/managed-by": "fleetshare"}
 
 PROTECTED_NAMESPACES = ("kube-system", SYSTEM_NAMESPACE)
 """Nothing is enforced here, so that the cluster and Fleetshare itself can always start."""

@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import cast
 
+from fleetshare.api.limits import JOB_QUOTA, JobQuotaSpec
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec
-from fleetshare.cluster import checks, problems, quotas
+from fleetshare.cluster import checks, demands, jobs, problems, quotas
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.hierarchy import Hierarchy
+from fleetshare.cluster.jobs import JobShare
 from fleetshare.cluster.pool import Pool
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.state import Allocator, Snapshot, is_tenant
+from fleetshare.cluster.terms import Terms
 from fleetshare.engine import resources, shares
 from fleetshare.engine.claims import Group, Tenant, Total, Units
 from fleetshare.engine.resources import Amounts
@@ -60,6 +64,7 @@ class Allocation:
     tenants: dict[str, TenantShare] = field(default_factory=dict)
     """By namespace."""
     groups: dict[str, GroupShare] = field(default_factory=dict)
+    jobs: dict[Key, JobShare] = field(default_factory=dict)
     idle: dict[Key, Problem] = field(default_factory=dict)
     """The allocators that have no effect, and why."""
 
@@ -83,6 +88,10 @@ def allocate(snapshot: Snapshot) -> Allocation:
         namespace, group = allocator.meta.namespace, allocator.spec.group
         roles = quotas.roles(snapshot.quotas.get(namespace, ()), allocator.meta.name)
         caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
+        demand = demands.of(allocator.spec.request)
+        for kind, limit in snapshot.limits.get(namespace, ()):
+            if kind != JOB_QUOTA.kind and not (terms := Terms.of(limit.spec)).scopes:
+                caps[f"{kind} {limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
         found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(group)
         result.tenants[namespace] = TenantShare(allocator, hierarchy.line(group), found, caps)
         claim = _claim(allocator, roles, caps, snapshot.used.get(namespace, {}))
@@ -126,6 +135,12 @@ def allocate(snapshot: Snapshot) -> Allocation:
         for name in tenant.groups:
             if name in result.groups:
                 result.groups[name].namespaces.append(namespace)
+    for namespace, limits in snapshot.limits.items():
+        share_of_tenant = result.tenants[namespace].share if namespace in result.tenants else None
+        job_quotas = [cast(Custom[JobQuotaSpec], limit) for kind, limit in limits if kind == JOB_QUOTA.kind]
+        result.jobs |= {
+            (namespace, name): job for name, job in jobs.divide(share_of_tenant, job_quotas).items()
+        }
     return result
 
 
@@ -139,10 +154,6 @@ def _claim(
     limit = resources.parse(spec.limit)
     for bounds in caps.values():
         resources.tighten(limit, bounds)
-    demand: Total | Units | None = None
-    if spec.request and spec.request.unit is not None:
-        demand = Units(resources.parse(spec.request.unit), spec.request.count or 0)
-    elif spec.request and spec.request.resources is not None:
-        demand = Total(resources.parse(spec.request.resources))
+    demand = demands.of(spec.request)
     held = {resource: amount for resource, amount in used.items() if resources.is_gpu(resource)}
     return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, held)

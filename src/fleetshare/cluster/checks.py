@@ -1,6 +1,5 @@
 """Find the settings of allocators, groups and the policy that cannot be in force."""
 
-
 from fleetshare.api.fields import ResourceMap
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec, Request
 from fleetshare.cluster import problems, quota_keys, quotas
@@ -59,8 +58,7 @@ def idle_allocators(snapshot: Snapshot) -> dict[Key, Problem]:
             message = f"This version does not support spec.enforcement {first.spec.enforcement}; {cure}."
             idle[namespace, first.meta.name] = Problem("NotSupported", message)
         elif not is_tenant(first):
-            message = f"A quota in {namespace} could keep vital pods from starting; delete this allocator."
-            idle[namespace, first.meta.name] = Problem("ProtectedNamespace", message)
+            idle[namespace, first.meta.name] = problems.protected(namespace)
     return idle
 
 

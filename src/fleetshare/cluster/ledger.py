@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.nodes import Node
-from fleetshare.cluster.pods import Pod
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
 
@@ -24,7 +24,8 @@ class Ledger:
         self._nodes: dict[str, Node] = {}
         self._selector: Mapping[str, str] = {}
         self._tenants: set[str] = set()
-        self._pods: dict[str, dict[str, Pod]] = {}  # by namespace and name
+        self.pods: dict[str, dict[str, Consumer]] = {}
+        """By namespace and name."""
         self._held: dict[tuple[str, bool], dict[str, int]] = {}  # by node, and by whether tenants hold it
         self._offers: dict[str, Amounts] = {}  # by selected node
         self._stale: set[str] = set()
@@ -39,9 +40,9 @@ class Ledger:
         self._stale.add(name)
         return self._standing(old) != self._standing(node)
 
-    def set_pod(self, namespace: str, name: str, pod: Pod | None) -> bool:
+    def set_pod(self, namespace: str, name: str, pod: Consumer | None) -> bool:
         """Return whether the supply may have changed."""
-        pods, used = self._pods.setdefault(namespace, {}), self.used.setdefault(namespace, {})
+        pods, used = self.pods.setdefault(namespace, {}), self.used.setdefault(namespace, {})
         tenant, matters = namespace in self._tenants, False
         for each, sign in ((pods.pop(name, None), -1), (pod, 1)):
             if each is not None:
@@ -50,13 +51,13 @@ class Ledger:
         if pod is not None:
             pods[name] = pod
         elif not pods:
-            del self._pods[namespace], self.used[namespace]
+            del self.pods[namespace], self.used[namespace]
         return matters
 
     def set_tenant(self, namespace: str, tenant: bool) -> None:
         if tenant != (namespace in self._tenants):
             self._tenants ^= {namespace}
-            for pod in self._pods.get(namespace, {}).values():
+            for pod in self.pods.get(namespace, {}).values():
                 self._hold(pod, not tenant, -1)
                 self._hold(pod, tenant, 1)
 
@@ -79,7 +80,7 @@ class Ledger:
     def _standing(self, node: Node | None) -> tuple[Amounts, bool] | None:
         return (node.allocatable, node.open) if node and node.is_selected(self._selector) else None
 
-    def _hold(self, pod: Pod, tenant: bool, sign: int) -> bool:
+    def _hold(self, pod: Consumer, tenant: bool, sign: int) -> bool:
         if not pod.node:
             return False
         held = self._held.setdefault((pod.node, tenant), {})

@@ -1,16 +1,18 @@
 """What a pod is charged, worked out as Kubernetes does it."""
 
 import sys
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
 
 import msgspec
 
+from fleetshare.cluster.consumers import Consumer, ConsumerMeta, shared
 from fleetshare.engine import quantity, resources
-from fleetshare.engine.resources import Amounts
-from fleetshare.kube.kinds import Meta
+from fleetshare.kube.kinds import version_number
 
 _Quantities = dict[str, str | int | float]
+_Side = Literal["requests", "limits"]
 
 
 class _Wire(msgspec.Struct, rename="camel", gc=False):
@@ -21,11 +23,33 @@ class _Resources(_Wire):
     requests: _Quantities | None = None
     limits: _Quantities | None = None
 
+    def side(self, side: _Side) -> dict[str, int]:
+        return resources.parse((self.requests if side == "requests" else self.limits) or {})
+
 
 class _Container(_Wire):
     name: str = ""
-    resources: _Resources | None = None
+    resources: _Resources = msgspec.field(default_factory=_Resources)
     restart_policy: str | None = None
+
+
+class _Term(_Wire):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: dict[str, Any] | None = None
+
+
+class _WeightedTerm(_Wire):
+    pod_affinity_term: _Term = msgspec.field(default_factory=_Term)
+
+
+class _Terms(_Wire):
+    required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
+    preferred_during_scheduling_ignored_during_execution: tuple[_WeightedTerm, ...] = ()
+
+
+class _Affinity(_Wire):
+    pod_affinity: _Terms | None = None
+    pod_anti_affinity: _Terms | None = None
 
 
 class _Spec(_Wire):
@@ -34,6 +58,9 @@ class _Spec(_Wire):
     init_containers: tuple[_Container, ...] = ()
     overhead: _Quantities | None = None
     resources: _Resources | None = None
+    active_deadline_seconds: int | None = None
+    priority_class_name: str = ""
+    affinity: _Affinity | None = None
 
 
 class _ContainerStatus(_Wire):
@@ -49,71 +76,107 @@ class _Condition(_Wire):
 
 class _Status(_Wire):
     phase: str = ""
+    qos_class: str = ""
     conditions: tuple[_Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
 class PodWire(_Wire):
-    metadata: Meta
+    metadata: ConsumerMeta
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-class Pod(msgspec.Struct, frozen=True, gc=False):
-    node: str
-    """Empty until it is bound."""
-    requests: Amounts
-    """Includes `pods`. Pods of one size share one map."""
+def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
+    """A finished pod holds nothing.
 
-
-def read(pod: PodWire) -> Pod | None:
-    """A finished pod holds nothing."""
-    if pod.status.phase in ("Succeeded", "Failed"):
+    While `resizing`, the spec is new, so a verdict of "infeasible" in the status is about the old one.
+    """
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    if status.phase in ("Succeeded", "Failed"):
         return None
-    return Pod(sys.intern(pod.spec.node_name), _shared(tuple(_requests(pod).items())))
-
-
-@lru_cache(maxsize=4096)
-def _shared(items: tuple[tuple[str, int], ...]) -> Amounts:
-    return dict(items)
-
-
-def _requests(pod: PodWire) -> dict[str, int]:
-    status, spec = pod.status, pod.spec
-    reported = {s.name: s for s in status.container_statuses + status.init_container_statuses if s.resources}
     infeasible = any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions)
-
-    def of(container: _Container, resizable: bool) -> dict[str, int]:
-        # The API server copies a missing request from the limit. Pods in files have not been through it.
-        own = container.resources or _Resources()
-        wanted = resources.parse({**(own.limits or {}), **(own.requests or {})})
-        if resizable and (actual := reported.get(container.name)) and actual.resources:
-            # While a resize is under way, the larger size counts.
-            wanted = {} if infeasible else wanted
-            resources.raise_to(wanted, resources.parse(actual.resources.requests or {}))
-            resources.raise_to(wanted, resources.parse(actual.allocated_resources or {}))
-        return wanted
-
-    total = _aggregate(spec, of)
+    requests, limits = (
+        _containers(pod, side, infeasible and not resizing) for side in ("requests", "limits")
+    )
     if spec.resources:
-        total |= resources.parse(spec.resources.requests or {})
-    resources.add(total, resources.parse(spec.overhead or {}))
-    return {name: amount for name, amount in total.items() if amount} | {"pods": quantity.MILLI}
+        requests |= spec.resources.side("requests")
+        limits |= spec.resources.side("limits")
+    if spec.overhead:
+        overhead = resources.parse(spec.overhead)
+        resources.add(requests, overhead)
+        resources.add(limits, {name: amount for name, amount in overhead.items() if limits.get(name)})
+    requests["pods"] = quantity.MILLI
+
+    until = None
+    if meta.deletion_timestamp and meta.deletion_grace_period_seconds is not None:
+        until = (
+            datetime.fromisoformat(meta.deletion_timestamp).timestamp() + meta.deletion_grace_period_seconds
+        )
+    return Consumer(
+        meta.uid,
+        shared(requests),
+        shared(limits),
+        shared(meta.labels),
+        _scopes(pod),
+        sys.intern(spec.node_name),
+        until,
+        version_number(meta.resource_version),
+    )
 
 
-def _aggregate(spec: _Spec, of: Callable[[_Container, bool], dict[str, int]]) -> dict[str, int]:
+def _containers(pod: PodWire, side: _Side, infeasible: bool) -> dict[str, int]:
     """The most that runs at one time: an init container and the sidecars before it, or all the rest."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    reported = {each.name: each for each in statuses}
+
+    def asked(container: _Container) -> dict[str, int]:
+        # The API server copies a missing request from the limit. Pods in files have not been through it.
+        own = container.resources
+        return own.side("limits") | own.side("requests") if side == "requests" else own.side(side)
+
+    def held(container: _Container) -> dict[str, int]:
+        """While a resize is under way, the larger size counts."""
+        actual = reported.get(container.name)
+        if actual is None or actual.resources is None:
+            return asked(container)
+        amounts = {} if infeasible else asked(container)
+        resources.raise_to(amounts, actual.resources.side(side))
+        if side == "requests":
+            resources.raise_to(amounts, resources.parse(actual.allocated_resources or {}))
+        return amounts
+
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
-    for container in spec.init_containers:
+    for container in pod.spec.init_containers:
         if container.restart_policy == "Always":
-            resources.add(running, of(container, True))
+            resources.add(running, held(container))
         else:
-            starting = of(container, False)
+            starting = asked(container)
             resources.add(starting, running)
             resources.raise_to(peak, starting)
-    for container in spec.containers:
-        resources.add(running, of(container, True))
+    for container in pod.spec.containers:
+        resources.add(running, held(container))
     resources.raise_to(running, peak)
     return running
+
+
+def _scopes(pod: PodWire) -> Mapping[str, str]:
+    spec = pod.spec
+    scopes = {
+        "NotTerminating" if spec.active_deadline_seconds is None else "Terminating": "",
+        "BestEffort" if pod.status.qos_class == "BestEffort" else "NotBestEffort": "",
+    }
+    if spec.priority_class_name:
+        scopes["PriorityClass"] = spec.priority_class_name
+    for terms in (
+        filter(None, (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity)) if spec.affinity else ()
+    ):
+        preferred = (
+            each.pod_affinity_term for each in terms.preferred_during_scheduling_ignored_during_execution
+        )
+        for term in (*terms.required_during_scheduling_ignored_during_execution, *preferred):
+            if term.namespaces or term.namespace_selector is not None:
+                scopes["CrossNamespacePodAffinity"] = ""
+    return shared(scopes)

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from fleetshare.api.sharing import ALLOCATOR
-from fleetshare.cluster import quota_keys
+from fleetshare.cluster import MANAGED_BY_US, quota_keys
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.client import Client
@@ -192,7 +192,7 @@ def roles(quotas: Iterable[Quota], allocator: str) -> Roles:
 def to_create(allocator: Meta, share: Amounts) -> Json:
     name, hard = name_for(allocator.name), _hard_for(share, {})
     metadata = {
-        "labels": {"app.kubernetes.io/managed-by": "fleetshare"},
+        "labels": MANAGED_BY_US,
         "annotations": {MANAGED: _encode(Mark(name, True, dict.fromkeys(hard)))},
         "ownerReferences": [_owner(allocator)],
     }

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from fleetshare.api.sharing import GROUP, POLICY
 from fleetshare.cluster import custom
@@ -27,6 +28,7 @@ class Sharer(Listener):
 
     def __init__(self, client: Client, watcher: Watcher, status: StatusWriter, events: Recorder) -> None:
         self.allocation: Allocation | None = None
+        self.on_allocation: Callable[[Allocation], None] = lambda _: None
         self.division_seconds = 0.0
         self._state, self._status = watcher.state, status
         self._tenants = TenantReconciler(client, watcher, status, events, self._room_freed)
@@ -39,16 +41,13 @@ class Sharer(Listener):
         self.queues = (self._divisions, self._wakeups, self._namespaces, self._summaries)
 
     async def run(self) -> None:
-        self._state.listener = self
-        try:
+        with self._state.listening(self):
             for namespace in self._state.quotas:
                 self._tenants.recount(namespace)
             self._divisions.add(None)
             async with asyncio.TaskGroup() as group:
                 for queue in self.queues:
                     group.create_task(queue.run())
-        finally:
-            self._state.listener = Listener()
 
     def rules_changed(self) -> None:
         self._rules_changed = True
@@ -93,6 +92,7 @@ class Sharer(Listener):
         old, self.allocation = self.allocation, new
         self.division_seconds = time.monotonic() - started
         self._tenants.budget.pool = new.pool
+        self.on_allocation(new)
 
         namespaces = {*self._state.quotas, *new.snapshot.allocators, *(old.tenants if old else ())}
         changed = [ns for ns in sorted(namespaces) if old is None or _outcome(old, ns) != _outcome(new, ns)]

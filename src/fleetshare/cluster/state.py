@@ -1,17 +1,22 @@
 """What we know of one cluster. Watches fill it in the controller, and files do in `plan`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from fleetshare.api.definition import Definition
+from fleetshare.api.limits import LIMITS, LimitSpec
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, AllocatorSpec, GroupSpec, PolicySpec
-from fleetshare.cluster import PROTECTED_NAMESPACES, custom, nodes, pods, quotas
+from fleetshare.cluster import PROTECTED_NAMESPACES, custom, nodes, pods, quotas, volumes
+from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.custom import Custom, CustomWire
 from fleetshare.cluster.ledger import Ledger, Supply
+from fleetshare.cluster.limits import Limit, Limits
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA, Key, Kind
+from fleetshare.kube.kinds import CLAIM, NODE, POD, RESOURCE_QUOTA, Key, Kind
 
 Allocator = Custom[AllocatorSpec]
 Record = TypeVar("Record")
@@ -28,6 +33,8 @@ class Snapshot:
     """By namespace, the one that counts first."""
     quotas: Mapping[str, list[quotas.Quota]]
     used: Mapping[str, Amounts]
+    limits: Mapping[str, list[tuple[str, Custom[LimitSpec]]]]
+    """By namespace: the hard limits that apply, each with its kind."""
 
 
 @dataclass(frozen=True)
@@ -57,26 +64,61 @@ class Listener:
     def status_changed(self, kind: Kind, name: str) -> None:
         """A group or the policy was written."""
 
+    def limits_changed(self) -> None:
+        """A hard limit came or went, or what it bounds changed."""
+
+    def limit_changed(self, limit: Limit) -> None:
+        """It was written, or what it covers changed."""
+
 
 class State:
     def __init__(self) -> None:
-        self.listener = Listener()
+        self._listeners: list[Listener] = []
         self.ledger = Ledger()
         self.policy: Custom[PolicySpec] | None = None
         self.groups: dict[str, Custom[GroupSpec]] = {}
         # These lists are replaced, never changed, so that a snapshot can share them.
         self.allocators: dict[str, list[Allocator]] = {}
         self.quotas: dict[str, list[quotas.Quota]] = {}
+        self.claims: dict[str, dict[str, Consumer]] = {}
+        self.limits = Limits(
+            lambda ns: (each for found in self.consumers(ns).values() for each in found.values())
+        )
+        self.newest = {POD.kind: 0, CLAIM.kind: 0}
+        """By kind: the highest version of any consumer that was taken in."""
         self.feeds: tuple[Feed[Any], ...] = (
             Feed(custom.kind(POLICY), CustomWire, partial(custom.read, POLICY), self._put_policy),
             Feed(custom.kind(GROUP), CustomWire, partial(custom.read, GROUP), self._put_group),
             Feed(custom.kind(ALLOCATOR), CustomWire, partial(custom.read, ALLOCATOR), self._put_allocator),
+            *(
+                Feed(
+                    custom.kind(each), CustomWire, partial(custom.read, each), partial(self._put_limit, each)
+                )
+                for each in LIMITS
+            ),
+            Feed(CLAIM, volumes.ClaimWire, volumes.read, self._put_claim),
             Feed(RESOURCE_QUOTA, quotas.QuotaWire, quotas.read, self._put_quota),
             Feed(NODE, nodes.NodeWire, nodes.read, self._put_node),
             Feed(POD, pods.PodWire, pods.read, self._put_pod),
         )
 
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def consumers(self, namespace: str) -> dict[str, Mapping[str, Consumer]]:
+        """By kind and name."""
+        return {POD.kind: self.ledger.pods.get(namespace, {}), CLAIM.kind: self.claims.get(namespace, {})}
+
     def snapshot(self) -> Snapshot:
+        limits = {
+            namespace: [(each.definition.kind, each.subject) for each in found.values() if each.applies]
+            for namespace, found in self.limits.by_namespace.items()
+        }
         used = {namespace: dict(self.ledger.used.get(namespace, {})) for namespace in self.allocators}
         return Snapshot(
             self.ledger.supply(),
@@ -85,6 +127,7 @@ class State:
             dict(self.allocators),
             dict(self.quotas),
             used,
+            limits,
         )
 
     def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
@@ -99,14 +142,14 @@ class State:
             self.policy = new
             self.ledger.select(new.spec.node_selector if new else {})
             self._note_spec(old, new)
-            self.listener.status_changed(custom.kind(POLICY), key[1])
+            self._tell(lambda each: each.status_changed(custom.kind(POLICY), key[1]))
 
     def _put_group(self, key: Key, old: Custom[GroupSpec] | None, new: Custom[GroupSpec] | None) -> None:
         self.groups.pop(key[1], None)
         if new is not None:
             self.groups[key[1]] = new
         self._note_spec(old, new)
-        self.listener.status_changed(custom.kind(GROUP), key[1])
+        self._tell(lambda each: each.status_changed(custom.kind(GROUP), key[1]))
 
     def _put_allocator(self, key: Key, old: Allocator | None, new: Allocator | None) -> None:
         namespace = key[0]
@@ -114,36 +157,73 @@ class State:
         found.sort(key=lambda allocator: (allocator.meta.creation_timestamp or "~", allocator.meta.name))
         self.ledger.set_tenant(namespace, bool(found) and is_tenant(found[0]))
         self._note_spec(old, new)
-        self.listener.namespace_changed(namespace)
+        self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_quota(self, key: Key, old: quotas.Quota | None, new: quotas.Quota | None) -> None:
         namespace = key[0]
         if old and new and _terms(old) == _terms(new):
             _replace(self.quotas, namespace, old, new)
             if old.storage_used != new.storage_used:
-                self.listener.usage_changed(namespace)
+                self._tell(lambda each: each.usage_changed(namespace))
             return
         before = self._foreign_terms(namespace)
         _replace(self.quotas, namespace, old, new)
         if self._foreign_terms(namespace) != before:
-            self.listener.rules_changed()
-        self.listener.namespace_changed(namespace)
+            self._tell(lambda each: each.rules_changed())
+        self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
         if self.ledger.set_node(key[1], new):
-            self.listener.rules_changed()
+            self._tell(lambda each: each.rules_changed())
 
-    def _put_pod(self, key: Key, old: pods.Pod | None, new: pods.Pod | None) -> None:
+    def _put_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         matters = self.ledger.set_pod(*key, new)
+        self._note_consumer(POD, key[0], old, new)
         if key[0] in self.allocators and (pod := new or old):
-            self.listener.usage_changed(key[0])
+            self._tell(lambda each: each.usage_changed(key[0]))
             matters = matters or any(map(resources.is_gpu, pod.requests))
         if matters:
-            self.listener.pods_moved()
+            self._tell(lambda each: each.pods_moved())
+
+    def _put_claim(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        claims = self.claims.setdefault(key[0], {})
+        claims.pop(key[1], None)
+        if new is not None:
+            claims[key[1]] = new
+        elif not claims:
+            del self.claims[key[0]]
+        self._note_consumer(CLAIM, key[0], old, new)
+
+    def _put_limit(
+        self,
+        definition: Definition[LimitSpec],
+        key: Key,
+        old: Custom[LimitSpec] | None,
+        new: Custom[LimitSpec] | None,
+    ) -> None:
+        self.limits.put(definition, *key, new)
+        self._note_spec(old, new)
+        if old is None or new is None or _bounded(old) != _bounded(new):
+            self._tell(lambda each: each.limits_changed())
+        if new is not None:
+            self._tell(
+                lambda each: each.limit_changed(self.limits.by_namespace[key[0]][definition.kind, key[1]])
+            )
+
+    def _note_consumer(self, kind: Kind, namespace: str, old: Consumer | None, new: Consumer | None) -> None:
+        if new is not None and new.version > self.newest[kind.kind]:
+            self.newest[kind.kind] = new.version
+        for limit in self.limits.put_consumer(namespace, old, new):
+            for listener in self._listeners:
+                listener.limit_changed(limit)
+
+    def _tell(self, news: Callable[[Listener], None]) -> None:
+        for listener in self._listeners:
+            news(listener)
 
     def _note_spec(self, old: Custom[Any] | None, new: Custom[Any] | None) -> None:
         if old is None or new is None or old.revision != new.revision:
-            self.listener.rules_changed()
+            self._tell(lambda each: each.rules_changed())
 
     def _foreign_terms(self, namespace: str) -> object:
         if namespace not in self.allocators:
@@ -156,6 +236,10 @@ class State:
 def is_tenant(allocator: Allocator) -> bool:
     """Whether the first allocator of a namespace takes part in the division."""
     return allocator.spec.enforcement == "Quota" and allocator.meta.namespace not in PROTECTED_NAMESPACES
+
+
+def _bounded(limit: Custom[LimitSpec]) -> object:
+    return limit.revision, list(limit.status.get("share") or ())
 
 
 def _terms(quota: quotas.Quota) -> object:

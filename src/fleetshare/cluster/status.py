@@ -14,7 +14,7 @@ from fleetshare.cluster.watcher import Watcher
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import NotFoundError
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import Json
+from fleetshare.kube.kinds import Json, Kind
 
 _LONGEST_MESSAGE = 4096
 
@@ -28,24 +28,33 @@ class StatusWriter:
         definition: Definition[Fields],
         subject: Custom[Any],
         fields: Json,
-        problems: Sequence[Problem],
+        problems: Sequence[Problem] | None,
         when_ready: str = "",
     ) -> None:
-        """Set `fields`, removing those that are None. Other fields and other conditions stay."""
+        """Set `fields`, removing those that are None. Other fields and other conditions stay.
+
+        If `problems` is None, so does the Ready condition.
+        """
         before = ready_condition(subject.status)
-        ready = condition(subject, problems, when_ready)
-        patch = merge_patch(subject.status, fields)
+        ready = before if problems is None else condition(subject, problems, when_ready)
+        changes, kind = merge_patch(subject.status, fields), custom.kind(definition)
         if ready != before:
             others = [each for each in subject.status.get("conditions", ()) if each is not before]
-            patch["conditions"] = [ready, *others]
-        if not patch:
-            return
-        kind, meta = custom.kind(definition), subject.meta
-        body = {"metadata": {"resourceVersion": meta.resource_version}, "status": patch}
-        with suppress(NotFoundError):
-            self._watcher.learn(await self._client.patch(kind, meta.name, meta.namespace, body, "status"))
-            if ready["reason"] != before.get("reason"):
-                self._events.record(kind, meta, ready["reason"], ready["message"], warning=bool(problems))
+            changes["conditions"] = [ready, *others]
+        if changes:
+            with suppress(NotFoundError):
+                await patch(self._client, self._watcher, kind, subject, changes)
+                if ready.get("reason") != before.get("reason"):
+                    self._events.record(
+                        kind, subject.meta, ready["reason"], ready["message"], warning=bool(problems)
+                    )
+
+
+async def patch(client: Client, watcher: Watcher, kind: Kind, subject: Custom[Any], changes: Json) -> None:
+    """Change the status, on condition that the object is still as `subject` has it."""
+    meta = subject.meta
+    body = {"metadata": {"resourceVersion": meta.resource_version}, "status": changes}
+    watcher.learn(await client.patch(kind, meta.name, meta.namespace, body, "status"))
 
 
 def ready_condition(status: Json) -> Json:
@@ -65,10 +74,11 @@ def condition(subject: Custom[Any], problems: Sequence[Problem], when_ready: str
     }
 
 
-def merge_patch(status: Json, fields: Json) -> Json:
-    """The merge patch that gives `status` these fields, whose values are scalars or flat maps."""
-    patch = {}
+def merge_patch(old: Json, fields: Json) -> Json:
+    """The merge patch that gives `old` these fields, and leaves its others."""
+    changes = {}
     for name, value in fields.items():
-        if (old := status.get(name)) != value:
-            patch[name] = dict.fromkeys(old) | value if isinstance(old, dict) and value is not None else value
-    return patch
+        if (before := old.get(name)) != value:
+            both_maps = isinstance(before, dict) and isinstance(value, dict)
+            changes[name] = merge_patch(old[name], dict.fromkeys(old[name]) | value) if both_maps else value
+    return changes

@@ -30,7 +30,7 @@ async def install(plane: ControlPlane) -> Path:
 
 def start_controller(plane: ControlPlane, kubeconfig: Path, *flags: str, name: str = "controller") -> Process:
     command = (sys.executable, "-m", "fleetshare", "controller", f"--kubeconfig={kubeconfig}")
-    return plane.run(name, *command, "--http-listen=127.0.0.1:0", *flags)
+    return plane.run(name, *command, "--http-listen=127.0.0.1:0", "--webhook-listen=127.0.0.1:0", *flags)
 
 
 async def until(what: str, check: Callable[[], Awaitable[_T | None]], seconds: float = 60) -> _T:

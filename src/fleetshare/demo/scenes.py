@@ -1,7 +1,11 @@
 """What the demo shows. Every figure that it prints is read back from the cluster."""
 
+import asyncio
+from collections import Counter
+
 from rich.console import Console
 
+from fleetshare.api.limits import GPU_QUOTA
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom
 from fleetshare.demo import rig
@@ -17,6 +21,7 @@ from fleetshare.sandbox.programs import SandboxError
 
 _GPU = "nvidia.com/gpu"
 _NODE: dict[str, str | int] = {"cpu": 32, "memory": "256Gi", _GPU: 8}
+_GPU_QUOTA = custom.kind(GPU_QUOTA)
 _WEIGHTS = {"research": 3, "serving": 1}
 
 
@@ -33,7 +38,9 @@ async def play(plane: ControlPlane) -> None:
     heading("2. A pod is refused: serving starts three one-GPU pods")
     for number in (1, 2):
         await _start(client, _pod("serving", f"model-{number}"))
-    await _expect_refusal(client, _pod("serving", "model-3"))
+    if not (refusal := await _refusal(client, _pod("serving", "model-3"))):
+        raise SandboxError("model-3 was admitted, and should have been refused")
+    say(f"model-3 is refused: {refusal}")
     await _show(client, shared=8, used=2)
 
     heading("3. A node is added: the shares follow, and the same pod now runs")
@@ -41,6 +48,14 @@ async def play(plane: ControlPlane) -> None:
     await _settled(client, shared=16, used=2)
     await _start(client, _pod("serving", "model-3"))
     await _show(client, shared=16, used=3)
+
+    heading("4. A hard limit cannot be raced: research gets a GPUQuota of 8, and starts 40 pods at once")
+    await client.create(_GPU_QUOTA.new("gpus", "research", spec={"hard": {"requests.gpu": 8}}))
+    await _settled(client, shared=16, used=3, limits=1)
+    answers = await asyncio.gather(*(_refusal(client, _pod("research", f"run-{n}")) for n in range(40)))
+    for refusal, count in Counter(answers).most_common():
+        say(f"{count} are refused: {refusal}" if refusal else f"{count} are admitted")
+    await _show(client, shared=16, used=3 + answers.count(""), limits=1)
 
 
 def heading(text: str) -> None:
@@ -64,31 +79,36 @@ async def _start(client: Client, pod: Json) -> None:
     say(f"{meta['name']} runs on {await rig.until('a pod to run', node)}")
 
 
-async def _expect_refusal(client: Client, pod: Json) -> None:
-    name = pod["metadata"]["name"]
+async def _refusal(client: Client, pod: Json) -> str:
+    """Empty if the pod is admitted."""
     try:
         await client.create(pod)
     except ApiError as refusal:
-        say(f"{name} is refused: {refusal}")
-    else:
-        raise SandboxError(f"{name} was admitted, and should have been refused")
+        return str(refusal)
+    return ""
 
 
-async def _settled(client: Client, *, shared: int, used: int) -> table.Report:
-    """Wait until the tenants' GPUs add up to these figures."""
+async def _settled(client: Client, *, shared: int, used: int, limits: int = 0) -> table.Report:
+    """Wait until the tenants' GPUs add up to these figures, and so many hard limits are in force."""
 
     async def report() -> table.Report | None:
         found = await status.read(client, "")
         shares = sum(quantity.parse(row.share.get(_GPU, 0)) for row in found.tenants)
         in_use = sum(quantity.parse((row.used or {}).get(_GPU, 0)) for row in found.tenants)
         done = (shares, in_use) == (quantity.parse(shared), quantity.parse(used))
-        return found if done and all(row.ready for row in found.tenants) else None
+        counted = [row for row in found.limits if row.ready and _agrees(row, found)]
+        return found if done and len(counted) == limits and all(row.ready for row in found.tenants) else None
 
     return await rig.until("the shares to be set", report)
 
 
-async def _show(client: Client, *, shared: int, used: int) -> None:
-    report = await _settled(client, shared=shared, used=used)
+def _agrees(limit: table.LimitRow, report: table.Report) -> bool:
+    tenant = next(row for row in report.tenants if row.namespace == limit.namespace)
+    return (limit.used or {}).get("requests.gpu") == (tenant.used or {}).get(_GPU)
+
+
+async def _show(client: Client, *, shared: int, used: int, limits: int = 0) -> None:
+    report = await _settled(client, shared=shared, used=used, limits=limits)
     if used:
         say("")
     table.print_table(report)

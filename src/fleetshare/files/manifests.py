@@ -154,6 +154,7 @@ def _record(manifest: Json, feed: Feed[Any]) -> tuple[Key, Any]:
     faults += _custom_faults(manifest, meta, definition) if definition else _native_faults(manifest, kind)
     if faults:
         raise validation.InvalidError(faults)
+    meta.setdefault("uid", f"{kind}/{meta['namespace']}/{meta['name']}")
     try:
         wire = msgspec.convert(_without_nulls(manifest | {"metadata": meta}), feed.wire)
         return (meta["namespace"], meta["name"]), feed.read(wire)

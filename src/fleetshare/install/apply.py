@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 
+from fleetshare.admission import webhooks
+from fleetshare.admission.certificates import PROVIDED, SECRET_NAME
 from fleetshare.api import catalog
-from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom, quotas, status
+from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE, custom, quotas, status
 from fleetshare.cluster.problems import Problem
 from fleetshare.install import manifests
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
-from fleetshare.kube.kinds import CRD, DEPLOYMENT, LEASE, NAMESPACE, RESOURCE_QUOTA, Json, kind_of
+from fleetshare.kube.kinds import CRD, DEPLOYMENT, LEASE, NAMESPACE, RESOURCE_QUOTA, SECRET, Json, kind_of
 
 Report = Callable[[str], None]
 
@@ -54,7 +56,18 @@ async def install(client: Client, wanted: Sequence[Json], report: Report) -> Non
 
 async def uninstall(client: Client, report: Report) -> None:
     """Remove the controller and undo its work. The CRDs and the namespace stay, for what users keep there."""
-    for manifest in reversed(manifests.controller(manifests.DEFAULT_IMAGE)):
+    # The webhook fails closed, so it goes before the replicas, and after their right to put it back.
+    webhook = webhooks.CONFIGURATION.new(webhooks.NAME)
+    *rest, deployment = manifests.controller(manifests.DEFAULT_IMAGE)
+    binding = [each for each in rest if each["kind"] == "ClusterRoleBinding"]
+    for manifest in (
+        *binding,
+        webhook,
+        deployment,
+        *reversed(rest),
+        webhook,
+        SECRET.new(SECRET_NAME, SYSTEM_NAMESPACE),
+    ):
         present = await _find(client, manifest)
         if present is None:
             continue
@@ -133,8 +146,10 @@ async def _find(client: Client, manifest: Json) -> Json | None:
 
 def _is_ours(present: Json) -> bool:
     meta = present["metadata"]
+    if PROVIDED in meta.get("annotations", {}):
+        return False
     handed_over = bool(quotas.asks_for_adoption(meta.get("annotations", {})))
-    return handed_over or bool(manifests.OURS.items() <= meta.get("labels", {}).items())
+    return handed_over or bool(MANAGED_BY_US.items() <= meta.get("labels", {}).items())
 
 
 def _label(manifest: Json) -> str:

@@ -1,13 +1,20 @@
 """The objects that `fleetshare install` applies."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from fleetshare import __version__
+from fleetshare.admission import webhooks
+from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
-from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
+from fleetshare.api.limits import LIMITS
+from fleetshare.cluster import HTTP_PORT, LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE
 from fleetshare.kube.kinds import DEPLOYMENT, NAMESPACE, SERVICE_ACCOUNT, Json, Kind
 
 NAME = "fleetshare"
 DEFAULT_IMAGE = f"fleetshare:{__version__}"
-OURS = {"app.kubernetes.io/managed-by": "fleetshare"}
+CLIENT_CA = Path("/etc/fleetshare/client-ca/ca.crt")
+"""Where the Deployment mounts the optional ConfigMap `fleetshare-client-ca`."""
 
 _POD_LABELS = {"app.kubernetes.io/name": NAME}
 _RBAC = "rbac.authorization.k8s.io"
@@ -16,6 +23,8 @@ _CLUSTER_ROLE_BINDING = Kind(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebi
 _ROLE = Kind(f"{_RBAC}/v1", "Role", "roles")
 _ROLE_BINDING = Kind(f"{_RBAC}/v1", "RoleBinding", "rolebindings")
 _BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+_SERVICE = Kind("v1", "Service", "services")
+_NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 _USER_ID = 65532
 
 
@@ -27,7 +36,7 @@ def namespace() -> Json:
     return _ours(NAMESPACE.new(SYSTEM_NAMESPACE), {"pod-security.kubernetes.io/enforce": "restricted"})
 
 
-def controller(image: str) -> list[Json]:
+def controller(image: str, api_server_ranges: Sequence[str] = ()) -> list[Json]:
     """In the order in which to apply them."""
     budget = {
         "maxUnavailable": 1,
@@ -37,13 +46,14 @@ def controller(image: str) -> list[Json]:
     return [
         *map(_ours, _rights()),
         _ours(_BUDGET.new(NAME, SYSTEM_NAMESPACE, spec=budget)),
+        *map(_ours, _network(api_server_ranges)),
         _ours(_deployment(image)),
     ]
 
 
 def _ours(manifest: Json, labels: Json | None = None) -> Json:
     meta = manifest["metadata"]
-    meta["labels"] = {**meta.get("labels", {}), **_POD_LABELS, **OURS, **(labels or {})}
+    meta["labels"] = {**meta.get("labels", {}), **_POD_LABELS, **MANAGED_BY_US, **(labels or {})}
     return manifest
 
 
@@ -54,15 +64,24 @@ def _rule(group: str, resources: str, verbs: str, *names: str) -> Json:
 
 def _rights() -> list[Json]:
     cluster_rules = [
-        _rule("", "nodes pods", "list watch"),
+        _rule("", "nodes pods persistentvolumeclaims", "list watch"),
         _rule("", "resourcequotas", "get list watch create patch delete"),
         _rule("", "events", "create"),
         *(_rule(each.group, each.plural, "list watch") for each in catalog.DEFINITIONS),
         *(_rule(each.group, f"{each.plural}/status", "patch") for each in catalog.DEFINITIONS),
+        *(_rule(each.group, each.plural, "get") for each in LIMITS),
+        _rule(
+            "admissionregistration.k8s.io",
+            webhooks.CONFIGURATION.plural,
+            "get list watch create patch",
+            webhooks.NAME,
+        ),
     ]
     own_rules = [
         _rule("coordination.k8s.io", "leases", "create"),  # RBAC cannot narrow `create` to a name
         _rule("coordination.k8s.io", "leases", "get update", LEASE_NAME),
+        _rule("", "secrets", "create"),
+        _rule("", "secrets", "list watch update", SECRET_NAME),
     ]
     # As with ResourceQuota, a namespace's users may read what limits them, and not change it.
     reading = [
@@ -84,12 +103,33 @@ def _rights() -> list[Json]:
     ]
 
 
+def _network(api_server_ranges: Sequence[str]) -> list[Json]:
+    port = {"name": "webhook", "port": 443, "targetPort": "webhook"}
+    to_webhook: Json = {"ports": [{"port": webhooks.PORT, "protocol": "TCP"}]}
+    # A policy has no name for the API server, and a wrong guess at its address would refuse pods.
+    if api_server_ranges:
+        tunnel = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}}
+        to_webhook["from"] = [tunnel, *({"ipBlock": {"cidr": each}} for each in api_server_ranges)]
+    policy = {
+        "podSelector": {"matchLabels": _POD_LABELS},
+        "policyTypes": ["Ingress"],
+        "ingress": [to_webhook, {"ports": [{"port": HTTP_PORT, "protocol": "TCP"}]}],
+    }
+    return [
+        _SERVICE.new(webhooks.SERVICE, SYSTEM_NAMESPACE, spec={"selector": _POD_LABELS, "ports": [port]}),
+        _NETWORK_POLICY.new(NAME, SYSTEM_NAMESPACE, spec=policy),
+    ]
+
+
 def _deployment(image: str) -> Json:
     container = {
         "name": "controller",
         "image": image,
         "command": ["fleetshare", "controller"],
-        "ports": [{"name": "http", "containerPort": HTTP_PORT}],
+        "ports": [
+            {"name": "http", "containerPort": HTTP_PORT},
+            {"name": "webhook", "containerPort": webhooks.PORT},
+        ],
         "livenessProbe": {
             "httpGet": {"path": "/healthz", "port": "http"},
             "timeoutSeconds": 5,
@@ -106,7 +146,10 @@ def _deployment(image: str) -> Json:
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [
+            {"name": "tmp", "mountPath": "/tmp"},
+            {"name": "client-ca", "mountPath": str(CLIENT_CA.parent), "readOnly": True},
+        ],
     }
     apart = {"labelSelector": {"matchLabels": _POD_LABELS}, "topologyKey": "kubernetes.io/hostname"}
     pod = {
@@ -124,8 +167,11 @@ def _deployment(image: str) -> Json:
             }
         },
         "containers": [container],
-        # Python's ssl module loads keys only from files, so they pass through here.
-        "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}],
+        "volumes": [
+            # Python's ssl module loads keys only from files, so they pass through here.
+            {"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}},
+            {"name": "client-ca", "configMap": {"name": "fleetshare-client-ca", "optional": True}},
+        ],
     }
     spec = {
         "replicas": 2,

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import logging
 import ssl
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fleetshare.kube import kubeconfig
+from fleetshare.kube import kubeconfig, pki
 from fleetshare.kube.errors import ConfigError
 from fleetshare.kube.kubeconfig import Target
 
@@ -150,10 +149,7 @@ def _tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bo
         if not verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if certificate or key:
-            with tempfile.NamedTemporaryFile() as file:  # ssl loads keys from files only
-                file.write(certificate + b"\n" + key)
-                file.flush()
-                context.load_cert_chain(file.name, password="")
+            pki.load_into(context, pki.KeyPair(certificate, key))
     except (OSError, ValueError, TypeError) as error:
         raise ConfigError(f"cannot use the certificates or key of the kubeconfig: {error}") from None
     return context

@@ -11,7 +11,7 @@ import msgspec
 
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, api_error
-from fleetshare.kube.kinds import Json, Key, Kind, Meta
+from fleetshare.kube.kinds import Json, Key, Kind, Meta, version_number
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.1, 3.0
 
@@ -67,6 +67,8 @@ class Informer(Generic[Record]):
         self._on_change = on_change
         self._objects = msgspec.json.Decoder(wire)
         self._events: msgspec.json.Decoder[_Event[Any]] = msgspec.json.Decoder(_Event[wire])  # type: ignore[valid-type]
+        self.position = 0
+        """The cache holds every change up to this `resourceVersion`."""
         self._version = ""
         self._ahead: dict[Key, int] = {}
 
@@ -100,8 +102,8 @@ class Informer(Generic[Record]):
     def learn(self, manifest: Json) -> None:
         """Take in the answer to a read or write of our own, ahead of the watch."""
         item = msgspec.convert(manifest, self._wire)
-        key, version = _key(item), _number(item.metadata.resource_version)
-        if self._version and version > max(_number(self._version), self._ahead.get(key, 0)):
+        key, version = _key(item), version_number(item.metadata.resource_version)
+        if self.synced.is_set() and version > max(self.position, self._ahead.get(key, 0)):
             self._ahead[key] = version
             self._put(key, self._record(item))
 
@@ -118,7 +120,7 @@ class Informer(Generic[Record]):
             self._put(key, None)
         for key, record in found.items():
             self._put(key, record)
-        self._version, self._ahead = version, {}
+        self._version, self._ahead, self.position = version, {}, version_number(version)
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -141,11 +143,12 @@ class Informer(Generic[Record]):
             status = msgspec.json.decode(line)["object"]
             raise api_error(status.get("code", 500), status.get("message", ""), status.get("reason", ""))
         self._version = event.object.metadata.resource_version
+        self.position = version_number(self._version)
         if event.type == "BOOKMARK":
             return
         key = _key(event.object)
         if self._ahead and key in self._ahead:
-            if _number(self._version) < self._ahead[key]:
+            if self.position < self._ahead[key]:
                 return
             del self._ahead[key]
         self._put(key, None if event.type == "DELETED" else self._record(event.object))
@@ -182,11 +185,6 @@ class Informer(Generic[Record]):
 
 def _key(item: HasMeta) -> Key:
     return item.metadata.namespace, item.metadata.name
-
-
-def _number(version: str) -> int:
-    """Versions of one kind are ordered as integers on every API server that stores in etcd."""
-    return int(version) if version.isdecimal() else 0
 
 
 def _needs_a_new_list(error: Exception) -> bool:

@@ -48,6 +48,12 @@ class Meta(msgspec.Struct, rename="camel", gc=False):
     resource_version: str = ""
 
 
+def version_number(resource_version: str) -> int:
+    """Versions of one kind are ordered as integers on every API server that stores in etcd."""
+    return int(resource_version) if resource_version.isdecimal() else 0
+
+
+CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 EVENT = Kind("v1", "Event", "events")
@@ -56,4 +62,5 @@ NAMESPACE = Kind("v1", "Namespace", "namespaces")
 NODE = Kind("v1", "Node", "nodes")
 POD = Kind("v1", "Pod", "pods")
 RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+SECRET = Kind("v1", "Secret", "secrets")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")

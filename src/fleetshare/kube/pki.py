@@ -1,6 +1,8 @@
 """Make certificate authorities and the certificates that they sign."""
 
 import ipaddress
+import ssl
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -63,6 +65,18 @@ def issue(
     if hosts:
         draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
     return _sign(draft, key, signer)
+
+
+def split(bundle: bytes) -> list[bytes]:
+    """Each certificate of a PEM bundle. Raises ValueError if there is none."""
+    return [each.public_bytes(serialization.Encoding.PEM) for each in x509.load_pem_x509_certificates(bundle)]
+
+
+def load_into(context: ssl.SSLContext, pair: KeyPair) -> None:
+    with tempfile.NamedTemporaryFile() as file:  # ssl loads keys from files only
+        file.write(pair.certificate + b"\n" + pair.key)
+        file.flush()
+        context.load_cert_chain(file.name, password="")
 
 
 def _name(common: str, groups: Sequence[str]) -> x509.Name:

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from fleetshare.api.limits import JOB_QUOTA
+from fleetshare.cluster import problems, terms
 from fleetshare.cluster.allocation import allocate
 from fleetshare.cluster.problems import Problem
 from fleetshare.engine import resources
 from fleetshare.files import manifests
 from fleetshare.report.output import BAD_INPUT, warn
-from fleetshare.report.table import Report, Row
+from fleetshare.report.table import LimitRow, Report, Row
 
 _MOST_ERRORS = 50
 
@@ -47,9 +49,21 @@ def run(paths: Sequence[str]) -> Report:
         report.groups.append(
             Row(name=name, group=own.parent, weight=own.weight, share=share, **_verdict(each.problems))
         )
+    for namespace in sorted(loaded.state.limits.by_namespace):
+        for limit in loaded.state.limits.of(namespace):
+            kind, name = limit.definition.kind, limit.subject.meta.name
+            job = result.jobs.get((namespace, name)) if limit.definition is JOB_QUOTA else None
+            found = job.problems if job else [] if limit.applies else [problems.protected(namespace)]
+            bounds: dict[str, Any] = {
+                "hard": terms.render(limit.terms.hard),
+                "share": resources.render(job.share if job else {}),
+            }
+            report.limits.append(
+                LimitRow(kind=kind, namespace=namespace, name=name, **bounds, **_verdict(found))
+            )
     return report
 
 
-def _verdict(problems: Sequence[Problem]) -> dict[str, Any]:
-    reason = problems[0].reason if problems else "InForce"
-    return {"ready": not problems, "reason": reason, "message": " ".join(each.message for each in problems)}
+def _verdict(found: Sequence[Problem]) -> dict[str, Any]:
+    reason = found[0].reason if found else "InForce"
+    return {"ready": not found, "reason": reason, "message": " ".join(each.message for each in found)}

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from fleetshare.api.definition import Definition, Spec
+from fleetshare.api.limits import LIMITS
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
 from fleetshare.cluster.custom import Custom
@@ -14,7 +15,7 @@ from fleetshare.cluster.status import ready_condition
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError
 from fleetshare.kube.kinds import LEASE
-from fleetshare.report.table import Report, Row
+from fleetshare.report.table import LimitRow, Report, Row
 
 _LEASE_IS_DEAD_AFTER = timedelta(minutes=1)  # generous, since the clocks differ
 
@@ -31,13 +32,22 @@ async def read(client: Client, namespace: str) -> Report:
     report = Report({}, [], [], [])
     for each in allocators:
         own = {"namespace": each.meta.namespace, "units": each.status.get("units", 0)}
-        report.tenants.append(Row(group=each.spec.group, **own, **_common(each)))
+        report.tenants.append(Row(group=each.spec.group, weight=each.spec.weight, **own, **_common(each)))
+
+    for definition in LIMITS:
+        with suppress(NotFoundError):  # the CRDs are older than this command
+            for limit in await _list(client, definition, namespace):
+                place: dict[str, Any] = {"kind": definition.kind, "namespace": limit.meta.namespace}
+                report.limits.append(
+                    LimitRow(**place, hard=_text(limit.status.get("hard")), **_common(limit))
+                )
 
     # A tenant's own users may read none of the rest.
     with suppress(ApiError):
         if not namespace:
             report.groups = [
-                Row(group=each.spec.parent, **_common(each)) for each in await _list(client, GROUP)
+                Row(group=each.spec.parent, weight=each.spec.weight, **_common(each))
+                for each in await _list(client, GROUP)
             ]
             for policy in await _list(client, POLICY):
                 report.pool = _text(policy.status.get("pool"))
@@ -61,7 +71,6 @@ def _common(each: Custom[Any]) -> dict[str, Any]:
         ready = {"reason": "Pending", "message": "The controller has not yet acted on the latest change."}
     return {
         "name": each.meta.name,
-        "weight": each.spec.weight,
         "share": _text(each.status.get("share")),
         "used": _text(each.status.get("used")),
         "ready": ready.get("status") == "True",

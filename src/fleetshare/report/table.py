@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fleetshare.cluster import quota_keys, terms
 from fleetshare.engine import quantity, resources
 from fleetshare.report.output import printable, warn
 
@@ -33,11 +34,31 @@ class Row(msgspec.Struct, kw_only=True):
         return printable(f"{self.namespace}/{self.name}" if self.namespace else f"group {self.name}")
 
 
+class LimitRow(msgspec.Struct, kw_only=True):
+    """A GPUQuota, AllocatorQuota or JobQuota."""
+
+    kind: str
+    namespace: str
+    name: str
+    hard: dict[str, str]
+    share: dict[str, str]
+    """By resource: a job's part of its tenant's share."""
+    used: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    ready: bool
+    reason: str
+    message: str
+
+    @property
+    def label(self) -> str:
+        return printable(f"{self.kind} {self.namespace}/{self.name}")
+
+
 class Report(msgspec.Struct):
     pool: dict[str, str]
     tenants: list[Row]
     groups: list[Row]
     warnings: list[str]
+    limits: list[LimitRow] = []
 
 
 def show(report: Report, *, as_json: bool) -> None:
@@ -57,23 +78,39 @@ def print_table(report: Report) -> None:
     if report.pool:
         amounts = ", ".join(f"{name} {_rounded(name, value)}" for name, value in report.pool.items())
         console.print(printable(f"Pool: {amounts}"), end="\n\n")
-    if not rows:
+    if rows:
+        _print(console, _tenants(report, rows, console.options.ascii_only))
+    else:
         console.print("No QuotaAllocator found.")
-        return
+    if report.limits:
+        console.print()
+        _print(console, _limits(report.limits, console.options.ascii_only))
+    everything: list[Row | LimitRow] = [*(row for _, row in rows), *report.limits]
+    for row in everything:
+        if not row.ready:
+            console.print(Text(f"\n{row.label}: {printable(row.reason)}: ", style="yellow"), end="")
+            console.print(printable(row.message), soft_wrap=True)
 
-    with_use = any(row.used is not msgspec.UNSET for _, row in rows)
+
+def _table(*headers: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
-    headers = [
-        "TENANT",
-        "WEIGHT",
-        "RESOURCE",
-        *["USED"] * with_use,
-        "SHARE",
-        "OF SHARE" if with_use else "OF POOL",
-    ]
     for header in headers:
-        justify_right = header in ("WEIGHT", "USED", "SHARE")
-        table.add_column(header, justify="right" if justify_right else "left", overflow="fold")
+        is_figure = header in ("WEIGHT", "USED", "SHARE", "MOST")
+        table.add_column(header, justify="right" if is_figure else "left", overflow="fold")
+    return table
+
+
+def _print(console: Console, table: Table) -> None:
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _tenants(report: Report, rows: list[tuple[int, Row]], ascii_only: bool) -> Table:
+    with_use = any(row.used is not msgspec.UNSET for _, row in rows)
+    table = _table(
+        "TENANT", "WEIGHT", "RESOURCE", *["USED"] * with_use, "SHARE", "OF SHARE" if with_use else "OF POOL"
+    )
     for depth, row in rows:
         units = f" ({row.units} unit{'s' * (row.units != 1)})" if row.units else ""
         head = [
@@ -86,16 +123,28 @@ def print_table(report: Report) -> None:
             used = (row.used or {}).get(name, "0")
             part, whole = (used, share) if with_use else (share, report.pool.get(name, "0"))
             figures = [_rounded(name, used)] * with_use + [_rounded(name, share)]
-            table.add_row(*head, printable(name), *figures, _bar(part, whole, console.options.ascii_only))
+            table.add_row(*head, printable(name), *figures, _bar(part, whole, ascii_only))
             head = [Text(), Text()]
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return table
 
-    for _, row in rows:
-        if not row.ready:
-            console.print(Text(f"\n{row.label}: {printable(row.reason)}: ", style="yellow"), end="")
-            console.print(printable(row.message), soft_wrap=True)
+
+def _limits(rows: list[LimitRow], ascii_only: bool) -> Table:
+    with_use = any(row.used is not msgspec.UNSET for row in rows)
+    table = _table("LIMIT", "KEY", *(("USED", "MOST", "OF MOST") if with_use else ("MOST",)))
+    for row in rows:
+        head = Text(row.label, style="" if row.ready else "yellow")
+        bounds = [(key, "", most) for key, most in row.hard.items()]
+        bounds += [(quota_keys.key_for(name) or name, " (share)", most) for name, most in row.share.items()]
+        if not bounds:
+            table.add_row(head, "-")
+        for key, note, most in bounds:
+            resource, used = terms.meter(key).resources[0], (row.used or {}).get(key, "0")
+            figures: list[str | Text] = [_rounded(resource, most)]
+            if with_use:
+                figures = [_rounded(resource, used), *figures, _bar(used, most, ascii_only)]
+            table.add_row(head, printable(key) + note, *figures)
+            head = Text()
+    return table
 
 
 def _in_tree_order(report: Report) -> Iterator[tuple[int, Row]]:

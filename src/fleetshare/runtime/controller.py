@@ -1,24 +1,39 @@
-"""`fleetshare controller`: every replica watches and serves, and the one that holds the Lease writes."""
+"""`fleetshare controller`: every replica watches and answers reviews; the holder of the Lease leads."""
 
 import asyncio
+import gc
 import logging
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from fleetshare import __version__
+from fleetshare.admission import webhooks
+from fleetshare.admission.gatekeeper import Gatekeeper
+from fleetshare.admission.identity import Identity
+from fleetshare.admission.registrar import NO_WEBHOOK, Registrar
+from fleetshare.admission.server import Server
+from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
+from fleetshare.cluster.bookkeeper import Bookkeeper
+from fleetshare.cluster.counting import Counter
 from fleetshare.cluster.sharer import Sharer
 from fleetshare.cluster.status import StatusWriter
 from fleetshare.cluster.watcher import Watcher
+from fleetshare.install.manifests import CLIENT_CA
 from fleetshare.kube.client import Client
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kubeconfig import Target
 from fleetshare.kube.leader import Elector
-from fleetshare.kube.network import Address
-from fleetshare.runtime import metrics
+from fleetshare.kube.network import Address, is_loopback
 from fleetshare.runtime.listen import serving
+from fleetshare.runtime.metrics import Metrics
 from fleetshare.web import probes
 
 _COMPLAIN_SECONDS = 5
+# How long a stopping replica goes on answering, while a Service or another balancer forgets it.
+_DRAIN_SECONDS, _DRAIN_SECONDS_OUTSIDE = 5, 2
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +41,9 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Settings:
     http_listen: Address | None = None
+    webhook_listen: Address | None = None
+    webhook_url: str = ""
+    webhook_client_ca: Path | None = None
 
 
 class Controller:
@@ -33,20 +51,59 @@ class Controller:
         self._client, self._settings, self._in_cluster = client, settings, in_cluster
         self._watcher = Watcher(client)
         self._events = Recorder(client, "fleetshare")
-        self._sharer: Sharer | None = None
+        self._counter = Counter(client, self._watcher)
+        self._gatekeeper = Gatekeeper(client, self._watcher, self._counter)
+        self._metrics = Metrics(self._watcher, self._gatekeeper)
+        client_ca = settings.webhook_client_ca or (CLIENT_CA if in_cluster and CLIENT_CA.exists() else None)
+        self._identity = Identity(client, client_ca)
+        self._server = Server(self._identity, self._gatekeeper, lambda: not self._watcher.unsynced)
+        self._endpoint: Endpoint | None = None
 
     async def run(self) -> None:
-        app = probes.application(
-            lambda: self._watcher.unsynced, metrics.registry(self._watcher, lambda: self._sharer)
-        )
-        http = serving(
-            app, "--http-listen", self._settings.http_listen, HTTP_PORT, in_cluster=self._in_cluster
-        )
-        async with http, asyncio.TaskGroup() as group:
+        """When cancelled, give up the Lease at once, and go on answering reviews for a moment."""
+        async with AsyncExitStack() as listeners:
+            await self._listen(listeners)
+            await self._work(listeners)
+
+    async def _work(self, listeners: AsyncExitStack) -> None:
+        async with asyncio.TaskGroup() as group:
             group.create_task(self._watcher.run())
             group.create_task(self._events.run())
+            if self._endpoint is not None:
+                group.create_task(self._identity.run())
             await self._fill_caches()
-            await Elector(self._client, SYSTEM_NAMESPACE, LEASE_NAME).run(self._lead)
+            try:
+                await Elector(self._client, SYSTEM_NAMESPACE, LEASE_NAME).run(self._lead)
+            finally:
+                self._server.draining = True
+                if self._in_cluster or self._settings.webhook_url:
+                    await asyncio.sleep(_DRAIN_SECONDS if self._in_cluster else _DRAIN_SECONDS_OUTSIDE)
+                await listeners.aclose()  # the last reviews still need the watches
+
+    async def _listen(self, stack: AsyncExitStack) -> None:
+        settings, inside = self._settings, self._in_cluster
+        app = probes.application(self._waiting_for, self._metrics.registry)
+        await stack.enter_async_context(
+            serving(app, "--http-listen", settings.http_listen, HTTP_PORT, in_cluster=inside)
+        )
+        if not (inside or settings.webhook_url or is_loopback(urlsplit(self._client.server).hostname or "")):
+            log.warning("keeping ResourceQuotas only", extra={"cure": "for hard limits, pass --webhook-url"})
+            return
+        # With --webhook-url, something is set up to reach the usual port, so no other will do.
+        usual = Address("127.0.0.1", webhooks.PORT) if settings.webhook_url and not inside else None
+        listen, tls = settings.webhook_listen or usual, self._identity.tls
+        address = await stack.enter_async_context(
+            serving(self._server.app, "--webhook-listen", listen, webhooks.PORT, in_cluster=inside, tls=tls)
+        )
+        if address.host in ("", "0.0.0.0", "::"):
+            address = address._replace(host="127.0.0.1")
+        self._endpoint = Endpoint(settings.webhook_url or ("" if inside else f"https://{address}"))
+
+    def _waiting_for(self) -> list[str]:
+        if self._server.draining:
+            return ["the process to end"]
+        uncertified = self._endpoint is not None and not self._identity.is_ready
+        return self._watcher.unsynced or ["the webhook's certificate"] * uncertified
 
     async def _fill_caches(self) -> None:
         patience = _COMPLAIN_SECONDS
@@ -57,15 +114,25 @@ class Controller:
                 cure = "if CRDs or rights are missing, run `fleetshare install`"
                 log.warning("not acting yet", extra={"waitingFor": self._watcher.unsynced, "cure": cure})
                 patience = min(2 * patience, 300)
+        gc.freeze()  # spares reviews the collector's passes over all that is loaded by now
         log.info("caches are full")
 
     async def _lead(self) -> None:
-        status = StatusWriter(self._client, self._watcher, self._events)
-        self._sharer = Sharer(self._client, self._watcher, status, self._events)
-        try:
-            await self._sharer.run()
-        finally:
-            self._sharer = None
+        client, state = self._client, self._watcher.state
+        status = StatusWriter(client, self._watcher, self._events)
+        sharer = Sharer(client, self._watcher, status, self._events)
+        registrar = self._endpoint and Registrar(client, state, self._identity, self._endpoint)
+        bookkeeper = Bookkeeper(
+            state, self._counter, status, registrar.enforcement if registrar else lambda _: [NO_WEBHOOK]
+        )
+        sharer.on_allocation = bookkeeper.allocated
+        with self._metrics.leading(sharer, [*sharer.queues, bookkeeper.queue]):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(sharer.run())
+                group.create_task(bookkeeper.run())
+                if registrar:
+                    registrar.on_verdict = bookkeeper.review_all
+                    group.create_task(registrar.run())
 
 
 async def run(target: Target, settings: Settings) -> None:

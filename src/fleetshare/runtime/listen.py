@@ -27,7 +27,7 @@ async def serving(
     """Serve at `chosen`, the value of `flag`. Without one, serve outside a cluster on loopback, on any free
     port if the usual one is taken."""
     wanted = chosen or Address("" if in_cluster else "127.0.0.1", usual_port)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=10)
     await runner.setup()
     try:
         try:

@@ -1,15 +1,19 @@
 """The controller's Prometheus metrics. They are read off its state when scraped, and cost nothing between."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.cluster.sharer import Sharer
 from fleetshare.cluster.status import ready_condition
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.engine.quantity import MILLI
+from fleetshare.kube.workqueue import WorkQueue
 
 Sample = tuple[Sequence[str], float]
 
@@ -28,12 +32,29 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Iterable[S
     return family
 
 
-class _Controller(Collector):
-    def __init__(self, watcher: Watcher, sharer: Callable[[], Sharer | None]) -> None:
-        self._watcher, self._sharer = watcher, sharer
+class Metrics(Collector):
+    def __init__(self, watcher: Watcher, gatekeeper: Gatekeeper) -> None:
+        self._watcher, self._gatekeeper = watcher, gatekeeper
+        self._sharer: Sharer | None = None
+        self._queues: Sequence[WorkQueue[Any]] = ()
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+
+    @contextmanager
+    def leading(self, sharer: Sharer, queues: Sequence[WorkQueue[Any]]) -> Iterator[None]:
+        self._sharer, self._queues = sharer, queues
+        try:
+            yield
+        finally:
+            self._sharer, self._queues = None, ()
 
     def collect(self) -> Iterator[Metric]:
-        sharer, informers = self._sharer(), self._watcher.informers.items()
+        sharer, informers, outcomes = self._sharer, self._watcher.informers.items(), self._gatekeeper.outcomes
+        reviews = (([each], outcomes[each]) for each in ("allowed", "refused", "undecided"))
+        writes = (([each], outcomes[each]) for each in ("written", "conflict"))
+        yield counter("reviews", "Admission reviews answered.", ["outcome"], reviews)
+        yield counter("reservation_writes", "Writes of reservations.", ["outcome"], writes)
         yield gauge("leader", "1 on the replica that leads.", [], [([], sharer is not None)])
         yield gauge(
             "watch_up",
@@ -43,7 +64,7 @@ class _Controller(Collector):
         )
         if sharer is None or sharer.allocation is None:
             return
-        queues, allocation, state = sharer.queues, sharer.allocation, self._watcher.state
+        queues, allocation, state = self._queues, sharer.allocation, self._watcher.state
         yield gauge(
             "queue_depth", "Keys waiting to be reconciled.", ["queue"], (([q.name], len(q)) for q in queues)
         )
@@ -76,10 +97,3 @@ class _Controller(Collector):
         yield gauge("tenant_share", f"A tenant's share, {units}", labels, share)
         yield gauge("tenant_used", f"What a tenant uses, {units}", labels, used)
         yield gauge("allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"], ready)
-
-
-def registry(watcher: Watcher, sharer: Callable[[], Sharer | None]) -> CollectorRegistry:
-    made = CollectorRegistry()
-    ProcessCollector(registry=made)
-    made.register(_Controller(watcher, sharer))
-    return made

@@ -1,0 +1,168 @@
+"""Admit a change only once room for it is written into every limit that it adds to.
+
+The writes are conditional on `resourceVersion`, so of two replicas that race, one decides again. Changes
+that arrive during a write share the next one.
+"""
+
+import asyncio
+import logging
+import random
+import time
+from collections import Counter as Counts
+from dataclasses import dataclass, field, replace
+
+from fleetshare.admission import judge
+from fleetshare.admission.review import Change, Verdict
+from fleetshare.api.limits import LIMITS
+from fleetshare.cluster import custom, status
+from fleetshare.cluster.counting import Count, Counter
+from fleetshare.cluster.limits import Limit
+from fleetshare.cluster.watcher import Watcher
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+
+DECIDE_SECONDS = 8
+_RETRY_SECONDS = 0.05
+# A replica that writes without a break wins every race, so now and then it leaves a gap for the others.
+_TURN_SECONDS = 0.25
+_GAP_IN_WRITES = 2
+
+_UNDECIDED = Verdict("Fleetshare could not record a reservation in time; try again", status=503)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Line:
+    """The changes that wait in one namespace."""
+
+    waiting: list[tuple[Change, asyncio.Future[Verdict]]] = field(default_factory=list)
+    doubts: int = 0
+    """How many of them came while the cache may have lacked a limit."""
+    deleted: set[str] = field(default_factory=set)
+    """The UIDs of limits that are gone, and still in the cache."""
+    task: asyncio.Task[None] | None = None
+
+
+class _NotYetError(Exception):
+    """A limit is new or changed, and this replica cannot count it yet."""
+
+
+class Gatekeeper:
+    def __init__(self, client: Client, watcher: Watcher, counter: Counter) -> None:
+        self.outcomes: Counts[str] = Counts()
+        """Of reviews: allowed, refused or undecided. Of writes: written or conflict."""
+        self._client, self._watcher, self._counter = client, watcher, counter
+        self._limits = watcher.state.limits
+        self._lines: dict[str, _Line] = {}
+
+    async def admit(self, change: Change, revision: str) -> Verdict:
+        """`revision` says which limits there were when the webhook was last registered."""
+        verdict = Verdict()
+        if change.new is not None:
+            limits, doubtful = self._applying(change.namespace), revision != self._limits.revision
+            if doubtful or judge.needs(change, limits, time.time()):
+                verdict = await self._queue(change, doubtful)
+            verdict = replace(verdict, warnings=judge.warnings(change, limits))
+        self.outcomes[
+            "allowed" if not verdict.refusal else "refused" if verdict.status == 403 else "undecided"
+        ] += 1
+        return verdict
+
+    def _applying(self, namespace: str) -> list[Limit]:
+        return [limit for limit in self._limits.of(namespace) if limit.applies]
+
+    async def _queue(self, change: Change, doubtful: bool) -> Verdict:
+        line = self._lines.get(change.namespace)
+        if line is None:
+            line = self._lines[change.namespace] = _Line()
+            line.task = asyncio.create_task(self._serve(change.namespace, line))
+        verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        line.waiting.append((change, verdict))
+        line.doubts += doubtful
+        try:
+            async with asyncio.timeout(DECIDE_SECONDS):
+                return await verdict
+        except TimeoutError:
+            return _UNDECIDED
+
+    async def _serve(self, namespace: str, line: _Line) -> None:
+        turn_began = time.monotonic()
+        while True:
+            line.waiting = [each for each in line.waiting if not each[1].done()]
+            if not line.waiting:
+                del self._lines[namespace]
+                return
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(DECIDE_SECONDS), self._counter.lock(namespace):
+                    await self._round(namespace, line)
+            except ConflictError:
+                self.outcomes["conflict"] += 1
+                turn_began = time.monotonic()
+            except Exception as error:
+                if not isinstance(error, _NotYetError):
+                    expected = isinstance(error, KubeError | TimeoutError)
+                    log.warning(
+                        "cannot reserve",
+                        extra={"namespace": namespace, "error": str(error)},
+                        exc_info=not expected,
+                    )
+                await asyncio.sleep(_RETRY_SECONDS * random.uniform(1, 4))
+            else:
+                if (now := time.monotonic()) - turn_began > _TURN_SECONDS:
+                    await asyncio.sleep(min(_GAP_IN_WRITES * (now - began), _TURN_SECONDS))
+                    turn_began = time.monotonic()
+
+    async def _round(self, namespace: str, line: _Line) -> None:
+        """Decide all that wait, store the books, and only then answer."""
+        batch = list(line.waiting)
+        if doubts := line.doubts:
+            await self._reread(namespace, line)
+            line.doubts -= doubts
+
+        now = time.time()
+        limits = [limit for limit in self._applying(namespace) if limit.subject.meta.uid not in line.deleted]
+        touched = {limit for change, _ in batch for limit in judge.needs(change, limits, now)}
+        counts = {limit: self._count(limit) for limit in limits if limit in touched}
+        books = {limit: count.book for limit, count in counts.items()}
+        before = {limit: dict(book.reservations) for limit, book in books.items()}
+        verdicts = [judge.decide(change, books, now) for change, _ in batch]
+
+        # Everything to be written is fixed here, so each write is conditional on what it was decided from.
+        writes = [
+            (limit, limit.subject, limit.status_for(count.book, count.versions))
+            for limit, count in counts.items()
+            if count.book.reservations != before[limit]
+        ]
+        for limit, subject, fields in writes:
+            kind, meta = custom.kind(limit.definition), subject.meta
+            try:
+                await status.patch(
+                    self._client, self._watcher, kind, subject, status.merge_patch(subject.status, fields)
+                )
+            except (ConflictError, NotFoundError):
+                if current := await self._client.find(kind, meta.name, namespace):
+                    self._watcher.learn(current)
+                else:
+                    line.deleted.add(meta.uid)
+                raise ConflictError(409, "a limit changed") from None
+            self.outcomes["written"] += 1
+        for (_, answer), verdict in zip(batch, verdicts, strict=True):
+            if not answer.done():
+                answer.set_result(verdict)
+
+    def _count(self, limit: Limit) -> Count:
+        if count := self._counter.from_cache(limit):
+            return count
+        if not limit.is_counted:
+            raise _NotYetError
+        return Count(limit.stored_book(), limit.counted_versions)
+
+    async def _reread(self, namespace: str, line: _Line) -> None:
+        cached = {limit.subject.meta.uid for limit in self._limits.of(namespace)}
+        lists = await asyncio.gather(*(self._client.items(custom.kind(each), namespace) for each in LIMITS))
+        for item in (item for items in lists for item in items):
+            cached.discard(item["metadata"]["uid"])
+            self._watcher.learn(item)
+        line.deleted |= cached

@@ -1,0 +1,67 @@
+"""Decide one change against the books of its namespace's limits. No I/O."""
+
+from collections.abc import Iterable, Mapping
+
+from fleetshare.admission.review import Change, Verdict
+from fleetshare.api.limits import GPU_QUOTA
+from fleetshare.cluster import terms
+from fleetshare.cluster.limits import Limit
+from fleetshare.engine.reservations import Book, Excess, Reservation, growth
+
+# A status is one etcd object. This many reservations keep it far below the 1.5 MiB that one may have.
+_MOST_RESERVATIONS = 1000
+
+
+def needs(change: Change, limits: Iterable[Limit], now: float) -> dict[Limit, Reservation]:
+    """The limits that the change adds to, and what it must reserve in each."""
+    found = {}
+    for limit in limits:
+        before = limit.charge(change.old, now)
+        if added := growth(before, limit.charge(change.new, now)):
+            after = change.old.version if change.old else 0
+            found[limit] = Reservation(change.name, added, before, after, change.request[:8])
+    return found
+
+
+def decide(change: Change, books: Mapping[Limit, Book], now: float) -> Verdict:
+    """Enter the change in all the books that it adds to, or in none."""
+    uid, wanted = change.new.uid if change.new else "", needs(change, books, now)
+    clauses = []
+    for limit, reservation in wanted.items():
+        # Throttle's users match on its wording, so a GPUQuota's clauses stand bare.
+        prefix = "" if limit.definition is GPU_QUOTA else f"{limit.label}: "
+        for noun, bounds in (("quota", limit.terms.hard), ("share", limit.share_bounds())):
+            clauses += [
+                prefix + _clause(noun, each) for each in books[limit].excess(uid, reservation, bounds)
+            ]
+    verdict = Verdict("; ".join(dict.fromkeys(clauses)))
+    if not clauses and any(len(books[limit].reservations) >= _MOST_RESERVATIONS for limit in wanted):
+        verdict = Verdict("too many admitted pods have yet to appear; try again shortly", status=503)
+    if not change.dry_run:
+        for limit, reservation in wanted.items():
+            if not verdict.refusal:
+                books[limit].reserve(uid, reservation)
+            elif change.old is None:
+                books[limit].withdraw(uid)  # an earlier try may have written it before losing a race
+    return verdict
+
+
+def warnings(change: Change, limits: Iterable[Limit]) -> list[str]:
+    """A pod that states no CPU or memory is charged none, and can still use any amount. Say so."""
+    pod = change.new
+    if pod is None or change.old is not None or "pods" not in pod.requests:
+        return []
+    found = []
+    for limit in limits:
+        keys = [key for key in limit.terms.hard if terms.meter(key).resources in (("cpu",), ("memory",))]
+        if keys and limit.terms.covers(pod):
+            charged = terms.charge(keys, pod.requests, pod.limits)
+            if unset := [key for key in keys if key not in charged]:
+                found.append(f"{limit.label} cannot count {', '.join(unset)}, which this pod does not set")
+    return found
+
+
+def _clause(noun: str, excess: Excess) -> str:
+    key = excess.key
+    requested, used, limit = (terms.render({key: amount})[key] for amount in excess[1:])
+    return f"exceeded {noun}: {key}, requested({requested}) + used({used}) > limited({limit})"

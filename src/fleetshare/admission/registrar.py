@@ -1,0 +1,186 @@
+"""The leader's care of the webhook: its certificate, its configuration, and proof that it is called."""
+
+import hashlib
+import logging
+import re
+import secrets
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from fleetshare.admission import certificates, webhooks
+from fleetshare.admission.certificates import SECRET_NAME
+from fleetshare.admission.identity import Identity
+from fleetshare.admission.webhooks import CONFIGURATION, Endpoint
+from fleetshare.cluster import MANAGED_BY_US, SYSTEM_NAMESPACE
+from fleetshare.cluster.limits import Limit
+from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.state import Listener, State
+from fleetshare.kube import pki
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError, ConflictError, KubeError
+from fleetshare.kube.kinds import EVENT, Json
+from fleetshare.kube.workqueue import WorkQueue
+
+_GATHER_SECONDS = 0.02
+_PATIENCE_SECONDS = 5
+_OLD_AUTHORITY_SECONDS = 600
+_LONGEST_SLEEP_SECONDS = 3600  # timers stand still while a machine sleeps, and certificates do not
+
+NO_WEBHOOK = Problem(
+    "NoWebhook",
+    "This is not enforced, because the controller runs outside the cluster and the API server cannot "
+    "call it; run it in the cluster, or pass --webhook-url.",
+)
+
+log = logging.getLogger(__name__)
+
+
+class _BlockedError(KubeError):
+    """Something that is not ours stands in the way."""
+
+
+class Registrar(Listener):
+    """Lasts one term of leadership."""
+
+    def __init__(self, client: Client, state: State, identity: Identity, endpoint: Endpoint) -> None:
+        self.queue = WorkQueue[None]("webhook", self._reconcile)
+        self.on_verdict: Callable[[], None] = lambda: None
+        self._client, self._state, self._identity, self._endpoint = client, state, identity, endpoint
+        # A failed call shows its URL to whoever made the pod. So an outage, which ends a term, ends a token.
+        self._token = secrets.token_hex(16)
+        self._retire_at: dict[bytes, float] = {}
+        self._proof = ""
+        self._proven: set[tuple[str, int]] = set()
+        self._failing_since: float | None = None
+        self._problem: Problem | None = None
+
+    async def run(self) -> None:
+        self._identity.on_change = self.limits_changed
+        try:
+            with self._state.listening(self):
+                self.queue.add(None)
+                await self.queue.run()
+        finally:
+            self._identity.on_change = lambda: None
+
+    def enforcement(self, limit: Limit) -> list[Problem] | None:
+        if self._problem is not None:
+            return [self._problem]
+        return [] if limit.subject.revision in self._proven else None
+
+    def limits_changed(self) -> None:
+        self.queue.add(None, _GATHER_SECONDS)
+
+    async def _reconcile(self, _: None) -> float | None:
+        identity = self._identity
+        await identity.secrets.synced.wait()
+        await identity.registrations.synced.wait()
+        try:
+            stored = await self._ensure_certificate()
+            limits = [
+                each
+                for ns in self._state.limits.by_namespace
+                for each in self._state.limits.of(ns)
+                if each.applies
+            ]
+            proof = await self._register(limits, self._authorities(stored))
+            if proof and proof != self._proof and not await self._probe(proof):
+                return self._failed("it has not loaded the webhook configuration")
+        except ConflictError:
+            raise
+        except KubeError as error:
+            return self._failed(str(error))
+        self._proof, self._failing_since = proof, None
+        self._conclude(None, {limit.subject.revision for limit in limits})
+        waits = [at - time.monotonic() for at in self._retire_at.values()]
+        waits += [stored.renewal_in(self._endpoint.host)] * stored.ours
+        return max(0.1, min([_LONGEST_SLEEP_SECONDS, *waits]))
+
+    def _failed(self, why: str) -> float:
+        now = time.monotonic()
+        self._failing_since = since = self._failing_since or now
+        if now - since < _PATIENCE_SECONDS:
+            return min(0.02 + (now - since) / 2, 0.5)
+        why = re.sub(r"/(review|probe)/[0-9a-f/]+", "/...", why)  # the URL holds the token
+        cure = "Pods that it covers may be refused meanwhile; check that it can reach the controller."
+        self._conclude(
+            Problem("WebhookNotWorking", f"The API server cannot use our webhook: {why}. {cure}"), set()
+        )
+        return 2
+
+    def _conclude(self, problem: Problem | None, proven: set[tuple[str, int]]) -> None:
+        if problem is not None and problem != self._problem:
+            log.warning("the webhook is not working", extra={"error": problem.message})
+        if (problem, proven) != (self._problem, self._proven):
+            self._problem, self._proven = problem, proven
+            self.on_verdict()
+
+    async def _ensure_certificate(self) -> certificates.Stored:
+        stored, host = self._identity.stored, self._endpoint.host
+        if stored is None or (stored.ours and stored.renewal_in(host) <= 0):
+            secret = certificates.issue(host, stored)
+            written = await (self._client.replace(secret) if stored else self._client.create(secret))
+            self._identity.secrets.learn(written)
+            log.info("issued a certificate", extra={"host": host})
+            return certificates.read(msgspec.convert(written, certificates.SecretWire))
+        if stored.pair is None:
+            cure = "put a certificate and its key in tls.crt and tls.key, or delete it to have one issued"
+            raise _BlockedError(f"Secret {SYSTEM_NAMESPACE}/{SECRET_NAME} is not usable; {cure}")
+        return stored
+
+    def _authorities(self, stored: certificates.Stored) -> bytes:
+        """The present ones, and for a while the earlier ones, which a replica may still serve under."""
+        now, live, current = time.monotonic(), self._identity.registration, pki.split(stored.authorities)
+        earlier = [each for each in (live.authorities if live and live.ours else ()) if each not in current]
+        retire_at = {each: self._retire_at.get(each, now + _OLD_AUTHORITY_SECONDS) for each in earlier}
+        self._retire_at = {each: at for each, at in retire_at.items() if at > now}
+        return b"".join([*current, *self._retire_at])
+
+    async def _register(self, limits: list[Limit], authorities: bytes) -> str:
+        """Make the configuration what these limits need. Return what a probe of it would answer."""
+        live, entries, revision = (
+            self._identity.registration,
+            webhooks.entries(limits),
+            self._state.limits.revision,
+        )
+        for entry in entries:
+            entry["clientConfig"] = self._endpoint.client_config(
+                f"/review/{revision}/{self._token}", authorities
+            )
+        proof = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()[:16] if entries else ""
+        if entries:
+            probe = self._endpoint.client_config(f"/probe/{proof}/{self._token}", authorities)
+            entries.append(webhooks.probe_entry() | {"clientConfig": probe})
+        if webhooks.is_current(live.entries if live else [], entries):
+            return proof
+        if live is not None and not live.ours:
+            if not entries:
+                return proof
+            raise _BlockedError(
+                f"{CONFIGURATION.kind} {webhooks.NAME} exists and is not ours; delete or rename it"
+            )
+        self._proof = ""
+        if live is None:
+            # RBAC can narrow the right to create to one name only for an apply.
+            manifest = CONFIGURATION.new(webhooks.NAME, metadata={"labels": MANAGED_BY_US}, webhooks=entries)
+            written = await self._client.apply(manifest)
+        else:
+            patch = {"metadata": {"resourceVersion": live.version}, "webhooks": entries}
+            written = await self._client.patch(CONFIGURATION, webhooks.NAME, "", patch)
+        self._identity.registrations.learn(written)
+        log.info("registered the webhook", extra={"entries": [entry["name"] for entry in entries]})
+        return proof
+
+    async def _probe(self, proof: str) -> bool:
+        """Have the API server call us, with an Event that is never stored. We refuse it with the proof."""
+        metadata: Json = {"labels": {webhooks.PROBE_LABEL: "true"}}
+        event = EVENT.new("fleetshare-probe", webhooks.PROBE_NAMESPACE, metadata, involvedObject={})
+        try:
+            await self._client.request("POST", EVENT.path(webhooks.PROBE_NAMESPACE), event, {"dryRun": "All"})
+        except ApiError as error:
+            if "denied the request: probe " not in str(error):
+                raise
+            return str(error).endswith(proof)
+        return False

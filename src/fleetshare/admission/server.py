@@ -1,0 +1,48 @@
+"""The webhook's HTTP endpoints."""
+
+import asyncio
+from collections.abc import Callable
+
+from aiohttp import web
+
+from fleetshare.admission import review
+from fleetshare.admission.gatekeeper import Gatekeeper
+from fleetshare.admission.identity import Identity
+
+_LARGEST_BODY = 7 * 2**20  # an update carries two objects, of up to 3 MiB each
+_READ_SECONDS = 5
+
+
+class Server:
+    def __init__(self, identity: Identity, gatekeeper: Gatekeeper, is_ready: Callable[[], bool]) -> None:
+        self.draining = False
+        """Once set, every answer closes its connection, so that the API server moves to another replica."""
+        self.app = web.Application(client_max_size=_LARGEST_BODY)
+        # The prefix is that of --webhook-url, for a proxy that routes by path.
+        self.app.router.add_post("/{prefix:(?:[^/]+/)*}{what:review|probe}/{revision}/{token}", self._handle)
+        self._identity, self._gatekeeper, self._is_ready = identity, gatekeeper, is_ready
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        parts = request.match_info
+        if (request.content_length or 0) > _LARGEST_BODY:
+            return web.Response(status=413, text=f"a review has at most {_LARGEST_BODY} bytes\n")
+        if not await self._identity.accepts(parts["token"]):
+            return web.Response(status=403, text="this is not the URL in the webhook configuration\n")
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                change = review.read(await request.read())
+        except (TimeoutError, ConnectionError):
+            return web.Response(status=408, text="the review did not arrive in time\n")
+        except (review.MalformedError, web.RequestPayloadError) as error:
+            return web.Response(status=400, text=f"not an AdmissionReview of admission.k8s.io/v1: {error}\n")
+
+        if not self._is_ready():
+            return web.Response(status=503, text="the caches are not full yet\n")
+        if parts["what"] == "probe":
+            verdict = review.Verdict(f"probe {parts['revision']}")
+        else:
+            verdict = await self._gatekeeper.admit(change, parts["revision"])
+        response = web.Response(body=review.answer(change, verdict), content_type="application/json")
+        if self.draining:
+            response.force_close()
+        return response

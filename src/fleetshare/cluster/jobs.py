@@ -1,0 +1,53 @@
+"""Divide a tenant's share among its JobQuotas that have a request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fleetshare.api.limits import JobQuotaSpec
+from fleetshare.cluster import demands
+from fleetshare.cluster.custom import Custom
+from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.terms import Terms
+from fleetshare.engine import shares
+from fleetshare.engine.claims import Tenant
+from fleetshare.engine.resources import Amounts
+
+_NO_TENANT = Problem(
+    "NoTenant",
+    "spec.request asks for part of a tenant's share, and this namespace has no QuotaAllocator in force; "
+    "add one, or remove spec.request. spec.hard is enforced.",
+)
+
+
+@dataclass(slots=True)
+class JobShare:
+    revision: tuple[str, int]
+    share: Amounts = field(default_factory=dict)
+    """Empty if it has none."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def divide(tenant_share: Amounts | None, jobs: Sequence[Custom[JobQuotaSpec]]) -> dict[str, JobShare]:
+    """By name. `tenant_share` is None in a namespace that is no tenant."""
+    result, claims = {}, []
+    for job in jobs:
+        spec, found = job.spec, []
+        if spec.request is not None and tenant_share is None:
+            found.append(_NO_TENANT)
+        elif spec.request is not None and tenant_share is not None:
+            demand = demands.of(spec.request)
+            limit = demands.cap(Terms.of(spec), demand, tenant_share)
+            claims.append(Tenant(job.meta.name, spec.weight, demand, limit=limit))
+            if absent := sorted({*(spec.request.resources or spec.request.unit or ())} - tenant_share.keys()):
+                message = f"spec.request names {', '.join(absent)[:300]}, which the tenant has no share of"
+                found.append(Problem("ResourceNotShared", f"{message}; correct it, or use spec.hard for it."))
+        elif spec.weight != 1:
+            found.append(Problem("NotSupported", "spec.weight has no effect without spec.request; add one."))
+        if spec.min_pods not in (None, 1):
+            found.append(
+                Problem("NotSupported", "spec.minPods needs a queue, which this version lacks; remove it.")
+            )
+        result[job.meta.name] = JobShare(job.revision, problems=found)
+    for name, share in shares.divide(tenant_share, claims).tenants.items() if claims and tenant_share else ():
+        result[name].share = share.amounts
+    return result
