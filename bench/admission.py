@@ -102,7 +102,7 @@ async def run():
     verdict = "met" if ratio >= TARGET else "MISSED"
     print(f"Ratio: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}); target {TARGET}: {verdict}")
     print(
-        f"A finished pod is freed in {statistics.median(freeing):.2f} s, at worst {max(freeing):.2f} s; target 1"
+        f"Finished pods are freed in {statistics.median(freeing):.2f} s, worst {max(freeing):.2f} s; target 1"
     )
 
 

@@ -23,9 +23,7 @@ from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
 
 DECIDE_SECONDS = 8
 _RETRY_SECONDS = 0.05
-# A replica that writes without a break wins every race, so now and then it leaves a gap for the others.
-_TURN_SECONDS = 0.25
-_GAP_IN_WRITES = 2
+_LONGEST_GAP_SECONDS = 0.05
 
 _UNDECIDED = Verdict("Fleetshare could not record a reservation in time; try again", status=503)
 
@@ -87,7 +85,6 @@ class Gatekeeper:
             return _UNDECIDED
 
     async def _serve(self, namespace: str, line: _Line) -> None:
-        turn_began = time.monotonic()
         while True:
             line.waiting = [each for each in line.waiting if not each[1].done()]
             if not line.waiting:
@@ -99,7 +96,6 @@ class Gatekeeper:
                     await self._round(namespace, line)
             except ConflictError:
                 self.outcomes["conflict"] += 1
-                turn_began = time.monotonic()
             except Exception as error:
                 if not isinstance(error, _NotYetError):
                     expected = isinstance(error, KubeError | TimeoutError)
@@ -110,9 +106,10 @@ class Gatekeeper:
                     )
                 await asyncio.sleep(_RETRY_SECONDS * random.uniform(1, 4))
             else:
-                if (now := time.monotonic()) - turn_began > _TURN_SECONDS:
-                    await asyncio.sleep(min(_GAP_IN_WRITES * (now - began), _TURN_SECONDS))
-                    turn_began = time.monotonic()
+                if any(not answer.done() for _, answer in line.waiting):
+                    # Writes are the cost of admission, and a replica that never pauses wins every race.
+                    # A gap as long as the write gathers more into the next, and gives others a turn.
+                    await asyncio.sleep(min(time.monotonic() - began, _LONGEST_GAP_SECONDS))
 
     async def _round(self, namespace: str, line: _Line) -> None:
         """Decide all that wait, store the books, and only then answer."""

@@ -166,6 +166,7 @@ class Identity:
 def _server_context(client_ca: Path | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.num_tickets = 0  # the API server never resumes a session
     if client_ca is not None:
         context.verify_mode = ssl.CERT_REQUIRED
         try:

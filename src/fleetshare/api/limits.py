@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from fleetshare.api.definition import Column, Definition, KeyRule, Rule
-from fleetshare.api.fields import Conditions, Fields, ResourceMap, Weight, doc
+from fleetshare.api.fields import Conditions, Fields, ResourceMap, Weight, doc, extend
 from fleetshare.api.sharing import Request
 from fleetshare.engine import quantity
 
@@ -135,15 +135,6 @@ class JobQuotaSpec(LimitSpec, frozen=True):
     required: ClassVar = ("selector",)
 
 
-class StoredReservation(Fields, frozen=True, omit_defaults=True):
-    uid: Annotated[str, doc("Of the pod or claim.")]
-    name: Annotated[str, doc("Of the pod or claim.")] = ""
-    amounts: Annotated[dict[str, str], doc("What is held.")] = {}
-    base: Annotated[dict[str, str], doc("For an update: what it was charged before.")] = {}
-    after: Annotated[str, doc("For an update: the `resourceVersion` that it replaces.")] = ""
-    request: Annotated[str, doc("Identifies the admission request.")] = ""
-
-
 class Counted(Fields, frozen=True, omit_defaults=True):
     generation: Annotated[int, doc("Of the spec that was counted for.")] = 0
     versions: Annotated[dict[str, str], doc("By kind: the newest `resourceVersion` that was counted.")] = {}
@@ -152,10 +143,12 @@ class Counted(Fields, frozen=True, omit_defaults=True):
 class LimitStatus(Fields, frozen=True):
     hard: Annotated[ResourceMap, doc("The limits that `used` is counted for.")] = {}
     used: Annotated[ResourceMap, doc("What the pods and claims that it covers are charged.")] = {}
+    # The API server's work on a write grows with its number of fields, so each reservation is one string.
     reservations: Annotated[
-        tuple[StoredReservation, ...],
-        doc("Room held for writes that were admitted and are not yet in `used`."),
-    ] = ()
+        dict[str, str],
+        doc("By UID: room held for admitted writes that are not yet in `used`."),
+        extend(map_type="atomic"),
+    ] = {}
     counted: Annotated[Counted | None, doc("Keeps a replica whose cache is behind from counting.")] = None
     conditions: Conditions = ()
 

@@ -39,7 +39,7 @@ def _rows(path: str, shape: Shape) -> Iterator[str]:
         rules = "".join(f" {rule.message.capitalize()}." for rule in field.rules)
         yield f"| `{path}.{name}` | {_type(field)} | {default} | {field.description}{rules} |"
         yield from _rows(f"{path}.{name}", field)
-        if field.item is not None and name not in ("conditions", "reservations"):
+        if field.item is not None and name != "conditions":
             yield from _rows(f"{path}.{name}[]", field.item)
 
 

@@ -4,11 +4,12 @@ import hashlib
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 import msgspec
 
 from fleetshare.api.definition import Definition
-from fleetshare.api.limits import JobQuotaSpec, JobQuotaStatus, LimitSpec, StoredReservation
+from fleetshare.api.limits import JobQuotaSpec, JobQuotaStatus, LimitSpec
 from fleetshare.cluster import PROTECTED_NAMESPACES, quota_keys, terms
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.custom import Custom
@@ -75,9 +76,9 @@ class Limit:
         try:
             status = msgspec.convert(subject.status, JobQuotaStatus)
             self._used, self.share = resources.parse(status.used), resources.parse(status.share)
-            self._reservations = {each.uid: _load(each) for each in status.reservations}
+            self._reservations = {uid: _load(text) for uid, text in status.reservations.items()}
         except (
-            msgspec.ValidationError,
+            msgspec.DecodeError,
             quantity.QuantityError,
         ):  # what an older CRD let in is counted afresh
             status, self._used, self.share, self._reservations = JobQuotaStatus(), {}, {}, {}
@@ -123,7 +124,7 @@ class Limit:
         fields: Json = {
             "hard": terms.render(self.terms.hard),
             "used": terms.render(dict.fromkeys(self.keys(share), 0) | dict(book.used)),
-            "reservations": [_store(uid, each) for uid, each in book.reservations.items()] or None,
+            "reservations": {uid: _store(each) for uid, each in book.reservations.items()} or None,
         }
         if not self.is_counted or any(
             self.subject.status.get(name) != value for name, value in fields.items()
@@ -133,14 +134,27 @@ class Limit:
         return fields
 
 
-def _load(stored: StoredReservation) -> Reservation:
-    amounts, base = resources.parse(stored.amounts), resources.parse(stored.base)
-    return Reservation(stored.name, amounts, base, version_number(stored.after), stored.request)
+class _Stored(msgspec.Struct, omit_defaults=True):
+    """A reservation, as the JSON in `status.reservations`."""
+
+    name: str
+    amounts: dict[str, str]
+    request: str
+    base: dict[str, str] = {}
+    after: int = 0
 
 
-def _store(uid: str, each: Reservation) -> Json:
-    stored = {"uid": uid, "name": each.name, "amounts": terms.render(each.amounts), "request": each.request}
-    return stored | {"base": terms.render(each.base), "after": str(each.after)} if each.after else stored
+@lru_cache(maxsize=4096)
+def _load(text: str) -> Reservation:
+    each = msgspec.json.decode(text, type=_Stored)
+    return Reservation(
+        each.name, resources.parse(each.amounts), resources.parse(each.base), each.after, each.request
+    )
+
+
+def _store(each: Reservation) -> str:
+    stored = _Stored(each.name, terms.render(each.amounts), each.request, terms.render(each.base), each.after)
+    return msgspec.json.encode(stored).decode()
 
 
 class Limits:
