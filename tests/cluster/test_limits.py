@@ -304,3 +304,18 @@ async def test_the_api_server_and_plan_refuse_what_could_never_be_enforced(world
             await world.api.create(kind.new("l", "default", spec=spec))
         with pytest.raises(validation.InvalidError, match=words):
             validation.parse(definition.spec, spec)
+
+
+async def test_an_odd_gpu_stays_with_the_job_that_holds_it(world):
+    await world.node(gpu=3)
+    ns = await world.tenant()
+    await world.api.create(pod(ns, "p", gpu=2, metadata={"labels": {"job": "b"}}))
+    for name in "ab":
+        await world.limit(
+            JOB_QUOTA, {}, ns, name, selector={"matchLabels": {"job": name}}, request={"resources": {GPU: 3}}
+        )
+
+    async def shares():
+        return [(await world.status(ns, name, JOB_QUOTA))["share"][GPU] for name in "ab"]
+
+    await eventually(shares, ["1", "2"])

@@ -89,7 +89,7 @@ def allocate(snapshot: Snapshot) -> Allocation:
         roles = quotas.roles(snapshot.quotas.get(namespace, ()), allocator.meta.name)
         caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
         demand = demands.of(allocator.spec.request)
-        for kind, limit in snapshot.limits.get(namespace, ()):
+        for kind, limit, _ in snapshot.limits.get(namespace, ()):
             if kind != JOB_QUOTA.kind and not (terms := Terms.of(limit.spec)).scopes:
                 caps[f"{kind} {limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
         found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(group)
@@ -137,7 +137,11 @@ def allocate(snapshot: Snapshot) -> Allocation:
                 result.groups[name].namespaces.append(namespace)
     for namespace, limits in snapshot.limits.items():
         share_of_tenant = result.tenants[namespace].share if namespace in result.tenants else None
-        job_quotas = [cast(Custom[JobQuotaSpec], limit) for kind, limit in limits if kind == JOB_QUOTA.kind]
+        job_quotas = [
+            (cast(Custom[JobQuotaSpec], limit), held)
+            for kind, limit, held in limits
+            if kind == JOB_QUOTA.kind
+        ]
         result.jobs |= {
             (namespace, name): job for name, job in jobs.divide(share_of_tenant, job_quotas).items()
         }
@@ -155,5 +159,4 @@ def _claim(
     for bounds in caps.values():
         resources.tighten(limit, bounds)
     demand = demands.of(spec.request)
-    held = {resource: amount for resource, amount in used.items() if resources.is_gpu(resource)}
-    return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, held)
+    return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, demands.held(used))

@@ -15,6 +15,11 @@ def of(request: Request | None) -> Total | Units | None:
     return None
 
 
+def held(used: Amounts) -> dict[str, int]:
+    """Only GPUs stay with their holder. An odd byte that did would move whenever a pod came or went."""
+    return {resource: amount for resource, amount in used.items() if resources.is_gpu(resource)}
+
+
 def cap(terms: Terms, demand: Total | Units | None, pool: Amounts) -> dict[str, int]:
     """The most of each resource that `terms` let anyone use.
 

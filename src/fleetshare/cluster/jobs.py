@@ -27,17 +27,19 @@ class JobShare:
     problems: list[Problem] = field(default_factory=list)
 
 
-def divide(tenant_share: Amounts | None, jobs: Sequence[Custom[JobQuotaSpec]]) -> dict[str, JobShare]:
-    """By name. `tenant_share` is None in a namespace that is no tenant."""
+def divide(
+    tenant_share: Amounts | None, jobs: Sequence[tuple[Custom[JobQuotaSpec], Amounts]]
+) -> dict[str, JobShare]:
+    """By name. Each job comes with what it uses. `tenant_share` is None in a namespace that is no tenant."""
     result, claims = {}, []
-    for job in jobs:
+    for job, used in jobs:
         spec, found = job.spec, []
         if spec.request is not None and tenant_share is None:
             found.append(_NO_TENANT)
         elif spec.request is not None and tenant_share is not None:
             demand = demands.of(spec.request)
             limit = demands.cap(Terms.of(spec), demand, tenant_share)
-            claims.append(Tenant(job.meta.name, spec.weight, demand, limit=limit))
+            claims.append(Tenant(job.meta.name, spec.weight, demand, limit=limit, held=demands.held(used)))
             if absent := sorted({*(spec.request.resources or spec.request.unit or ())} - tenant_share.keys()):
                 message = f"spec.request names {', '.join(absent)[:300]}, which the tenant has no share of"
                 found.append(Problem("ResourceNotShared", f"{message}; correct it, or use spec.hard for it."))

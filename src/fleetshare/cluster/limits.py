@@ -27,7 +27,7 @@ class Tally:
 
     def __init__(self, covered_by: Terms, consumers: Iterable[Consumer]) -> None:
         self._terms = covered_by
-        self._requests: dict[str, int] = {}
+        self.requests: dict[str, int] = {}
         self._limits: dict[str, int] = {}
         self._terminating: dict[str, Consumer] = {}
         for consumer in consumers:
@@ -38,7 +38,7 @@ class Tally:
         if not self._terms.covers(consumer):
             return False
         if consumer.charged_until is None:
-            resources.add(self._requests, consumer.requests, sign)
+            resources.add(self.requests, consumer.requests, sign)
             resources.add(self._limits, consumer.limits, sign)
         elif sign > 0:
             self._terminating[consumer.uid] = consumer
@@ -47,7 +47,7 @@ class Tally:
         return True
 
     def used(self, keys: Iterable[str], now: float) -> dict[str, int]:
-        used = terms.charge(keys, self._requests, self._limits)
+        used = terms.charge(keys, self.requests, self._limits)
         for consumer in self._terminating.values():
             if consumer.is_charged(now):
                 resources.add(used, terms.charge(keys, consumer.requests, consumer.limits))

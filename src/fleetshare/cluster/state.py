@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
@@ -22,6 +22,13 @@ Allocator = Custom[AllocatorSpec]
 Record = TypeVar("Record")
 
 
+class LimitInForce(NamedTuple):
+    kind: str
+    subject: Custom[LimitSpec]
+    held: Amounts
+    """What the pods that it covers request."""
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """All that shares depend on. Nothing in it changes, so another thread can read it."""
@@ -33,8 +40,7 @@ class Snapshot:
     """By namespace, the one that counts first."""
     quotas: Mapping[str, list[quotas.Quota]]
     used: Mapping[str, Amounts]
-    limits: Mapping[str, list[tuple[str, Custom[LimitSpec]]]]
-    """By namespace: the hard limits that apply, each with its kind."""
+    limits: Mapping[str, list[LimitInForce]]
 
 
 @dataclass(frozen=True)
@@ -116,7 +122,11 @@ class State:
 
     def snapshot(self) -> Snapshot:
         limits = {
-            namespace: [(each.definition.kind, each.subject) for each in found.values() if each.applies]
+            namespace: [
+                LimitInForce(each.definition.kind, each.subject, dict(each.tally.requests))
+                for each in found.values()
+                if each.applies
+            ]
             for namespace, found in self.limits.by_namespace.items()
         }
         used = {namespace: dict(self.ledger.used.get(namespace, {})) for namespace in self.allocators}
