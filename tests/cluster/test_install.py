@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import yaml
+
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.kube.kinds import CRD, DEPLOYMENT, NAMESPACE, POD
 from fleetshare.sandbox.nodes import Kubelets
@@ -74,6 +76,14 @@ async def test_the_printed_manifests_are_valid(world):
     )
 
 
+async def test_the_network_policy_can_be_narrowed_to_the_api_server():
+    printed = (await fleetshare("install", "--dry-run", "--api-server-cidr", "192.0.2.7/28")).stdout
+    (policy,) = (each for each in yaml.safe_load_all(printed) if each["kind"] == "NetworkPolicy")
+    to_webhook = next(rule for rule in policy["spec"]["ingress"] if rule["ports"][0]["port"] == 9443)
+    assert to_webhook["from"][1:] == [{"ipBlock": {"cidr": "192.0.2.0/28"}}]
+    await fleetshare("install", "--dry-run", "--api-server-cidr", "everyone", status=2)
+
+
 async def test_rights_are_least(world):
     ns = await world.namespace()
     for role in ("admin", "edit"):
@@ -85,6 +95,8 @@ async def test_rights_are_least(world):
             await world.kubectl("auth", "can-i", verb, "quotaallocators", "-n", ns, f"--as={role}", status=1)
     for verb, resource in (
         ("get", "secrets"),
+        ("patch", "validatingwebhookconfigurations/another"),
+        ("patch", "gpuquotas"),
         ("create", "pods"),
         ("patch", "nodes"),
         ("patch", "quotaallocators"),

@@ -12,14 +12,15 @@ from datetime import timedelta
 import aiohttp
 import pytest
 
+from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import PROVIDED, SECRET_NAME
 from fleetshare.admission.webhooks import CONFIGURATION
 from fleetshare.cluster import MANAGED_BY_US, SYSTEM_NAMESPACE
 from fleetshare.demo import rig
 from fleetshare.kube import kubeconfig, pki
 from fleetshare.kube.client import Client
-from fleetshare.kube.kinds import POD, SECRET
-from fleetshare.kube.network import free_ports
+from fleetshare.kube.kinds import POD, SECRET, Kind
+from fleetshare.kube.network import Address, free_ports
 from fleetshare.runtime.controller import Controller, Settings
 from fleetshare.sandbox import control_plane
 from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, JOB_QUOTA, World, pod, refusal
@@ -50,6 +51,18 @@ def review(ns):
     request = {"uid": "1", "operation": "CREATE", "resource": {"resource": "pods"}, "namespace": ns}
     request["object"] = pod(ns, "forged", gpu=1, metadata={"uid": "forged"})
     return json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+
+
+@asynccontextmanager
+async def in_this_process(world, *, in_cluster, port=0):
+    settings = Settings(Address("127.0.0.1", 0), Address("127.0.0.1", port))
+    async with Client(kubeconfig.find(world.controller_kubeconfig)) as client:
+        running = asyncio.create_task(Controller(client, settings, in_cluster=in_cluster).run())
+        try:
+            yield
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
 
 
 @asynccontextmanager
@@ -153,15 +166,28 @@ async def test_with_a_remote_api_server_and_no_url_it_keeps_quotas_and_says_so(w
     await world.node()
     ns = await world.tenant()
     await world.api.create(GPU_QUOTA.new("l", ns, spec={"hard": {"requests.gpu": 3}}))
-    async with Client(kubeconfig.find(world.controller_kubeconfig)) as client:
-        running = asyncio.create_task(Controller(client, Settings(), in_cluster=False).run())
-        try:
-            assert "--webhook-url" in await world.ready(ns, "NoWebhook", "l", GPU_QUOTA)
-            await world.wait_shares({ns: 3})
-        finally:
-            running.cancel()
-            await asyncio.wait([running])
+    async with in_this_process(world, in_cluster=False):
+        assert "--webhook-url" in await world.ready(ns, "NoWebhook", "l", GPU_QUOTA)
+        await world.wait_shares({ns: 3})
     assert await world.api.find(CONFIGURATION, "fleetshare") is None
+
+
+async def test_in_a_cluster_it_is_called_through_its_service(world):
+    """The Service is made an alias of loopback, where the API server can reach us."""
+    service, port = Kind("v1", "Service", "services"), free_ports(1)[0]
+    shipped = await world.api.get(service, "fleetshare-webhook", SYSTEM_NAMESPACE)
+    alias = {"type": "ExternalName", "externalName": "localhost", "clusterIP": None, "clusterIPs": None}
+    await world.edit(SYSTEM_NAMESPACE, "fleetshare-webhook", service, **alias)
+    with pytest.MonkeyPatch.context() as patch:
+        assert shipped["spec"]["ports"][0]["port"] == webhooks.SERVICE_PORT
+        patch.setattr(webhooks, "SERVICE_PORT", port)  # an alias keeps the port, and only root may open 443
+        async with in_this_process(world, in_cluster=True, port=port):
+            ns = await world.limit(GPU_QUOTA, {"requests.gpu": 0})
+            assert "limited(0)" in await refusal(world.api.create(pod(ns, "p", gpu=1)))
+            live = await world.api.get(CONFIGURATION, "fleetshare")
+            assert live["webhooks"][0]["clientConfig"]["service"]["name"] == "fleetshare-webhook"
+    await world.api.delete(service, "fleetshare-webhook", SYSTEM_NAMESPACE)
+    await rig.install(world.plane)
 
 
 async def test_a_configuration_that_is_not_ours_is_left_alone(world):

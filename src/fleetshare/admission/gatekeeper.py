@@ -58,7 +58,9 @@ class Gatekeeper:
         """`revision` says which limits there were when the webhook was last registered."""
         verdict = Verdict()
         if change.new is not None:
-            limits, doubtful = self._applying(change.namespace), revision != self._limits.revision
+            limits = self._applying(change.namespace)
+            cut_off = not all(self._watcher.informers[each.kind].watching for each in LIMITS)
+            doubtful = cut_off or revision != self._limits.revision
             if doubtful or judge.needs(change, limits, time.time()):
                 verdict = await self._queue(change, doubtful)
             verdict = replace(verdict, warnings=judge.warnings(change, limits))

@@ -23,7 +23,7 @@ CONFIGURATION = Kind(
 )
 NAME = "fleetshare"
 SERVICE = "fleetshare-webhook"
-PORT = 9443
+PORT, SERVICE_PORT = 9443, 443
 PROBE_LABEL = "fleetshare.dev/probe"
 PROBE_NAMESPACE = "default"
 TIMEOUT_SECONDS = 10
@@ -44,7 +44,7 @@ class Endpoint:
         if self.url:
             return trust | {"url": self.url.rstrip("/") + path}
         return trust | {
-            "service": {"namespace": SYSTEM_NAMESPACE, "name": SERVICE, "port": 443, "path": path}
+            "service": {"namespace": SYSTEM_NAMESPACE, "name": SERVICE, "port": SERVICE_PORT, "path": path}
         }
 
 

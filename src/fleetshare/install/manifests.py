@@ -104,7 +104,7 @@ def _rights() -> list[Json]:
 
 
 def _network(api_server_ranges: Sequence[str]) -> list[Json]:
-    port = {"name": "webhook", "port": 443, "targetPort": "webhook"}
+    port = {"name": "webhook", "port": webhooks.SERVICE_PORT, "targetPort": "webhook"}
     to_webhook: Json = {"ports": [{"port": webhooks.PORT, "protocol": "TCP"}]}
     # A policy has no name for the API server, and a wrong guess at its address would refuse pods.
     if api_server_ranges:
