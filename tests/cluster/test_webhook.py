@@ -232,6 +232,22 @@ async def test_cert_managers_secret_is_used_followed_and_never_written(world, ba
     assert "secrets" not in world.writes()
 
 
+async def test_a_replica_keeps_the_old_certificate_until_the_api_server_trusts_the_new(world):
+    await world.api.create(tls_secret({}))
+    leader = world.start()
+    await world.limit(GPU_QUOTA, {"requests.gpu": 1})
+    follower = world.start()
+    await switched([follower], 1)
+    _, trusted = await client_config(world)
+    leader.process.send(signal.SIGSTOP)
+    await world.api.replace(tls_secret({}))
+    await follower.logged("keeping the old certificate until the new one is trusted")
+    address = (await follower.logged("listening", flag="--webhook-listen"))["address"]
+    assert await post(f"https://{address}/", trusted, "") == 404
+    leader.process.send(signal.SIGCONT)
+    await switched([follower], 2)
+
+
 async def test_a_rolling_restart_fails_no_request(world, balancer):
     old = [await balancer.add_replica() for _ in range(2)]
     async with steady_load(world, await world.limit(GPU_QUOTA, {"requests.gpu": 1000})) as more:

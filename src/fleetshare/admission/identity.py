@@ -154,6 +154,7 @@ class Identity:
         if self._serving is not None and live is not None and live.entries:
             since = [self._trusted_since.get(each) for each in pki.split(stored.authorities)]
             if None in since:
+                log.info("keeping the old certificate until the new one is trusted")
                 return None
             if (wait := max(filter(None, since)) + SETTLE_SECONDS - time.monotonic()) > 0:
                 return wait
