@@ -19,7 +19,7 @@ from fleetshare.kube.network import proxy_for
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 6
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
-_WATCH_SECONDS = 240
+_WATCH_SECONDS = 60
 _MERGE_PATCH = "application/merge-patch+json"
 
 
@@ -129,8 +129,8 @@ class Client:
         seconds = random.randint(_WATCH_SECONDS, 2 * _WATCH_SECONDS)
         params = {**selectors, "watch": "true", "allowWatchBookmarks": "true"}
         params |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
-        # Bookmarks come every minute, so a longer silence suggests a connection that died unannounced.
-        timeout = aiohttp.ClientTimeout(total=seconds + 30, sock_connect=10, sock_read=150)
+        # A quiet watch may get no bookmarks, so only its timely end shows that the connection is alive.
+        timeout = aiohttp.ClientTimeout(total=seconds + 15, sock_connect=10)
         async with self._open("GET", kind.path(namespace), None, params, "", timeout) as response:
             yield []
             unfinished = b""

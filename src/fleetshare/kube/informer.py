@@ -83,6 +83,8 @@ class Informer(Generic[Record]):
                     await self._list()
                 await self._watch()
                 complaint = ""
+                if loop.time() - started > _LAST_RETRY_SECONDS:
+                    continue  # it ran its time
             except (KubeError, msgspec.DecodeError) as error:
                 if _needs_a_new_list(error):
                     self._version = ""
