@@ -209,6 +209,7 @@ async def test_volume_claims_are_limited_by_size_count_class_and_label(world):
     await world.api.create(claim(ns, "a", "3Gi"))
     assert fast in await refusal(world.edit(ns, "a", CLAIM, storageClassName="fast"))
     assert "JobQuota l" in await refusal(world.api.patch(CLAIM, "a", ns, {"metadata": IN_JOB}))
+    assert "JobQuota l" in await refusal(world.api.patch(CLAIM, "a", ns, {"metadata": IN_JOB}, "status"))
     await world.api.create(claim(ns, "b", "2Gi", storageClassName="fast"))
     assert "persistentvolumeclaims" in await refusal(world.api.create(claim(ns, "c", "1Gi")))
     await world.wait_used(
@@ -284,6 +285,9 @@ async def test_the_api_server_and_plan_refuse_what_could_never_be_enforced(world
         "limits.storage",
         "a.deviceclass.resource.k8s.io/devices",
         "cpu\n",
+        "requests.example.com/" + "a" * 35_000,
+        "requests.limits.nvidia.com/gpu",
+        "a..b/c",
     ]
     cases = [(limits.ALLOCATOR_QUOTA, {"hard": {"pods": 1, key: 1}}, "cannot be enforced") for key in never]
     cases += [
@@ -291,7 +295,10 @@ async def test_the_api_server_and_plan_refuse_what_could_never_be_enforced(world
         (limits.GPU_QUOTA, {"hard": {"requests.cpu": 1}}, "use requests.gpu"),
         (limits.GPU_QUOTA, {"hard": {"requests.gpu": -1}}, "requests.gpu"),
         (limits.GPU_QUOTA, {"scopes": ["Sometimes"]}, "scopes"),
+        (limits.GPU_QUOTA, {"scopes": ["Terminating", "NotTerminating"]}, "no pod is both"),
         (limits.JOB_QUOTA, {"hard": {"pods": 1}}, "spec.selector"),
+        (limits.JOB_QUOTA, {"selector": {"matchLabels": {"job=a": "x"}}}, "job=a:? cannot be enforced"),
+        (limits.JOB_QUOTA, {"selector": {"matchLabels": {"job": "x y"}}}, "matchLabels.job"),
         (
             limits.JOB_QUOTA,
             {"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}},
@@ -319,3 +326,39 @@ async def test_an_odd_gpu_stays_with_the_job_that_holds_it(world):
         return [(await world.status(ns, name, JOB_QUOTA))["share"][GPU] for name in "ab"]
 
     await eventually(shares, ["1", "2"])
+
+
+async def test_pods_that_the_share_refuses_hold_no_room_in_a_limit(world):
+    await world.node()
+    ns = await world.tenant(limit={"cpu": 4})
+    await world.limit(GPU_QUOTA, {"requests.gpu": 4}, ns)
+    await world.wait_shares({ns: 4})
+    words = (
+        "exceeded quota: quota-a, requested: requests.cpu=5, used: requests.cpu=0, limited: requests.cpu=4"
+    )
+    assert words in await refusal(world.api.create(pod(ns, "p", gpu=4, cpu="5")))
+    assert "must specify requests.cpu" in await refusal(world.api.create(bare_pod(ns, "p", {GPU: 4})))
+    assert "requested(5) + used(0) > limited(4)" in await refusal(world.api.create(pod(ns, "p", gpu=5)))
+    await world.api.create(pod(ns, "p", gpu=4, cpu="4"))
+
+
+async def test_a_limit_holds_until_its_finalizers_are_off(world):
+    ns = await world.limit(GPU_QUOTA, {"requests.gpu": 0})
+    await world.api.patch(GPU_QUOTA, "l", ns, {"metadata": {"finalizers": ["example.test/hold"]}})
+    await world.api.delete(GPU_QUOTA, "l", ns)
+    await world.ready(ns, name="l", kind=GPU_QUOTA)
+    assert "limited(0)" in await refusal(world.api.create(pod(ns, "p", gpu=1)))
+    await world.api.patch(GPU_QUOTA, "l", ns, {"metadata": {"finalizers": None}})
+
+
+async def test_another_device_is_asked_about_only_where_it_is_limited(world):
+    fpga = {"example.com/fpga": 1}
+    limited, other = await world.limit(GPU_QUOTA, fpga), await world.limit(GPU_QUOTA, {"requests.gpu": 0})
+    await world.api.create(bare_pod(other, "p", fpga))
+    await world.api.create(pod(limited, "cpu-only"))
+    assert await world.reviews() == 0
+    await world.api.create(bare_pod(limited, "p", fpga))
+    for limits_of_pod in (fpga, fpga | {GPU: 1}):
+        assert "used(1) > limited(1)" in await refusal(
+            world.api.create(bare_pod(limited, "q", limits_of_pod))
+        )

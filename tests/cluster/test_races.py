@@ -8,7 +8,7 @@ import pytest
 from fleetshare.kube.errors import ApiError
 from fleetshare.kube.kinds import POD, RESOURCE_QUOTA
 from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, JOB_QUOTA, pod, refusal
-from tests.helpers import GPU, eventually
+from tests.helpers import GPU, eventually, fleetshare
 
 
 async def burst(requests, clients=50):
@@ -94,10 +94,12 @@ async def test_a_create_that_fails_after_approval_frees_its_reservation(world):
     ns = await world.limit(GPU_QUOTA, {"requests.gpu": 3})
     await world.api.create(pod(ns, "p", gpu=1))
     assert "already exists" in await refusal(world.api.create(pod(ns, "p", gpu=1)))
-    await world.quota(ns, "native", {"requests.memory": "1Gi"})
+    await world.quota(ns, "native", {"count/pods": "1"})
     await eventually(lambda: world.status(ns, "native", RESOURCE_QUOTA))
-    assert "exceeded quota: native" in await refusal(world.api.create(pod(ns, "q", gpu=1, memory="2Gi")))
+    assert "exceeded quota: native" in await refusal(world.api.create(pod(ns, "q", gpu=1)))
     assert "used(3) > limited(3)" in await refusal(world.api.create(pod(ns, "q", gpu=1)))
+    assert "+ 2 reserved" in (await fleetshare("status", "--kubeconfig", world.plane.kubeconfig)).stdout
+    await world.api.delete(RESOURCE_QUOTA, "native", ns)
     await world.wait_used(ns, GPU_QUOTA, {"requests.gpu": "1"}, seconds=60)
     await world.api.create(pod(ns, "q", gpu=2))
 

@@ -307,3 +307,12 @@ async def test_with_a_client_ca_only_the_api_server_is_heard(program_folder, tmp
         assert await world.api.find(SECRET, SECRET_NAME, SYSTEM_NAMESPACE) is None
         await world.ready(ns, "Uninstalled", "l", GPU_QUOTA)
         await world.api.create(pod(ns, "no-dead-webhook", gpu=1))
+
+
+async def test_a_refused_review_cannot_take_back_another_requests_reservation(world):
+    world.start()
+    ns = await world.limit(GPU_QUOTA, {"requests.gpu": 1})
+    url, tls = await client_config(world)
+    for body in (review(ns), review(ns).replace('gpu": 1', 'gpu": 9')):
+        assert await post(url, tls, body) == 200
+    assert "used(1) > limited(1)" in await refusal(world.api.create(pod(ns, "p", gpu=1)))

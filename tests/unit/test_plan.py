@@ -225,5 +225,18 @@ def test_a_limit_on_all_gpus_is_split_among_vendors_as_they_are_wanted(plan):
         share = shares(plan(text, "-o", "json").stdout)["q"]
         return share[GPU], share["amd.com/gpu"]
 
-    assert gpus("{}") == ("3", "1")
+    assert gpus("{}") == ("4", "4")
     assert gpus("{request: {resources: {amd.com/gpu: 9}}}") == ("0", "4")
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "words"),
+    [
+        ("JobQuota", "{selector: {}, request: {unit: {cpu: 17}, count: 1}}", "UnitCannotFit"),
+        ("JobQuota", "{selector: {}, hard: {cpu: 3}}", " 19%"),
+        ("AllocatorQuota", "{hard: {pods: 0}}", "  0%"),
+    ],
+)
+def test_limits_that_leave_a_share_unusable(plan, kind, spec, words):
+    limit = f"apiVersion: fleetshare.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: l, namespace: team}}\n"
+    assert words in plan(f"{NODE}---\n{ALLOCATOR}---\n{limit}spec: {spec}").stdout

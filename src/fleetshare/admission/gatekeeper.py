@@ -9,17 +9,22 @@ import logging
 import random
 import time
 from collections import Counter as Counts
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from fleetshare.admission import judge
+import msgspec
+
+from fleetshare.admission import judge, native
 from fleetshare.admission.review import Change, Verdict
 from fleetshare.api.limits import LIMITS
-from fleetshare.cluster import custom, status
+from fleetshare.cluster import custom, quotas, status
 from fleetshare.cluster.counting import Count, Counter
 from fleetshare.cluster.limits import Limit
+from fleetshare.cluster.quotas import QuotaWire
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.kinds import RESOURCE_QUOTA
 
 DECIDE_SECONDS = 8
 _RETRY_SECONDS = 0.05
@@ -31,10 +36,17 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
+class _Waiting:
+    change: Change
+    answer: asyncio.Future[Verdict]
+    opened: set[Limit] = field(default_factory=set)
+
+
+@dataclass(slots=True)
 class _Line:
     """The changes that wait in one namespace."""
 
-    waiting: list[tuple[Change, asyncio.Future[Verdict]]] = field(default_factory=list)
+    waiting: list[_Waiting] = field(default_factory=list)
     doubts: int = 0
     """How many of them came while the cache may have lacked a limit."""
     deleted: set[str] = field(default_factory=set)
@@ -62,8 +74,12 @@ class Gatekeeper:
             cut_off = not all(self._watcher.informers[each.kind].watching for each in LIMITS)
             doubtful = cut_off or revision != self._limits.revision
             if doubtful or judge.needs(change, limits, time.time()):
-                verdict = await self._queue(change, doubtful)
-            verdict = replace(verdict, warnings=judge.warnings(change, limits))
+                try:
+                    async with asyncio.timeout(DECIDE_SECONDS):
+                        verdict = await self._decide(change, doubtful)
+                except TimeoutError:
+                    verdict = _UNDECIDED
+            verdict = replace(verdict, warnings=verdict.warnings + judge.warnings(change, limits))
         self.outcomes[
             "allowed" if not verdict.refusal else "refused" if verdict.status == 403 else "undecided"
         ] += 1
@@ -72,23 +88,34 @@ class Gatekeeper:
     def _applying(self, namespace: str) -> list[Limit]:
         return [limit for limit in self._limits.of(namespace) if limit.applies]
 
+    async def _decide(self, change: Change, doubtful: bool) -> Verdict:
+        state, namespace = self._watcher.state, change.namespace
+        if native.refusal(change, state.quotas.get(namespace, ())):
+            # Our own refusal comes first, as it would without this. And the cache may be behind.
+            verdict = await self._queue(replace(change, dry_run=True), doubtful)
+            if verdict.refusal:
+                return verdict
+            with suppress(KubeError):
+                live = await self._client.items(RESOURCE_QUOTA, namespace)
+                if refusal := native.refusal(
+                    change, (quotas.read(msgspec.convert(each, QuotaWire)) for each in live)
+                ):
+                    return Verdict(refusal)
+        return await self._queue(change, doubtful)
+
     async def _queue(self, change: Change, doubtful: bool) -> Verdict:
         line = self._lines.get(change.namespace)
         if line is None:
             line = self._lines[change.namespace] = _Line()
             line.task = asyncio.create_task(self._serve(change.namespace, line))
         verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
-        line.waiting.append((change, verdict))
+        line.waiting.append(_Waiting(change, verdict))
         line.doubts += doubtful
-        try:
-            async with asyncio.timeout(DECIDE_SECONDS):
-                return await verdict
-        except TimeoutError:
-            return _UNDECIDED
+        return await verdict
 
     async def _serve(self, namespace: str, line: _Line) -> None:
         while True:
-            line.waiting = [each for each in line.waiting if not each[1].done()]
+            line.waiting = [each for each in line.waiting if not each.answer.done()]
             if not line.waiting:
                 del self._lines[namespace]
                 return
@@ -108,7 +135,7 @@ class Gatekeeper:
                     )
                 await asyncio.sleep(_RETRY_SECONDS * random.uniform(1, 4))
             else:
-                if any(not answer.done() for _, answer in line.waiting):
+                if any(not each.answer.done() for each in line.waiting):
                     # Writes are the cost of admission, and a replica that never pauses wins every race.
                     # A gap as long as the write gathers more into the next, and gives others a turn.
                     await asyncio.sleep(min(time.monotonic() - began, _LONGEST_GAP_SECONDS))
@@ -122,11 +149,11 @@ class Gatekeeper:
 
         now = time.time()
         limits = [limit for limit in self._applying(namespace) if limit.subject.meta.uid not in line.deleted]
-        touched = {limit for change, _ in batch for limit in judge.needs(change, limits, now)}
+        touched = {limit for each in batch for limit in judge.needs(each.change, limits, now)}
         counts = {limit: self._count(limit) for limit in limits if limit in touched}
         books = {limit: count.book for limit, count in counts.items()}
         before = {limit: dict(book.reservations) for limit, book in books.items()}
-        verdicts = [judge.decide(change, books, now) for change, _ in batch]
+        verdicts = [judge.decide(each.change, books, now, each.opened) for each in batch]
 
         # Everything to be written is fixed here, so each write is conditional on what it was decided from.
         writes = [
@@ -147,9 +174,9 @@ class Gatekeeper:
                     line.deleted.add(meta.uid)
                 raise ConflictError(409, "a limit changed") from None
             self.outcomes["written"] += 1
-        for (_, answer), verdict in zip(batch, verdicts, strict=True):
-            if not answer.done():
-                answer.set_result(verdict)
+        for each, verdict in zip(batch, verdicts, strict=True):
+            if not each.answer.done():
+                each.answer.set_result(verdict)
 
     def _count(self, limit: Limit) -> Count:
         if count := self._counter.from_cache(limit):

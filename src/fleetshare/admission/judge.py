@@ -23,27 +23,41 @@ def needs(change: Change, limits: Iterable[Limit], now: float) -> dict[Limit, Re
     return found
 
 
-def decide(change: Change, books: Mapping[Limit, Book], now: float) -> Verdict:
-    """Enter the change in all the books that it adds to, or in none."""
+def decide(change: Change, books: Mapping[Limit, Book], now: float, opened: set[Limit]) -> Verdict:
+    """Enter the change in all the books that it adds to, or in none.
+
+    `opened` gathers, over the tries of one request, the limits in which it began a reservation. A try that
+    wrote one and then lost a race for another takes back just those.
+    """
     uid, wanted = change.new.uid if change.new else "", needs(change, books, now)
-    clauses = []
+    verdict = _verdict(uid, wanted, books)
+    for limit, reservation in () if change.dry_run else wanted.items():
+        held = books[limit].reservations.get(uid)
+        if not verdict.refusal:
+            opened.update([limit] if held is None else [])
+            books[limit].reserve(uid, reservation)
+        elif limit in opened and held == reservation:
+            books[limit].withdraw(uid)
+    return verdict
+
+
+def _verdict(uid: str, wanted: Mapping[Limit, Reservation], books: Mapping[Limit, Book]) -> Verdict:
+    clauses, notes = [], []
     for limit, reservation in wanted.items():
+        book = books[limit]
         # Throttle's users match on its wording, so a GPUQuota's clauses stand bare.
         prefix = "" if limit.definition is GPU_QUOTA else f"{limit.label}: "
-        for noun, bounds in (("quota", limit.terms.hard), ("share", limit.share_bounds())):
-            clauses += [
-                prefix + _clause(noun, each) for each in books[limit].excess(uid, reservation, bounds)
-            ]
-    verdict = Verdict("; ".join(dict.fromkeys(clauses)))
+        own = [
+            prefix + _clause(noun, each)
+            for noun, bounds in (("quota", limit.terms.hard), ("share", limit.share_bounds()))
+            for each in book.excess(uid, reservation, bounds)
+        ]
+        clauses += own
+        if own and book.reservations:
+            notes.append(f"{limit.label} counts admitted writes that have yet to appear, for up to 45 s")
     if not clauses and any(len(books[limit].reservations) >= _MOST_RESERVATIONS for limit in wanted):
-        verdict = Verdict("too many admitted pods have yet to appear; try again shortly", status=503)
-    if not change.dry_run:
-        for limit, reservation in wanted.items():
-            if not verdict.refusal:
-                books[limit].reserve(uid, reservation)
-            elif change.old is None:
-                books[limit].withdraw(uid)  # an earlier try may have written it before losing a race
-    return verdict
+        return Verdict("too many admitted pods have yet to appear; try again shortly", status=503)
+    return Verdict("; ".join(dict.fromkeys(clauses)), warnings=notes)
 
 
 def warnings(change: Change, limits: Iterable[Limit]) -> list[str]:
@@ -57,7 +71,7 @@ def warnings(change: Change, limits: Iterable[Limit]) -> list[str]:
         if keys and limit.terms.covers(pod):
             charged = terms.charge(keys, pod.requests, pod.limits)
             if unset := [key for key in keys if key not in charged]:
-                found.append(f"{limit.label} cannot count {', '.join(unset)}, which this pod does not set")
+                found.append(f"{limit.label} cannot count {', '.join(unset)}, of which this pod sets none")
     return found
 
 

@@ -52,7 +52,7 @@ class Registrar(Listener):
         self._token = secrets.token_hex(16)
         self._retire_at: dict[bytes, float] = {}
         self._proof = ""
-        self._proven: set[tuple[str, int]] = set()
+        self._proven: set[object] = set()
         self._failing_since: float | None = None
         self._problem: Problem | None = None
 
@@ -68,7 +68,7 @@ class Registrar(Listener):
     def enforcement(self, limit: Limit) -> list[Problem] | None:
         if self._problem is not None:
             return [self._problem]
-        return [] if limit.subject.revision in self._proven else None
+        return [] if limit.reach in self._proven else None
 
     def limits_changed(self) -> None:
         self.queue.add(None, _GATHER_SECONDS)
@@ -85,6 +85,7 @@ class Registrar(Listener):
                 for each in self._state.limits.of(ns)
                 if each.applies
             ]
+            covered: set[object] = {limit.reach for limit in limits}
             proof = await self._register(limits, self._authorities(stored))
             if proof and proof != self._proof and not await self._probe(proof):
                 return self._failed("it has not loaded the webhook configuration")
@@ -93,7 +94,7 @@ class Registrar(Listener):
         except KubeError as error:
             return self._failed(str(error))
         self._proof, self._failing_since = proof, None
-        self._conclude(None, {limit.subject.revision for limit in limits})
+        self._conclude(None, covered)
         waits = [at - time.monotonic() for at in self._retire_at.values()]
         waits += [stored.renewal_in(self._endpoint.host)] * stored.ours
         return max(0.1, min([_LONGEST_SLEEP_SECONDS, *waits]))
@@ -110,7 +111,7 @@ class Registrar(Listener):
         )
         return 2
 
-    def _conclude(self, problem: Problem | None, proven: set[tuple[str, int]]) -> None:
+    def _conclude(self, problem: Problem | None, proven: set[object]) -> None:
         if problem is not None and problem != self._problem:
             log.warning("the webhook is not working", extra={"error": problem.message})
         if (problem, proven) != (self._problem, self._proven):

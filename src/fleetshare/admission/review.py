@@ -7,6 +7,7 @@ import msgspec
 
 from fleetshare.cluster import pods, volumes
 from fleetshare.cluster.consumers import Consumer, ConsumerMeta
+from fleetshare.cluster.terms import Meter
 from fleetshare.kube.kinds import CLAIM, POD
 
 _NULL = msgspec.Raw(b"null")
@@ -47,6 +48,8 @@ class Change:
     name: str = ""
     old: Consumer | None = None
     new: Consumer | None = None
+    unstated: frozenset[Meter] = frozenset()
+    """The requests and limits of CPU and memory that some container leaves out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,23 +69,22 @@ def read(body: bytes) -> Change:
         head, resource = (request.uid, request.namespace, bool(request.dry_run)), request.resource.resource
         if resource not in (POD.plural, CLAIM.plural) or request.operation not in ("CREATE", "UPDATE"):
             return Change(*head)
-        meta, new = _consumer(resource, request.object, resizing=request.sub_resource == "resize")
-        old = _consumer(resource, request.old_object)[1] if request.operation == "UPDATE" else None
+        meta: ConsumerMeta
+        updating, unstated = request.operation == "UPDATE", frozenset[Meter]()
+        if resource == POD.plural:
+            pod = _PODS.decode(request.object)
+            meta, new = pod.metadata, pods.read(pod, resizing=request.sub_resource == "resize")
+            old = pods.read(_PODS.decode(request.old_object)) if updating else None
+            unstated = frozenset(Meter(side == "limits", (name,)) for side, name in pods.unstated(pod))
+        else:
+            claim = _CLAIMS.decode(request.object)
+            meta, new = claim.metadata, volumes.read(claim)
+            old = volumes.read(_CLAIMS.decode(request.old_object)) if updating else None
     except (ValueError, RecursionError) as error:
         raise MalformedError(str(error)[:200]) from None
     if not (0 < len(meta.uid) <= 64 and 0 < len(meta.name) <= 253 and 0 < len(request.namespace) <= 63):
         raise MalformedError("the object needs a UID, a name and a namespace")
-    return Change(*head, meta.name, old, new)
-
-
-def _consumer(
-    resource: str, raw: msgspec.Raw, *, resizing: bool = False
-) -> tuple[ConsumerMeta, Consumer | None]:
-    if resource == POD.plural:
-        pod = _PODS.decode(raw)
-        return pod.metadata, pods.read(pod, resizing=resizing)
-    claim = _CLAIMS.decode(raw)
-    return claim.metadata, volumes.read(claim)
+    return Change(*head, meta.name, old, new, unstated)
 
 
 def answer(change: Change, verdict: Verdict) -> bytes:

@@ -1,11 +1,10 @@
 """The ValidatingWebhookConfiguration: which writes the API server must ask us about, and no others.
 
-Every entry leads to the same code, which checks all of a namespace's limits. The entries never overlap,
-so that one write is decided once, and never holds room in one limit while another refuses it.
+Every entry leads to the same code, which checks all of a namespace's limits. A create matches one at most,
+so that it is decided once, and never holds room in one limit while another refuses it.
 """
 
 import base64
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,16 +55,19 @@ class _Reach:
     all_pods: set[str] = field(default_factory=set)
     relabelled_pods: set[str] = field(default_factory=set)
     claims: set[str] = field(default_factory=set)
-    devices: set[str] = field(default_factory=set)
-    """Every resource that a GPUQuota counts."""
-    by_deadline: bool = False
+    device_pods: set[str] = field(default_factory=set)
+    """Where a GPUQuota counts a device that is no GPU."""
+    deadlines: set[str] = field(default_factory=set)
 
     def add(self, limit: Limit) -> None:
         namespace, meters = limit.subject.meta.namespace, [terms.meter(key) for key in limit.terms.hard]
         if limit.definition is GPU_QUOTA:
-            self.devices.update(name for meter in meters for name in meter.resources)
-            self.by_deadline |= any(scope.key.endswith("Terminating") for scope in limit.terms.scopes)
-            self.gpu_pods.update([namespace] if meters else [])
+            for meter in meters:
+                self.gpu_pods.add(namespace)
+                if not resources.is_gpu(meter.resources[0]):
+                    self.device_pods.add(namespace)
+                if any(scope.key.endswith("Terminating") for scope in limit.terms.scopes):
+                    self.deadlines.add(namespace)
             return
         if limit.wants_share or any(not meter.of_claims for meter in meters):
             self.all_pods.add(namespace)
@@ -79,21 +81,17 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
     reach = _Reach()
     for limit in limits:
         reach.add(limit)
-    asks_for_gpu = _asks_for(sorted(reach.devices))
-    deadline = _created_or(
-        "has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds)"
-    )
+    # No text of a user's enters an expression, so no limit can spoil the configuration for the others.
+    asks_for_gpu, asks_for_device = _asks_for(resources.GPU_PATTERN), _asks_for("/")
+    new_deadline = "has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds)"
     claim_fields = ("metadata.?labels", "spec.?resources.?requests", "spec.?storageClassName")
-    claim_changes = _created_or(_changes(*claim_fields, f"metadata.?annotations[?'{CLASS_ANNOTATION}']"))
+    claim_class = f"metadata.?annotations[?'{CLASS_ANNOTATION}']"
+    claim_changes = f"request.operation == 'CREATE' || {_changes(*claim_fields, claim_class)}"
+    by_device = reach.device_pods - reach.all_pods
     found = [
-        _entry(
-            "gpuquota.example.com",
-            reach.gpu_pods,
-            "pods",
-            "CREATE UPDATE" if reach.by_deadline else "CREATE",
-            *[deadline] * reach.by_deadline,
-            asks_for_gpu,
-        ),
+        _entry("gpuquota.example.com", reach.gpu_pods, "pods", "CREATE", asks_for_gpu),
+        _entry("devices.fleetshare.dev", by_device, "pods", "CREATE", asks_for_device, f"!({asks_for_gpu})"),
+        _entry("deadline.fleetshare.dev", reach.deadlines, "pods", "UPDATE", new_deadline, asks_for_device),
         _entry("pods.fleetshare.dev", reach.all_pods - reach.gpu_pods, "pods", "CREATE"),
         _entry(
             "other-pods.fleetshare.dev",
@@ -112,7 +110,11 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
             _changes("metadata.?labels"),
         ),
         _entry(
-            "claims.fleetshare.dev", reach.claims, "persistentvolumeclaims", "CREATE UPDATE", claim_changes
+            "claims.fleetshare.dev",
+            reach.claims,
+            "persistentvolumeclaims persistentvolumeclaims/status",
+            "CREATE UPDATE",
+            claim_changes,
         ),
     ]
     return [each for each in found if each["namespaceSelector"]["matchExpressions"][0]["values"]]
@@ -142,11 +144,11 @@ def _entry(name: str, namespaces: Iterable[str], resource: str, operations: str,
     return entry | {"matchConditions": listed} if listed else entry
 
 
-def _asks_for(devices: list[str]) -> str:
+def _asks_for(pattern: str) -> str:
     """An extended resource always has a limit. Charts often write a limit of 0 for "none"."""
 
     def holds_one(amounts: str) -> str:
-        return f"has({amounts}) && {amounts}.exists(r, r in {json.dumps(devices)} && {amounts}[r] != '0')"
+        return f"has({amounts}) && {amounts}.exists(r, r.matches('{pattern}') && {amounts}[r] != '0')"
 
     container = f"exists(c, has(c.resources) && {holds_one('c.resources.limits')})"
     return (
@@ -158,10 +160,6 @@ def _asks_for(devices: list[str]) -> str:
 
 def _changes(*paths: str) -> str:
     return " || ".join(f"object.{path} != oldObject.{path}" for path in paths)
-
-
-def _created_or(condition: str) -> str:
-    return f"request.operation == 'CREATE' || {condition}"
 
 
 def is_current(live: list[Json], wanted: list[Json]) -> bool:

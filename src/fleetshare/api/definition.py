@@ -24,9 +24,9 @@ class KeyRule:
     """Which keys a map may have, as patterns that both Python and Go understand."""
 
     always: str
-    unless_excluded: str
-    excluded: str
     cure: str
+    unless_excluded: str = "^$"
+    excluded: str = "^$"
 
     def allows(self, key: str) -> bool:
         if re.fullmatch(self.always, key):

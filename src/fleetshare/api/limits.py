@@ -22,10 +22,12 @@ _Hard = Annotated[
 ]
 
 _SIDE = "((requests|limits)[.])?"
-_DOMAIN = "[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
-_EXTENDED = f"{_DOMAIN}/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DOMAIN = f"{_LABEL}([.]{_LABEL}){{0,9}}"
+_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_EXTENDED = f"{_DOMAIN}/{_NAME}"
 _CLAIMS = "(requests[.]storage|persistentvolumeclaims)"
-_NOT_EXTENDED = "(^|[.])(count|kubernetes[.]io|k8s[.]io)/"
+_NOT_EXTENDED = "(^|[.])(count|kubernetes[.]io|k8s[.]io)/|^((requests|limits)[.]){2}"
 
 _GPU_KEYS = KeyRule(
     always=f"^{_SIDE}gpu$",
@@ -35,7 +37,7 @@ _GPU_KEYS = KeyRule(
 )
 _QUOTA_KEYS = KeyRule(
     always=(
-        f"^({_SIDE}(cpu|memory|ephemeral-storage|hugepages-[0-9]+[KMG]i)|pods"
+        f"^({_SIDE}(cpu|memory|ephemeral-storage|hugepages-[1-9][0-9]{0, 9}[KMG]i)|pods"
         f"|({_DOMAIN}[.]storageclass[.]storage[.]k8s[.]io/)?{_CLAIMS})$"
     ),
     unless_excluded=f"^{_SIDE}{_EXTENDED}$",
@@ -60,6 +62,13 @@ _Scope = Literal[
     "CrossNamespacePodAffinity",
 ]
 _Operator = Annotated[Literal["In", "NotIn", "Exists", "DoesNotExist"], doc("How to compare.")]
+_LABEL_HINT = {"hint": "use up to 63 letters, digits, '-', '_' and '.'"}
+_LABEL_KEY = f"^({_DOMAIN}/)?{_NAME}$"
+_LabelValue = Annotated[str, Meta(pattern=f"^({_NAME})?$", extra=_LABEL_HINT)]
+_Labels = Annotated[
+    dict[str, _LabelValue],
+    Meta(max_length=64, extra={"keys": KeyRule(_LABEL_KEY, "write a label like job or example.com/job")}),
+]
 _Values = Annotated[tuple[str, ...], doc("For `In` and `NotIn`.")]
 _VALUES_FIT_OPERATOR = Rule(
     "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
@@ -92,13 +101,13 @@ class ScopeSelector(Fields, frozen=True):
 class LabelRequirement(Fields, frozen=True):
     rules: ClassVar = (_VALUES_FIT_OPERATOR,)
 
-    key: Annotated[str, doc("The label.")]
+    key: Annotated[str, Meta(pattern=_LABEL_KEY, extra=_LABEL_HINT), doc("The label.")]
     operator: _Operator
     values: _Values = ()
 
 
 class LabelSelector(Fields, frozen=True):
-    match_labels: Annotated[dict[str, str], doc("Labels that must have these values.")] = {}
+    match_labels: Annotated[_Labels, doc("Labels that must have these values.")] = {}
     match_expressions: Annotated[
         tuple[LabelRequirement, ...], Meta(max_length=64), doc("All must hold.")
     ] = ()
@@ -108,13 +117,25 @@ class LimitSpec(Fields, frozen=True):
     hard: _QuotaHard = {}
 
 
+def _not_both(scope: str) -> Rule:
+    return Rule(
+        f"!(has(self.scopes) && '{scope}' in self.scopes && 'Not{scope}' in self.scopes)",
+        lambda spec: not (scope in spec.get("scopes", ()) and f"Not{scope}" in spec["scopes"]),
+        f"no pod is both {scope} and Not{scope}; remove one from scopes",
+    )
+
+
 class GpuQuotaSpec(LimitSpec, frozen=True):
+    rules: ClassVar = (_not_both("Terminating"), _not_both("BestEffort"))
+
     hard: Annotated[
         _Hard,
         Meta(extra={"keys": _GPU_KEYS}),
         doc("`requests.gpu` and `limits.gpu` count whole GPUs of any vendor. A key can name one resource."),
     ] = {}
-    scopes: Annotated[tuple[_Scope, ...], doc("It covers only pods in all these scopes.")] = ()
+    scopes: Annotated[
+        tuple[_Scope, ...], Meta(max_length=64), doc("It covers only pods in all these scopes.")
+    ] = ()
     scope_selector: Annotated[ScopeSelector | None, doc("It covers only pods whose scopes match.")] = None
 
 
@@ -193,6 +214,10 @@ JOB_QUOTA = Definition(
     description="A hard limit, and a share of the tenant's, for the pods and claims that a selector picks.",
     spec=JobQuotaSpec,
     status=JobQuotaStatus,
-    columns=(Column("Weight", ".spec.weight", "integer"), *_COLUMNS),
+    columns=(
+        Column("Weight", ".spec.weight", "integer"),
+        *_COLUMNS,
+        Column("GPU-Share", r".status.share.nvidia\.com/gpu"),
+    ),
 )
 LIMITS: tuple[Definition[LimitSpec], ...] = (GPU_QUOTA, ALLOCATOR_QUOTA, JOB_QUOTA)

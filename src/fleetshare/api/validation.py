@@ -66,7 +66,7 @@ def _check(shape: Shape, value: Any, path: str, faults: list[str]) -> Any:
     elif shape.item is not None and isinstance(value, dict):
         if keys := shape.keys:
             faults += [
-                f"{path}.{k}: cannot be enforced; {keys.cure}" for k in value if not keys.allows(str(k)[:400])
+                f"{path}.{k}: cannot be enforced; {keys.cure}" for k in value if not keys.allows(str(k))
             ]
         return {
             str(k): _check(shape.item, v, f"{path}.{k}", faults) for k, v in value.items() if v is not None
@@ -89,9 +89,11 @@ def _check_object(shape: Shape, value: dict[Any, Any], path: str, faults: list[s
             faults.append(unknown_field(f"{path}.{name}", str(name), shape.fields))
         elif inner is not None:
             clean[name] = _check(shape.fields[name], inner, f"{path}.{name}", faults)
+    # The rules may take the fields' types for granted.
+    sound = all(type(clean[name]) in _EXPECTED[shape.fields[name].type][0] for name in clean)
     missing = [name for name, inner in shape.fields.items() if inner.required and name not in clean]
     faults += [f"{path}.{name}: missing; add it" for name in missing]
-    faults += [f"{path}: {rule.message}" for rule in shape.rules if not rule.holds(clean)]
+    faults += [f"{path}: {rule.message}" for rule in shape.rules if sound and not rule.holds(clean)]
     return clean
 
 

@@ -33,18 +33,7 @@ class TenantShare:
 
     @property
     def caveat(self) -> str:
-        """What its users may not expect of a share that is in force."""
-        request, lacking = (
-            self.allocator.spec.request,
-            [r for r in ("cpu", "memory") if self.share.get(r) == 0],
-        )
-        if request and request.count and not self.units:
-            return "Its fair part holds no whole unit; raise its weight or guarantee."
-        if request and request.resources and (unasked := [r for r in lacking if r not in request.resources]):
-            return (
-                f"It asks for no {' or '.join(unasked)} and has none, so pods that request any are refused."
-            )
-        return ""
+        return demands.caveat(self.allocator.spec.request, self.share, self.units)
 
 
 @dataclass(slots=True)
@@ -90,12 +79,17 @@ def allocate(snapshot: Snapshot) -> Allocation:
         caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
         demand = demands.of(allocator.spec.request)
         for kind, limit, _ in snapshot.limits.get(namespace, ()):
-            if kind != JOB_QUOTA.kind and not (terms := Terms.of(limit.spec)).scopes:
+            terms = Terms.of(limit.spec)
+            if not terms.scopes and not terms.labels:
                 caps[f"{kind} {limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
         found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(group)
         result.tenants[namespace] = TenantShare(allocator, hierarchy.line(group), found, caps)
         claim = _claim(allocator, roles, caps, snapshot.used.get(namespace, {}))
-        if isinstance(claim.demand, Units) and (problem := checks.of_unit(claim.demand, claim.limit, pool)):
+        if isinstance(claim.demand, Units) and (
+            problem := checks.of_unit(
+                claim.demand, claim.limit, pool.held_at_zero(claim.demand.unit) | pool.amounts
+            )
+        ):
             found.append(problem)
             claim = replace(claim, demand=Units(claim.demand.unit, 0))
         members[group].append(claim)

@@ -69,6 +69,10 @@ class Bookkeeper(Listener):
             if self._find(key) is not limit:
                 return None
             share, trouble = self._share(limit)
+            if share is not None and share.keys() != limit.share.keys():
+                trouble = None  # the webhook is registered for a share's resources only once they are stored
+            # Asked before counting, or a pod whose time ends in between would stay counted.
+            next_change = limit.tally.changes_in(time.time())
             count = self._counter.from_cache(limit, share, view)
             if count is None and view is not None and limit.subject is subject:
                 count = counting.from_fresh_view(limit, view, share)
@@ -80,9 +84,13 @@ class Bookkeeper(Listener):
             if isinstance(limit.subject.spec, JobQuotaSpec) and share is not None:
                 fields |= {"share": resources.render(share) or None, "waiting": {}}
             await self._status.write(
-                limit.definition, limit.subject, fields, self._problems(limit, trouble), "It is enforced."
+                limit.definition,
+                limit.subject,
+                fields,
+                self._problems(limit, trouble),
+                f"It is enforced. {self._caveat(limit)}".strip(),
             )
-        waits = [limit.tally.changes_in(time.time()), self._expiry_in(limit)]
+        waits = [next_change, self._expiry_in(limit)]
         return min((max(wait, _GATHER_SECONDS) for wait in waits if wait is not None), default=None)
 
     def _find(self, key: _Key) -> Limit | None:
@@ -109,6 +117,11 @@ class Bookkeeper(Listener):
         meta = limit.subject.meta
         job = self._allocation.jobs.get((meta.namespace, meta.name)) if self._allocation else None
         return (job.share, job.problems) if job and job.revision == limit.subject.revision else (None, None)
+
+    def _caveat(self, limit: Limit) -> str:
+        meta, jobs = limit.subject.meta, self._allocation.jobs if self._allocation else {}
+        job = jobs.get((meta.namespace, meta.name)) if limit.wants_share else None
+        return job.caveat if job else ""
 
     def _problems(self, limit: Limit, of_share: list[Problem] | None) -> list[Problem] | None:
         namespace = limit.subject.meta.namespace

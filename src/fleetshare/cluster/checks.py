@@ -24,13 +24,13 @@ def resource_maps(spec: AllocatorSpec | GroupSpec) -> dict[str, ResourceMap]:
     return {path: found for path, found in maps.items() if found}
 
 
-def of_unit(demand: Units, limit: Amounts, pool: Pool) -> Problem | None:
+def of_unit(demand: Units, limit: Amounts, available: Amounts) -> Problem | None:
     if not any(demand.unit.values()):
         return Problem("UnitCannotFit", "spec.request.unit is empty; say what one unit needs.")
-    room = {**pool.held_at_zero(demand.unit), **pool.amounts}
+    room = dict(available)
     resources.tighten(room, {name: bound for name, bound in limit.items() if name in room})
     if lower := {name: room[name] for name, size in demand.unit.items() if room.get(name, size) < size}:
-        message = f"One spec.request.unit is more than the pool or a limit allows ({listed(lower)})"
+        message = f"One spec.request.unit is more than there is, or than a limit allows ({listed(lower)})"
         return Problem("UnitCannotFit", f"{message}; make it smaller, or add room.")
     return None
 

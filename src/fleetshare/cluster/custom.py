@@ -15,6 +15,7 @@ class CustomMeta(Meta):
     generation: int = 0
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    finalizers: tuple[str, ...] = ()
 
 
 class CustomWire(msgspec.Struct):
@@ -40,8 +41,8 @@ class Custom(Generic[Spec]):
 
 
 def read(definition: Definition[Spec], wire: CustomWire) -> Custom[Spec] | None:
-    """An object that is being deleted counts as gone."""
-    if wire.metadata.deletion_timestamp:
+    """An object is in force until it is gone, unless it waits for what it owns to go first."""
+    if wire.metadata.deletion_timestamp and "foregroundDeletion" in wire.metadata.finalizers:
         return None
     status = wire.status if isinstance(wire.status, dict) else {}
     try:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.cluster import demands
+from fleetshare.cluster import checks, demands
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.terms import Terms
 from fleetshare.engine import shares
-from fleetshare.engine.claims import Tenant
+from fleetshare.engine.claims import Tenant, Units
 from fleetshare.engine.resources import Amounts
 
 _NO_TENANT = Problem(
@@ -25,6 +25,7 @@ class JobShare:
     share: Amounts = field(default_factory=dict)
     """Empty if it has none."""
     problems: list[Problem] = field(default_factory=list)
+    caveat: str = ""
 
 
 def divide(
@@ -39,6 +40,8 @@ def divide(
         elif spec.request is not None and tenant_share is not None:
             demand = demands.of(spec.request)
             limit = demands.cap(Terms.of(spec), demand, tenant_share)
+            if isinstance(demand, Units) and (problem := checks.of_unit(demand, limit, tenant_share)):
+                found.append(problem)
             claims.append(Tenant(job.meta.name, spec.weight, demand, limit=limit, held=demands.held(used)))
             if absent := sorted({*(spec.request.resources or spec.request.unit or ())} - tenant_share.keys()):
                 message = f"spec.request names {', '.join(absent)[:300]}, which the tenant has no share of"
@@ -50,6 +53,12 @@ def divide(
                 Problem("NotSupported", "spec.minPods needs a queue, which this version lacks; remove it.")
             )
         result[job.meta.name] = JobShare(job.revision, problems=found)
-    for name, share in shares.divide(tenant_share, claims).tenants.items() if claims and tenant_share else ():
-        result[name].share = share.amounts
+    divided = shares.divide(tenant_share or {}, claims).tenants
+    for job, _ in jobs:
+        if share := divided.get(job.meta.name):
+            outcome = result[job.meta.name]
+            outcome.share, outcome.caveat = (
+                share.amounts,
+                demands.caveat(job.spec.request, share.amounts, share.units),
+            )
     return result

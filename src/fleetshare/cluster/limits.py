@@ -99,6 +99,11 @@ class Limit:
         return not self.subject.faults and self.subject.meta.namespace not in PROTECTED_NAMESPACES
 
     @property
+    def reach(self) -> tuple[object, ...]:
+        """Changes whenever the webhook may have to be called for other writes."""
+        return self.subject.revision, tuple(sorted(self.share))
+
+    @property
     def wants_share(self) -> bool:
         spec = self.subject.spec
         return isinstance(spec, JobQuotaSpec) and spec.request is not None

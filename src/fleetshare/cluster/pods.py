@@ -1,7 +1,7 @@
 """What a pod is charged, worked out as Kubernetes does it."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -124,6 +124,18 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
         until,
         version_number(meta.resource_version),
     )
+
+
+def unstated(pod: PodWire) -> Iterator[tuple[str, str]]:
+    """The sides and resources that a ResourceQuota on CPU or memory would miss in some container."""
+    if (whole := pod.spec.resources) and (whole.requests or whole.limits):
+        return
+    for container in pod.spec.containers + pod.spec.init_containers:
+        for side, stated in (
+            ("requests", container.resources.requests),
+            ("limits", container.resources.limits),
+        ):
+            yield from ((side, name) for name in ("cpu", "memory") if name not in (stated or ()))
 
 
 def _containers(pod: PodWire, side: _Side, infeasible: bool) -> dict[str, int]:

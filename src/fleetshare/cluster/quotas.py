@@ -68,7 +68,7 @@ class Quota:
     hard: Mapping[str, str]
     enforced: Amounts
     """By key: `status.hard`, which is what admission reads."""
-    storage_used: Amounts
+    used: Amounts
     scoped: bool
     adopt: bool | None
     mark: Mark | None
@@ -111,6 +111,11 @@ class Quota:
         return {r: key for r, key in found if r is not None and key == quota_keys.key_for(r)}
 
     @property
+    def storage_used(self) -> dict[str, int]:
+        found = ((quota_keys.resource_of(key), amount) for key, amount in self.used.items())
+        return {r: amount for r, amount in found if r and resources.is_storage(r)}
+
+    @property
     def caught_up(self) -> bool:
         return self.enforced == resources.parse(self.hard)
 
@@ -130,7 +135,6 @@ def read(wire: QuotaWire) -> Quota:
     if mark is None or mark.quota != meta.name:
         made_by_us = any(_is_ours(owner) and name_for(owner["name"]) == meta.name for owner in owners)
         mark = Mark(meta.name, True, {}) if made_by_us else None
-    used = ((quota_keys.resource_of(key), value) for key, value in (status.used or {}).items())
     return Quota(
         name=meta.name,
         namespace=meta.namespace,
@@ -138,7 +142,7 @@ def read(wire: QuotaWire) -> Quota:
         born=meta.creation_timestamp or "",
         hard=hard,
         enforced=resources.parse(status.hard or {}),
-        storage_used={r: quantity.parse(value) for r, value in used if r and resources.is_storage(r)},
+        used=resources.parse(status.used or {}),
         scoped=bool(spec.scopes or (spec.scope_selector or {}).get("matchExpressions")),
         adopt=asks_for_adoption(annotations),
         mark=mark,

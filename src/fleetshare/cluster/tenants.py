@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Callable
 
+import msgspec
+
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom, quotas
 from fleetshare.cluster.allocation import Allocation, TenantShare
@@ -83,10 +85,8 @@ class TenantReconciler:
         elif ours := [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]:
             # The watch on allocators may be behind the one on quotas, so ask before letting go.
             live = await self._client.items(custom.kind(ALLOCATOR), namespace)
-            metas = [item["metadata"] for item in live if "deletionTimestamp" not in item["metadata"]]
-            if {(meta["uid"], meta["generation"]) for meta in metas} != {
-                each.revision for each in allocators
-            }:
+            found = (custom.read(ALLOCATOR, msgspec.convert(item, custom.CustomWire)) for item in live)
+            if {each.revision for each in found if each} != {each.revision for each in allocators}:
                 return 1
             await self._give_back(ours)
         return None

@@ -45,6 +45,10 @@ class Book:
         for reservation in self.reservations.values():
             resources.add(self._taken, reservation.amounts)
 
+    @property
+    def reserved(self) -> dict[str, int]:
+        return growth(self.used, self._taken)
+
     def recounted(self, used: Amounts, is_decided: Callable[[str, Reservation], bool]) -> "Book":
         return Book(used, {uid: each for uid, each in self.reservations.items() if not is_decided(uid, each)})
 
@@ -81,7 +85,7 @@ class Book:
             resources.add(end, each.amounts)
             resources.raise_to(span, end)
         resources.add(span, base, -1)
-        return Reservation(new.name, span, base, max(old.after, new.after), new.request)
+        return Reservation(old.name, span, base, max(old.after, new.after), new.request)
 
 
 def growth(before: Amounts, after: Amounts) -> dict[str, int]:

@@ -11,17 +11,18 @@ Amounts: TypeAlias = Mapping[str, int]
 """Thousandths of each resource, by name."""
 
 WHOLE_GPUS = frozenset({"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"})
-_GPU_PARTS = re.compile(
-    r"nvidia\.com/(mig-.+|gpu\.shared)"  # MIG profiles, time-sliced replicas
-    r"|amd\.com/[sdtqc]px_nps\d+"  # compute and memory partitions
-    r"|[^/]+/v?gpu"  # other vendors
+# Also part of a CEL expression, so it keeps to what both Python and Go understand, without backslashes.
+GPU_PATTERN = (
+    "^([^/]+/v?gpu|gpu[.]intel[.]com/(i915|xe)"
+    "|nvidia[.]com/(mig-.+|gpu[.]shared)"  # MIG profiles, time-sliced replicas
+    "|amd[.]com/[sdtqc]px_nps[0-9]+)$"  # compute and memory partitions
 )
 
 
 @lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
     """Whether this is a GPU of any vendor, or a partition of one."""
-    return resource in WHOLE_GPUS or _GPU_PARTS.fullmatch(resource) is not None
+    return re.fullmatch(GPU_PATTERN, resource) is not None
 
 
 def is_storage(resource: str) -> bool:

@@ -61,6 +61,8 @@ def run(paths: Sequence[str]) -> Report:
             report.limits.append(
                 LimitRow(kind=kind, namespace=namespace, name=name, **bounds, **_verdict(found))
             )
+            if job and job.caveat and not found:
+                report.warnings.append(f"{report.limits[-1].label}: {job.caveat}")
     return report
 
 

@@ -9,8 +9,9 @@ import msgspec
 from fleetshare.api.definition import Definition, Spec
 from fleetshare.api.limits import LIMITS
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
-from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
+from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom, terms
 from fleetshare.cluster.custom import Custom
+from fleetshare.cluster.limits import Limit
 from fleetshare.cluster.status import ready_condition
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError
@@ -38,6 +39,7 @@ async def read(client: Client, namespace: str) -> Report:
         with suppress(NotFoundError):  # the CRDs are older than this command
             for limit in await _list(client, definition, namespace):
                 place: dict[str, Any] = {"kind": definition.kind, "namespace": limit.meta.namespace}
+                place["reserved"] = terms.render(Limit(definition, limit, ()).stored_book().reserved)
                 report.limits.append(
                     LimitRow(**place, hard=_text(limit.status.get("hard")), **_common(limit))
                 )

@@ -43,6 +43,8 @@ class LimitRow(msgspec.Struct, kw_only=True):
     hard: dict[str, str]
     share: dict[str, str]
     """By resource: a job's part of its tenant's share."""
+    reserved: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    """Held, beside `used`, for admitted writes that have yet to appear."""
     used: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     ready: bool
     reason: str
@@ -141,7 +143,9 @@ def _limits(rows: list[LimitRow], ascii_only: bool) -> Table:
             resource, used = terms.meter(key).resources[0], (row.used or {}).get(key, "0")
             figures: list[str | Text] = [_rounded(resource, most)]
             if with_use:
-                figures = [_rounded(resource, used), *figures, _bar(used, most, ascii_only)]
+                reserved = (row.reserved or {}).get(key)
+                held = f" + {_rounded(resource, reserved)} reserved" if reserved else ""
+                figures = [_rounded(resource, used) + held, *figures, _bar(used, most, ascii_only)]
             table.add_row(head, printable(key) + note, *figures)
             head = Text()
     return table
