@@ -41,7 +41,7 @@ class Group:
     limit: Amounts = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Share:
     amounts: Amounts
     """Has every resource of the pool."""

@@ -206,7 +206,10 @@ class _GroupFlow:
                 self.cap[r] = min(self.cap[r], self.floor[r])
 
     def advance(self, span: int) -> None:
-        self.amount = [amount + (rate * span >> _BITS) for amount, rate in zip(self.amount, self.rate)]
+        self.amount = [
+            amount + (rate * span >> _BITS) if rate else amount
+            for amount, rate in zip(self.amount, self.rate)
+        ]
         self.clock += span
 
     def plan(self) -> bool:
@@ -222,9 +225,10 @@ class _GroupFlow:
                     return True
                 self.clock = level
             member = self.members[rank]
+            alone = len(agenda) == 1  # as in every group that holds only tenants
             if member.running:
                 member.running = False
-                self.rate = list(map(sub, self.rate, member.slope))
+                self.rate = [0] * len(self.rate) if alone else list(map(sub, self.rate, member.slope))
                 member.advance(member.span)
                 if not member.plan():
                     heappop(agenda)
@@ -233,7 +237,7 @@ class _GroupFlow:
                     heapreplace(agenda, (member.start, rank))
                     continue
             member.running, member.start = True, self.clock
-            self.rate = list(map(add, self.rate, member.slope))
+            self.rate = member.slope if alone else list(map(add, self.rate, member.slope))
             heapreplace(agenda, (self.clock + member.length, rank))
         return False
 
@@ -261,12 +265,17 @@ class _GroupFlow:
         top = top_rate = 0
         drawn = []
         for amount, rate, floor, cap in zip(self.amount, self.rate, self.floor, self.cap):
-            if rate and (growth := rate * span) > (room := cap - amount << _BITS):
+            if not rate:
+                drawn.append(0)
+                if amount > top and (not floor or amount - floor >= _SLACK):
+                    top, top_rate = amount, 0
+                continue
+            if (growth := rate * span) > (room := cap - amount << _BITS):
                 span, growth = -(-room // rate), room
             # A piece that begins at the floor is past it, unless it ends there too.
-            if floor and (gap := floor - amount) > -_SLACK and (not rate or gap > _SLACK or growth < _CLEAR):
+            if floor and (gap := floor - amount) > -_SLACK and (gap > _SLACK or growth < _CLEAR):
                 drawn.append(0)
-                if rate and gap > _SLACK and growth > gap << _BITS:
+                if gap > _SLACK and growth > gap << _BITS:
                     span = -((-gap << _BITS) // rate)
                 continue
             drawn.append(rate)

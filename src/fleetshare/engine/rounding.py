@@ -60,7 +60,7 @@ def has_room_for_unit(tenant: Node, whole: int) -> bool:
 
 
 def _lacking(tenant: Node, unit: list[int], count: int) -> list[int]:
-    return [max(0, count * size - amount) for amount, size in zip(tenant.have, unit)]
+    return [count * size - have if count * size > have else 0 for have, size in zip(tenant.have, unit)]
 
 
 def _line_up(

@@ -119,11 +119,15 @@ def _can_take_a_unit(tenant: Node) -> bool:
 
 def _add_up_wants(node: Node) -> None:
     """Make `wanted` what each node would have if all divisible demand in it were met."""
-    if node.members:
-        for member in node.members:
+    for member in node.members:
+        if member.members:
             _add_up_wants(member)
-        node.wanted = list(map(min, node.limit, column_sums(member.wanted for member in node.members)))
-    node.wanted = list(map(max, node.wanted, node.have))
+        elif member.count is None:
+            member.wanted = list(map(max, member.wanted, member.have))
+        else:
+            member.wanted = member.have.copy()
+    wanted = map(min, node.limit, column_sums([member.wanted for member in node.members]))
+    node.wanted = list(map(max, wanted, node.have))
 
 
 def _share_leftovers(group: Node, r: int, amount: int) -> None:

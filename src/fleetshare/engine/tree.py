@@ -7,6 +7,7 @@ Invariants, between the steps of a division:
 """
 
 from collections.abc import Iterable, Iterator
+from operator import mul
 
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant, Total, Units
@@ -57,7 +58,7 @@ class Node:
         for member in self.members:
             if member.members:
                 member.recount()
-        self.members_have = column_sums(member.have for member in self.members)
+        self.members_have = column_sums([member.have for member in self.members])
         self.have = list(map(max, self.floor, self.members_have))
 
     def fits(self, resource: int, amount: int) -> bool:
@@ -90,7 +91,9 @@ class Tree:
 
     def __init__(self, pool: Amounts, claims: Iterable[Tenant | Group]) -> None:
         self.resources = sorted(pool)
-        self._grains = [(name, resources.grain(name)) for name in self.resources]
+        self._index = {name: r for r, name in enumerate(self.resources)}
+        self._sizes = [resources.grain(name) for name in self.resources]
+        self._grains = list(zip(self.resources, self._sizes))
         self.devices = [r for r, name in enumerate(self.resources) if resources.is_device(name)]
         self._zeros = [0] * len(pool)
         self._unbounded = [UNBOUNDED] * len(pool)
@@ -100,12 +103,16 @@ class Tree:
         self.root.ceiling = list(map(min, self.root.limit, self.pool))
 
     def amounts(self, grains: list[int]) -> dict[str, int]:
-        return {name: count * grain for (name, grain), count in zip(self._grains, grains)}
+        return dict(zip(self.resources, map(mul, grains, self._sizes)))
 
     def _at_least(self, amounts: Amounts) -> list[int]:
         if not amounts:
             return self._zeros
-        return [-(-amounts.get(name, 0) // grain) for name, grain in self._grains]
+        grains = self._zeros.copy()
+        for name, amount in amounts.items():
+            if (r := self._index.get(name)) is not None:
+                grains[r] = -(-amount // self._sizes[r])
+        return grains
 
     def _at_most(self, bounds: Amounts) -> list[int]:
         if not bounds:
@@ -151,10 +158,10 @@ class Tree:
         for member in members:
             member.parent = node
         if members:
-            limit = column_sums(member.limit for member in members)
-            guarantee = column_sums(member.guarantee for member in members)
-            held = column_sums(member.held for member in members)
-            wanted = column_sums(member.wanted for member in members)
+            limit = column_sums([member.limit for member in members])
+            guarantee = column_sums([member.guarantee for member in members])
+            held = column_sums([member.held for member in members])
+            wanted = column_sums([member.wanted for member in members])
         if claim is not None:
             limit = list(map(min, limit, self._at_most(claim.limit)))
             guarantee = list(map(max, guarantee, self._at_least(claim.guarantee)))
@@ -166,4 +173,7 @@ class Tree:
 
 def units_in(amounts: Iterable[int], unit: list[int], most: int) -> int:
     """How many whole units `amounts` holds, up to `most`."""
-    return min([most, *(amount // size for amount, size in zip(amounts, unit) if size)])
+    for amount, size in zip(amounts, unit):
+        if size and amount < most * size:
+            most = amount // size
+    return most
