@@ -13,7 +13,7 @@ async def run(*command, stdin=b"", status=0):
     done = await asyncio.to_thread(subprocess.run, list(map(str, command)), input=stdin, capture_output=True)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
     return done
 
 

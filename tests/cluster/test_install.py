@@ -39,6 +39,10 @@ async def test_install_run_and_uninstall(own_plane):
     await world.wait_shares({adopted: 4, created: 4})
     replica.process.kill()
 
+    thaw = await world.freeze_quotas(adopted, "mine")
+    assert "run this again" in (await fleetshare("uninstall", *cluster, status=1)).stderr
+    assert await world.hard(created) == "absent"
+    await thaw()
     done = await fleetshare("uninstall", *cluster)
     kubelets.cancel()
     assert f"resourcequota/mine in {adopted} has its own values again: requests.cpu=0" in done.stdout

@@ -5,10 +5,9 @@ import json
 import signal
 from contextlib import aclosing
 
-from fleetshare.kube.errors import ApiError
-from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA, Kind
+from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA
 from tests.cluster.world import GROUP, POLICY, pod
-from tests.helpers import GPU, eventually
+from tests.helpers import GPU
 
 KEY = f"requests.{GPU}"
 
@@ -66,34 +65,11 @@ async def test_a_quota_that_cannot_be_written_holds_up_no_one_else(world):
     stuck, b, c = [await world.tenant() for _ in range(3)]
     world.start()
     await world.wait_shares({stuck: 4, b: 4, c: 4})
-    group = "admissionregistration.k8s.io/v1"
-    policy = Kind(group, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
-    binding = Kind(group, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
-    rule = {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
-        "operations": ["UPDATE"],
-        "resources": ["resourcequotas"],
-    }
-    check = {"expression": f"request.namespace != '{stuck}'", "message": "frozen for the audit"}
-    await world.api.create(
-        policy.new("freeze", spec={"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})
-    )
-    await world.api.create(
-        binding.new("freeze", spec={"policyName": "freeze", "validationActions": ["Deny"]})
-    )
-
-    async def frozen():
-        try:
-            await world.edit(stuck, "quota-a", RESOURCE_QUOTA)
-        except ApiError:
-            return True
-
-    await eventually(frozen)
+    thaw = await world.freeze_quotas(stuck)
     await world.edit(c, weight=4)
     assert "frozen for the audit" in await world.ready(stuck, "QuotaWriteFailed")
     await world.wait_shares({stuck: 4, b: 2, c: 6})
-    await world.api.delete(binding, "freeze")
+    await thaw()
     await world.wait_shares({stuck: 2, b: 2, c: 8})
 
 

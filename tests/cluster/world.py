@@ -11,7 +11,7 @@ from fleetshare.api import catalog, limits, sharing
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
 from fleetshare.demo import rig
 from fleetshare.kube.errors import ApiError
-from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, SECRET
+from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, SECRET, Kind
 from fleetshare.sandbox import nodes
 from tests.helpers import GPU, eventually, run
 
@@ -141,6 +141,34 @@ class World:
             for line in (await each.http("/metrics"))[1].split("\n")
         ]
         return sum(float(line.split()[1]) for line in lines if line.startswith("fleetshare_reviews_total"))
+
+    async def freeze_quotas(self, namespace, name="quota-a"):
+        """Have a policy refuse updates of a namespace's quotas. Return what lifts it."""
+        group = "admissionregistration.k8s.io/v1"
+        policy = Kind(group, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
+        binding = Kind(group, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["UPDATE"],
+            "resources": ["resourcequotas"],
+        }
+        check = {"expression": f"request.namespace != '{namespace}'", "message": "frozen for the audit"}
+        spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
+        await self.api.create(policy.new(namespace, spec=spec))
+        await self.api.create(
+            binding.new(namespace, spec={"policyName": namespace, "validationActions": ["Deny"]})
+        )
+
+        async def frozen():
+            return await refusal(self.edit(namespace, name, RESOURCE_QUOTA)) is not None
+
+        async def thaw():
+            await self.api.delete(binding, namespace)
+            await eventually(frozen, False)
+
+        await eventually(frozen)
+        return thaw
 
     async def edit(self, namespace, name="a", kind=ALLOCATOR, **spec):
         await self.api.patch(kind, name, namespace, {"spec": spec})

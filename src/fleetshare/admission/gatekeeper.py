@@ -12,15 +12,12 @@ from collections import Counter as Counts
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
 from fleetshare.admission import judge, native
 from fleetshare.admission.review import Change, Verdict
 from fleetshare.api.limits import LIMITS
 from fleetshare.cluster import custom, quotas, status
 from fleetshare.cluster.counting import Count, Counter
 from fleetshare.cluster.limits import Limit
-from fleetshare.cluster.quotas import QuotaWire
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
@@ -80,9 +77,8 @@ class Gatekeeper:
                 except TimeoutError:
                     verdict = _UNDECIDED
             verdict = replace(verdict, warnings=verdict.warnings + judge.warnings(change, limits))
-        self.outcomes[
-            "allowed" if not verdict.refusal else "refused" if verdict.status == 403 else "undecided"
-        ] += 1
+        outcome = "allowed" if not verdict.refusal else "undecided" if verdict.status == 503 else "refused"
+        self.outcomes[outcome] += 1
         return verdict
 
     def _applying(self, namespace: str) -> list[Limit]:
@@ -96,10 +92,8 @@ class Gatekeeper:
             if verdict.refusal:
                 return verdict
             with suppress(KubeError):
-                live = await self._client.items(RESOURCE_QUOTA, namespace)
-                if refusal := native.refusal(
-                    change, (quotas.read(msgspec.convert(each, QuotaWire)) for each in live)
-                ):
+                live = map(quotas.from_manifest, await self._client.items(RESOURCE_QUOTA, namespace))
+                if refusal := native.refusal(change, live):
                     return Verdict(refusal)
         return await self._queue(change, doubtful)
 

@@ -1,12 +1,10 @@
 """From a snapshot to every share, and to what is wrong with any object, for the controller and `plan`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from typing import cast
+from dataclasses import dataclass, field
 
-from fleetshare.api.limits import JOB_QUOTA, JobQuotaSpec
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec
-from fleetshare.cluster import checks, demands, jobs, problems, quotas
+from fleetshare.cluster import checks, demands, jobs, quotas
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.hierarchy import Hierarchy
 from fleetshare.cluster.jobs import JobShare
@@ -62,37 +60,17 @@ def allocate(snapshot: Snapshot) -> Allocation:
     active = [found[0] for found in snapshot.allocators.values() if is_tenant(found[0])]
     specs: list[AllocatorSpec | GroupSpec] = [allocator.spec for allocator in active]
     specs += [group.spec for group in snapshot.groups.values()]
-    named = {
-        resource for spec in specs for names in checks.resource_maps(spec).values() for resource in names
-    }
-    pool = Pool(snapshot.supply, snapshot.policy.spec if snapshot.policy else PolicySpec(), named)
+    policy = snapshot.policy.spec if snapshot.policy else PolicySpec()
+    pool = Pool(snapshot.supply, policy, {resource for spec in specs for resource in _named(spec)})
     parents = {name: group.spec.parent for name, group in snapshot.groups.items()}
     hierarchy = Hierarchy(parents, (allocator.spec.group for allocator in active))
-    result = Allocation(
-        snapshot, pool.amounts, checks.of_policy(snapshot.policy, pool), idle=checks.idle_allocators(snapshot)
-    )
+    result = Allocation(snapshot, pool.amounts, checks.of_policy(snapshot.policy, pool))
+    result.idle = checks.idle_allocators(snapshot)
 
     members: dict[str, list[Tenant]] = defaultdict(list)
     for allocator in active:
-        namespace, group = allocator.meta.namespace, allocator.spec.group
-        roles = quotas.roles(snapshot.quotas.get(namespace, ()), allocator.meta.name)
-        caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
-        demand = demands.of(allocator.spec.request)
-        for kind, limit, _ in snapshot.limits.get(namespace, ()):
-            terms = Terms.of(limit.spec)
-            if not terms.scopes and not terms.labels:
-                caps[f"{kind} {limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
-        found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(group)
-        result.tenants[namespace] = TenantShare(allocator, hierarchy.line(group), found, caps)
-        claim = _claim(allocator, roles, caps, snapshot.used.get(namespace, {}))
-        if isinstance(claim.demand, Units) and (
-            problem := checks.of_unit(
-                claim.demand, claim.limit, pool.held_at_zero(claim.demand.unit) | pool.amounts
-            )
-        ):
-            found.append(problem)
-            claim = replace(claim, demand=Units(claim.demand.unit, 0))
-        members[group].append(claim)
+        claim, result.tenants[allocator.meta.namespace] = _tenant(allocator, snapshot, pool, hierarchy)
+        members[allocator.spec.group].append(claim)
 
     def claims_in(parent: str) -> tuple[Tenant | Group, ...]:
         groups = []
@@ -104,53 +82,51 @@ def allocate(snapshot: Snapshot) -> Allocation:
 
     division = shares.divide(pool.amounts, claims_in(""))
 
-    for name, group_object in snapshot.groups.items():
-        spec, share = group_object.spec, division.groups[name]
-        found = (
-            [problems.invalid(group_object.faults, "it has the default settings")]
-            if group_object.faults
-            else []
-        )
-        found += (
-            hierarchy.problems(name)
-            + pool.problems(checks.resource_maps(spec))
-            + checks.of_amounts(spec, share, {})
-        )
-        result.groups[name] = GroupShare(group_object, found, share.amounts)
+    for name, group in snapshot.groups.items():
+        share = division.groups[name]
+        found = checks.of_group(group, share, pool) + hierarchy.problems(name)
+        result.groups[name] = GroupShare(group, found, share.amounts)
     for namespace, tenant in result.tenants.items():
-        own, share = tenant.allocator.spec, division.tenants[namespace]
-        absent = pool.held_at_zero(
-            resource for names in checks.resource_maps(own).values() for resource in names
-        )
-        tenant.share = {**share.amounts, **absent}
-        tenant.units = share.units
+        spec, share = tenant.allocator.spec, division.tenants[namespace]
+        tenant.share, tenant.units = {**share.amounts, **pool.held_at_zero(_named(spec))}, share.units
         if not tenant.allocator.faults:
-            tenant.problems += checks.of_amounts(own, share, tenant.caps)
-        for name in tenant.groups:
-            if name in result.groups:
-                result.groups[name].namespaces.append(namespace)
+            tenant.problems += checks.of_amounts(spec, share, tenant.caps)
+        for name in result.groups.keys() & tenant.groups:
+            result.groups[name].namespaces.append(namespace)
     for namespace, limits in snapshot.limits.items():
-        share_of_tenant = result.tenants[namespace].share if namespace in result.tenants else None
-        job_quotas = [
-            (cast(Custom[JobQuotaSpec], limit), held)
-            for kind, limit, held in limits
-            if kind == JOB_QUOTA.kind
-        ]
-        result.jobs |= {
-            (namespace, name): job for name, job in jobs.divide(share_of_tenant, job_quotas).items()
-        }
+        to_divide = result.tenants[namespace].share if namespace in result.tenants else None
+        result.jobs |= {(namespace, name): job for name, job in jobs.divide(to_divide, limits).items()}
     return result
 
 
-def _claim(
-    allocator: Allocator, roles: quotas.Roles, caps: dict[str, dict[str, int]], used: Amounts
-) -> Tenant:
-    namespace, spec = allocator.meta.namespace, allocator.spec
+def _named(spec: AllocatorSpec | GroupSpec) -> set[str]:
+    return {resource for names in checks.resource_maps(spec).values() for resource in names}
+
+
+def _tenant(
+    allocator: Allocator, snapshot: Snapshot, pool: Pool, hierarchy: Hierarchy
+) -> tuple[Tenant, TenantShare]:
+    """Its claim, and all of its outcome that does not depend on the division."""
+    namespace, spec, demand = allocator.meta.namespace, allocator.spec, demands.of(allocator.spec.request)
+    roles = quotas.roles(snapshot.quotas.get(namespace, ()), allocator.meta.name)
+    caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
+    for kind, hard_limit, _ in snapshot.limits.get(namespace, ()):
+        terms = Terms.of(hard_limit.spec)
+        if not terms.scopes and not terms.labels:
+            caps[f"{kind} {hard_limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
+    found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(spec.group)
+    outcome = TenantShare(allocator, hierarchy.line(spec.group), found, caps)
     if allocator.faults:
         frozen = roles.carrier.share if roles.carrier else {}
-        return Tenant(namespace, 0, Total({}), guarantee=frozen, limit=frozen)
+        return Tenant(namespace, 0, Total({}), guarantee=frozen, limit=frozen), outcome
+
     limit = resources.parse(spec.limit)
     for bounds in caps.values():
         resources.tighten(limit, bounds)
-    demand = demands.of(spec.request)
-    return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, demands.held(used))
+    if isinstance(demand, Units):
+        available = pool.held_at_zero(demand.unit) | pool.amounts
+        if problem := checks.of_unit(demand, limit, available):
+            found.append(problem)
+            demand = Units(demand.unit, 0)
+    held = demands.held(snapshot.used.get(namespace, {}))
+    return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, held), outcome

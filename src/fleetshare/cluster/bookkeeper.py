@@ -57,13 +57,12 @@ class Bookkeeper(Listener):
         self.queue.add((meta.namespace, limit.definition.kind, meta.name), _GATHER_SECONDS * limit.is_counted)
 
     async def _reconcile(self, key: _Key) -> float | None:
-        # The webhook waits for this lock, so a list of pods is fetched before taking it.
         limit = self._find(key)
         if limit is None:
             self._behind_since.pop(key, None)
             return None
         subject, view = limit.subject, None
-        if self._needs_fresh_view(key, limit):
+        if self._needs_fresh_view(key, limit):  # before taking the lock, which the webhook waits for
             view = await self._counter.fresh_view(key[0])
         async with self._counter.lock(key[0]):
             if self._find(key) is not limit:
@@ -98,17 +97,14 @@ class Bookkeeper(Listener):
 
     def _needs_fresh_view(self, key: _Key, limit: Limit) -> bool:
         now, expiry = time.monotonic(), self._expiry_in(limit)
-        return (expiry is not None and expiry <= 0) or self._behind_since.get(
-            key, now
-        ) < now - _CATCH_UP_SECONDS
+        stays_behind = now - self._behind_since.get(key, now) > _CATCH_UP_SECONDS
+        return stays_behind or (expiry is not None and expiry <= 0)
 
     def _expiry_in(self, limit: Limit) -> float | None:
-        oldest = min(limit.first_seen.values(), default=None)
-        return (
-            None
-            if oldest is None
-            else oldest + WRITE_DEADLINE_SECONDS + _EXPIRY_BATCH_SECONDS - time.monotonic()
-        )
+        if not limit.first_seen:
+            return None
+        age = time.monotonic() - min(limit.first_seen.values())
+        return WRITE_DEADLINE_SECONDS + _EXPIRY_BATCH_SECONDS - age
 
     def _share(self, limit: Limit) -> tuple[Amounts | None, list[Problem] | None]:
         """A job's share and its problems. Both are None while they are still being worked out."""

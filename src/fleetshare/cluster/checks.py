@@ -72,6 +72,12 @@ def of_policy(policy: Custom[PolicySpec] | None, pool: Pool) -> list[Problem]:
     return found + pool.emptiness() + pool.problems(named)
 
 
+def of_group(group: Custom[GroupSpec], share: Share, pool: Pool) -> list[Problem]:
+    if group.faults:
+        return [problems.invalid(group.faults, "it has the default settings")]
+    return pool.problems(resource_maps(group.spec)) + of_amounts(group.spec, share, {})
+
+
 def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Problem]:
     if allocator.faults:
         return [problems.invalid(allocator.faults, "its ResourceQuota stays as it is")]

@@ -51,5 +51,9 @@ def read(definition: Definition[Spec], wire: CustomWire) -> Custom[Spec] | None:
         return Custom(wire.metadata, definition.spec(), tuple(error.faults), status)
 
 
+def from_manifest(definition: Definition[Spec], manifest: Json) -> Custom[Spec] | None:
+    return read(definition, msgspec.convert(manifest, CustomWire))
+
+
 def kind(definition: Definition[Fields]) -> Kind:
     return Kind(definition.api_version, definition.kind, definition.plural)

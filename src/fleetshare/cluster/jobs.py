@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from fleetshare.api.limits import JobQuotaSpec
 from fleetshare.cluster import checks, demands
-from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.state import LimitInForce
 from fleetshare.cluster.terms import Terms
 from fleetshare.engine import shares
 from fleetshare.engine.claims import Tenant, Units
@@ -28,13 +28,12 @@ class JobShare:
     caveat: str = ""
 
 
-def divide(
-    tenant_share: Amounts | None, jobs: Sequence[tuple[Custom[JobQuotaSpec], Amounts]]
-) -> dict[str, JobShare]:
-    """By name. Each job comes with what it uses. `tenant_share` is None in a namespace that is no tenant."""
+def divide(tenant_share: Amounts | None, limits: Sequence[LimitInForce]) -> dict[str, JobShare]:
+    """By name, for the JobQuotas among `limits`. `tenant_share` is None in a namespace that is no tenant."""
+    jobs = [(job, job.spec, used) for _, job, used in limits if isinstance(job.spec, JobQuotaSpec)]
     result, claims = {}, []
-    for job, used in jobs:
-        spec, found = job.spec, []
+    for job, spec, used in jobs:
+        found = []
         if spec.request is not None and tenant_share is None:
             found.append(_NO_TENANT)
         elif spec.request is not None and tenant_share is not None:
@@ -54,11 +53,11 @@ def divide(
             )
         result[job.meta.name] = JobShare(job.revision, problems=found)
     divided = shares.divide(tenant_share or {}, claims).tenants
-    for job, _ in jobs:
+    for job, spec, _ in jobs:
         if share := divided.get(job.meta.name):
             outcome = result[job.meta.name]
             outcome.share, outcome.caveat = (
                 share.amounts,
-                demands.caveat(job.spec.request, share.amounts, share.units),
+                demands.caveat(spec.request, share.amounts, share.units),
             )
     return result

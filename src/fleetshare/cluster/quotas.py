@@ -151,6 +151,10 @@ def read(wire: QuotaWire) -> Quota:
     )
 
 
+def from_manifest(manifest: Json) -> Quota:
+    return read(msgspec.convert(manifest, QuotaWire))
+
+
 def asks_for_adoption(annotations: Mapping[str, str]) -> bool | None:
     """None without the annotation. Only a clear yes hands an object over."""
     return annotations[ADOPT].lower() in ("", "true", "yes") if ADOPT in annotations else None

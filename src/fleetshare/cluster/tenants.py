@@ -4,8 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 
-import msgspec
-
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom, quotas
 from fleetshare.cluster.allocation import Allocation, TenantShare
@@ -85,7 +83,7 @@ class TenantReconciler:
         elif ours := [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]:
             # The watch on allocators may be behind the one on quotas, so ask before letting go.
             live = await self._client.items(custom.kind(ALLOCATOR), namespace)
-            found = (custom.read(ALLOCATOR, msgspec.convert(item, custom.CustomWire)) for item in live)
+            found = (custom.from_manifest(ALLOCATOR, item) for item in live)
             if {each.revision for each in found if each} != {each.revision for each in allocators}:
                 return 1
             await self._give_back(ours)

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-import msgspec
-
 from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import PROVIDED, SECRET_NAME
 from fleetshare.api import catalog
@@ -57,25 +55,16 @@ async def install(client: Client, wanted: Sequence[Json], report: Report) -> Non
 async def uninstall(client: Client, report: Report) -> None:
     """Remove the controller and undo its work. The CRDs and the namespace stay, for what users keep there."""
     # The webhook fails closed, so it goes before the replicas, and after their right to put it back.
-    webhook = webhooks.CONFIGURATION.new(webhooks.NAME)
+    # Rights take a moment to lapse, so it is looked for once more at the end.
     *rest, deployment = manifests.controller(manifests.DEFAULT_IMAGE)
-    binding = [each for each in rest if each["kind"] == "ClusterRoleBinding"]
-    for manifest in (
-        *binding,
-        webhook,
-        deployment,
-        *reversed(rest),
-        webhook,
-        SECRET.new(SECRET_NAME, SYSTEM_NAMESPACE),
-    ):
-        present = await _find(client, manifest)
-        if present is None:
-            continue
-        if _is_ours(present):
+    binding = next(each for each in rest if each["kind"] == "ClusterRoleBinding")
+    webhook, secret = webhooks.CONFIGURATION.new(webhooks.NAME), SECRET.new(SECRET_NAME, SYSTEM_NAMESPACE)
+    for manifest in (binding, webhook, deployment, *reversed(rest), webhook, secret):
+        if (present := await _find(client, manifest)) and _is_ours(present):
             await _remove(client, present)
-        report(
-            f"{_label(manifest)} {'deleted' if _is_ours(present) else 'is not ours, and is left as it is'}"
-        )
+            report(f"{_label(manifest)} deleted")
+        elif present:
+            report(f"{_label(manifest)} is not ours, and is left as it is")
     await client.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
 
     stuck = []
@@ -83,7 +72,7 @@ async def uninstall(client: Client, report: Report) -> None:
         try:
             await _give_back(client, item, report)
         except ApiError as error:
-            stuck.append(f"{_label(item)} in {item['metadata']['namespace']}: {error}")
+            stuck.append("resourcequota/{name} in {namespace}: ".format_map(item["metadata"]) + str(error))
     await _mark_uninstalled(client)
     if stuck:
         raise KubeError(
@@ -95,7 +84,7 @@ async def _mark_uninstalled(client: Client) -> None:
     for definition in catalog.DEFINITIONS:
         if await client.find(CRD, f"{definition.plural}.{definition.group}"):
             for item in await client.items(kind := custom.kind(definition)):
-                if subject := custom.read(definition, msgspec.convert(item, custom.CustomWire)):
+                if subject := custom.from_manifest(definition, item):
                     cleared = dict.fromkeys(subject.status) | {
                         "conditions": [status.condition(subject, [_UNINSTALLED], "")]
                     }
@@ -118,7 +107,7 @@ async def _remove(client: Client, present: Json) -> None:
 
 
 async def _give_back(client: Client, item: Json | None, report: Report) -> None:
-    while item is not None and (quota := quotas.read(msgspec.convert(item, quotas.QuotaWire))).mark:
+    while item is not None and (quota := quotas.from_manifest(item)).mark:
         try:
             await quotas.give_back(client, quota)
         except (ConflictError, NotFoundError):

@@ -4,8 +4,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import msgspec
-
 from fleetshare.api.definition import Definition, Spec
 from fleetshare.api.limits import LIMITS
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
@@ -63,7 +61,7 @@ async def read(client: Client, namespace: str) -> Report:
 
 async def _list(client: Client, definition: Definition[Spec], namespace: str = "") -> list[Custom[Spec]]:
     items = await client.items(custom.kind(definition), namespace)
-    found = (custom.read(definition, msgspec.convert(item, custom.CustomWire)) for item in items)
+    found = (custom.from_manifest(definition, item) for item in items)
     return sorted(filter(None, found), key=lambda each: (each.meta.namespace, each.meta.name))
 
 
