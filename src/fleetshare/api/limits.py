@@ -37,7 +37,7 @@ _GPU_KEYS = KeyRule(
 )
 _QUOTA_KEYS = KeyRule(
     always=(
-        f"^({_SIDE}(cpu|memory|ephemeral-storage|hugepages-[1-9][0-9]{0, 9}[KMG]i)|pods"
+        f"^({_SIDE}(cpu|memory|ephemeral-storage|hugepages-[1-9][0-9]{{0,9}}[KMG]i)|pods"
         f"|({_DOMAIN}[.]storageclass[.]storage[.]k8s[.]io/)?{_CLAIMS})$"
     ),
     unless_excluded=f"^{_SIDE}{_EXTENDED}$",
