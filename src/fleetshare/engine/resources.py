@@ -84,3 +84,22 @@ def tighten(bounds: dict[str, int], others: Amounts) -> None:
     """Make `bounds` at most `others`, in place. An absent key is no bound."""
     for resource, amount in others.items():
         bounds[resource] = min(amount, bounds.get(resource, amount))
+
+
+def total(*parts: Amounts) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for part in parts:
+        add(found, part)
+    return found
+
+
+def times_in(room: Amounts, amounts: Amounts, most: int) -> int:
+    """How many times `amounts` fits in `room`, up to `most`. An absent key is no room."""
+    for resource, amount in amounts.items():
+        if (free := room.get(resource, 0)) < most * amount:
+            most = max(0, free // amount)
+    return most
+
+
+def listed(amounts: Amounts) -> str:
+    return ", ".join(f"{name} {value}" for name, value in render(amounts).items()) or "nothing"

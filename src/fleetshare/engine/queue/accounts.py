@@ -1,0 +1,135 @@
+"""The tree of groups and tenants, with running totals of what each uses."""
+
+from collections.abc import Iterable
+
+from fleetshare.engine import resources
+from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.queue.values import Rules, TenantRules
+from fleetshare.engine.resources import Amounts
+
+TALLIES = ("active", "leaving", "stuck", "claimed", "reserved")
+
+
+class Account:
+    """The root, a group or a tenant. The totals of a group are those of the Queue tenants below it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rules: TenantRules | None = None
+        """None for a group."""
+        self.path: tuple[Account, ...] = (self,)
+        """From itself up to the root."""
+        self.weight = 1
+        self.guarantee: Amounts = {}
+        self.limit: Amounts = {}
+        self.share: Amounts = {}
+        self.owed: Amounts = {}
+        """What it wants of its guarantee. A group's covers `owed_members`."""
+        self.owed_members: Amounts = {}
+        self.active: dict[str, int] = {}
+        """Of pods that run, or are on their way to a node."""
+        self.leaving: dict[str, int] = {}
+        self.stuck: dict[str, int] = {}
+        """Of pods that are past the gate, and that no node has taken."""
+        self.claimed: dict[str, int] = {}
+        """Of waiting pods for which others are being evicted."""
+        self.reserved: dict[str, int] = {}
+        """For Quota tenants: the larger of the share and the use."""
+        self.set_aside: dict[str, int] = {}
+        """The shares of the Quota tenants in a group."""
+        self.firm: dict[str, int] = {}
+        """Of a tenant's pods that cannot be evicted."""
+        self.charged: dict[str, dict[str, int]] = {}
+        """By hard limit."""
+        self.cooling_until = float("-inf")
+        """A step larger than its share was evicted. Until then no way is made for another."""
+
+    @property
+    def queued(self) -> bool:
+        return self.rules is not None and self.rules.queued
+
+    def add(self, tally: str, amounts: Amounts, sign: int) -> None:
+        """Add to one of a tenant's totals, and pass that up."""
+        if self.queued:
+            for account in self.path:
+                resources.add(getattr(account, tally), amounts, sign)
+        else:
+            resources.add(getattr(self, tally), amounts, sign)
+            self.reserve()
+
+    def reserve(self) -> None:
+        wanted = dict(self.rules.fixed_share if self.rules else {})
+        resources.raise_to(wanted, resources.total(self.active, self.leaving))
+        if wanted != self.reserved:
+            resources.add(change := dict(wanted), self.reserved, -1)
+            for account in self.path[1:]:
+                resources.add(account.reserved, change)
+            self.reserved = wanted
+
+    def counted(self, resource: str) -> int:
+        """What counts against its share."""
+        return self.active.get(resource, 0) + self.stuck.get(resource, 0) + self.claimed.get(resource, 0)
+
+    def taken(self, resource: str) -> int:
+        """What counts against its limit. The root's is the pool, from which a stuck pod keeps no one."""
+        stuck = self.stuck.get(resource, 0) if len(self.path) > 1 else 0
+        return (
+            self.active.get(resource, 0)
+            + self.leaving.get(resource, 0)
+            + self.reserved.get(resource, 0)
+            + stuck
+        )
+
+    def level(self, pool: Amounts) -> tuple[bool, bool, float]:
+        """Of siblings, the lowest goes first."""
+        use = {name: self.counted(name) + self.reserved.get(name, 0) for name in pool}
+        is_owed = any(use.get(name, amount) < amount for name, amount in self.guarantee.items())
+        return not is_owed, not self.weight, dominant(use, pool) / (self.weight or 1)
+
+
+def dominant(use: Amounts, pool: Amounts) -> float:
+    return max((amount / pool[name] for name, amount in use.items() if pool.get(name)), default=0)
+
+
+class Accounts:
+    def __init__(self) -> None:
+        self.rules = Rules()
+        self.root = Account("")
+        self.tenants: dict[str, Account] = {}
+        self.groups: dict[str, Account] = {}
+
+    def arrange(self, rules: Rules) -> None:
+        """A tenant that goes, or changes between Quota and Queue, must have no pods on its books."""
+        old_tenants, old_groups = self.tenants, self.groups
+        self.rules, self.root, self.tenants, self.groups = rules, Account(""), {}, {}
+        self.root.limit = rules.pool
+
+        def place(claims: Iterable[Tenant | Group], parent: Account) -> None:
+            for claim in claims:
+                if isinstance(claim, Group):
+                    account = self.groups[claim.name] = Account(claim.name)
+                    account.share = old_groups[claim.name].share if claim.name in old_groups else {}
+                else:
+                    account = self.tenants[claim.name] = old_tenants.get(claim.name) or Account(claim.name)
+                account.path, account.weight = (account, *parent.path), claim.weight
+                account.guarantee = {r: n for r, n in claim.guarantee.items() if n and r in rules.pool}
+                account.limit = {r: n for r, n in claim.limit.items() if r in rules.pool}
+                if isinstance(claim, Group):
+                    place(claim.members, account)
+                else:
+                    _enter(account, rules.tenants[claim.name])
+
+        place(rules.tree, self.root)
+
+
+def _enter(tenant: Account, rules: TenantRules) -> None:
+    tenant.rules, tenant.reserved = rules, {}
+    if not rules.queued:
+        tenant.share = tenant.guarantee = rules.fixed_share
+        tenant.reserve()
+        for account in tenant.path[1:]:
+            resources.add(account.set_aside, rules.fixed_share)
+        return
+    for account in tenant.path[1:]:
+        for tally in TALLIES:
+            resources.add(getattr(account, tally), getattr(tenant, tally))

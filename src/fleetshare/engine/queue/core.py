@@ -1,0 +1,430 @@
+"""The queue: told of rules, nodes and pods as they change, it says what to release and what to evict.
+
+A line is in one of three sets. It is `awake` while it may have become able to go, `blocked` once it has
+been found unable, and `barren` if it could not go even on an idle cluster. A decision looks at the awake
+lines, and at the blocked ones only if something came free. So its cost follows the number of tenants and
+of different shapes that wait, and not that of pods or nodes.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from fleetshare.engine.queue import demand, holds, obstacles
+from fleetshare.engine.queue.accounts import Account, Accounts
+from fleetshare.engine.queue.holds import Claim, Holds
+from fleetshare.engine.queue.jobs import Line, State, Step
+from fleetshare.engine.queue.lifecycle import Lifecycle
+from fleetshare.engine.queue.overtaking import Overtaking
+from fleetshare.engine.queue.reclaim import Budgets
+from fleetshare.engine.queue.reclaimer import Reclaimer
+from fleetshare.engine.queue.room import LAST, Rank, Room, Slots
+from fleetshare.engine.queue.roster import Roster
+from fleetshare.engine.queue.space import Shape
+from fleetshare.engine.queue.turns import Turns
+from fleetshare.engine.queue.values import Decisions, Node, Pod, Release, Rules
+
+_NEVER = float("inf")
+_MOST_AT_ONCE = 256  # releases and evictions, so that the caller can attend to other things in between
+_MOST_SHAPES_LANDING = 8
+_FEW_TENANTS, _SECONDS_A_TENANT = 32, 0.001  # with more, shares are worked out less often than they change
+
+
+class _PauseError(Exception):
+    """Nothing more may be released just now."""
+
+
+class Queue:
+    def __init__(self, budgets: Budgets = lambda _: ()) -> None:
+        self.accounts, self.room = Accounts(), Room()
+        self.roster = Roster(self.accounts, self.room)
+        self.holds = Holds(self.room, self.roster)
+        self.overtaking = Overtaking(self.room, self.holds)
+        self.barren: dict[Line, None] = {}
+        self._lifecycle = Lifecycle(self.accounts, self.room, self.roster)
+        self._reclaimer = Reclaimer(
+            self.accounts, (self.room, self.roster, self.holds), self._lifecycle, budgets
+        )
+        self._awake: dict[Line, None] = {}
+        self._blocked: dict[Account, dict[Line, None]] = {}
+        self._turns: Turns | None = None
+        self._clock = 0
+        self._recheck = False
+        self._divide_at = self._wake_at = _NEVER
+        self._divided_at = -_NEVER
+        self._entitled: Counter[Account] = Counter()
+        self._has_divided = False
+        self._decisions = Decisions()
+        self._now = 0.0
+
+    @property
+    def due(self) -> float:
+        """When to call `decide` again, if nothing changes before."""
+        return min(self._lifecycle.due, self._reclaimer.due, self._divide_at, self._wake_at)
+
+    def set_rules(self, rules: Rules, now: float) -> None:
+        old, roster = self.accounts.rules.tenants, self.roster
+        names = [
+            name
+            for name in {**old, **rules.tenants}
+            if name not in old or name not in rules.tenants or old[name].queued != rules.tenants[name].queued
+        ]
+        moved = [entry for name in names for entry in roster.entries.get(name, {}).values()]
+        for entry in moved:
+            roster.move(entry, State.OUTSIDE, entry.pod.node)
+        self._refile(now)
+        self._reclaimer.drop_broken_claims(now)
+        self._refile(now)
+        self.accounts.arrange(rules)
+        for entry in moved:
+            self._lifecycle.settle(entry, entry.pod, now)
+        roster.stale_jobs.update(dict.fromkeys(job for job in roster.jobs() if job.waiting))
+        roster.demand_moved, self._recheck, self._divided_at = True, True, -_NEVER
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        """None for one that is gone, or takes no new pods."""
+        if self.room.nodes.by_name.get(name) != node:
+            self.room.put_node(name, node)
+            self.roster.overbooked[name] = None
+            self._recheck = True
+
+    def set_pod(self, pod: Pod, now: float) -> None:
+        self._lifecycle.put(pod, now)
+
+    def remove_pod(self, namespace: str, uid: str, now: float) -> None:
+        if entry := self.roster.entries.get(namespace, {}).get(uid):
+            if tenant := self.accounts.tenants.get(namespace):
+                self.overtaking.left(tenant, entry, now)
+            self._lifecycle.remove(entry)
+
+    def refused(self, pod: Pod, why: str, now: float) -> None:
+        """The release or the eviction of this pod did not go through."""
+        if entry := self.roster.find(pod):
+            self._lifecycle.refused(entry, why, now)
+
+    def pardon(self, pods: Iterable[Pod], now: float) -> None:
+        """These were to be evicted, and will not be."""
+        for entry in filter(None, map(self.roster.find, pods)):
+            self._lifecycle.pardon(entry, now)
+        self._reclaimer.due = now
+
+    def try_reclaiming_again(self, now: float) -> None:
+        """A disruption budget allows more than it did."""
+        self._reclaimer.forget_failures(now)
+
+    def divide(self, now: float) -> None:
+        """Bring the shares up to date, in `accounts`."""
+        self._refile(now)
+        self._check_reach()
+        if self.roster.demand_moved:
+            demands = {
+                tenant: demand.of(tenant, self._able_lines(tenant))
+                for tenant in self.accounts.tenants.values()
+                if tenant.queued
+            }
+            changed = demand.divide(self.accounts, dict(demands))
+            self.roster.stale_tenants.update(dict.fromkeys(changed))
+            self.roster.demand_moved, self._divided_at = False, now
+            if self._blocked.keys() & changed:
+                self._wake_at = now
+        self._divide_at = _NEVER
+
+    def decide(self, now: float, *, may_evict: bool = True) -> Decisions:
+        """Each pod that is returned counts as released or evicted, until it is `refused` or pardoned."""
+        self._now, self._decisions, self._entitled = now, Decisions(), Counter()
+        self._has_divided = False
+        self._lifecycle.tick(now, self._decisions)
+        self._lifecycle.replace_the_displaced()
+        self._reclaimer.drop_broken_claims(now)
+        self._refile(now)
+        self._check_reach()
+        if self._wake_at <= now:
+            self._wake(line for tenant in self.overtaking.passed for line in self._blocked.get(tenant, ()))
+        self._wake_at = min(
+            (each.until or _NEVER for each in self.overtaking.passed.values()), default=_NEVER
+        )
+        self._wake_at = _NEVER if self._wake_at <= now else self._wake_at
+        try:
+            self._settle()
+            while self._reclaimer.due <= now and self._reclaim(may_evict):
+                self._settle()
+            self._settle()
+        except _PauseError:
+            self._turns = None
+            self._reclaimer.due = max(self._reclaimer.due, now + 0.05)
+            self._divide_at = max(self._divide_at, now + 0.05)
+        if self.roster.demand_moved and self._blocked and self._divide_at == _NEVER:
+            self._divide_at = max(self._next_division(), now + 0.01)
+        return self._decisions
+
+    def slots_for(self, line: Line, rank: Rank) -> Slots | None:
+        """Where the line's first step could go now, the tenant's own limits aside."""
+        if any(bound.exceeded() for _, bound in obstacles.shared_bounds(line, self.holds.kept(rank))):
+            return None
+        hold = self.holds.of.get(line) if rank != LAST else None
+        return (
+            hold.slots
+            if hold and hold.slots and self.holds.is_complete(hold)
+            else self.room.pack(line.needs, rank)
+        )
+
+    def _settle(self) -> None:
+        """Release all that can go, and hold room for what cannot."""
+        roster, free = self.roster, self.room.free
+        while True:
+            self._refile(self._now)
+            lifted, self.overtaking.lifted = self.overtaking.lifted, {}
+            self._wake(line for tenant in lifted for line in self._blocked.get(tenant, ()))
+            if self._blocked or self._is_contended():
+                self._divide_if_due()
+            if free.clock != self._clock or roster.freed or self.holds.loosened:
+                self._hand_on()
+            elif roster.stale_tenants:
+                stale, roster.stale_tenants = roster.stale_tenants, {}
+                for tenant in stale:
+                    self._entitle(tenant)
+            elif self._awake:
+                self._take_turns()
+            elif not self.overtaking.lifted:
+                return
+
+    def _hand_on(self) -> None:
+        """Something came free. Claims come first; then holds gather it, and lines that may fit wake."""
+        roster, free = self.roster, self.room.free
+        for claim in list(self.holds.claims):
+            self._serve(claim)
+        grown, freed = list(free.grown_since(self._clock)), roster.freed
+        has_room: dict[Shape, bool] = {}
+        self._clock, roster.freed, self.holds.loosened = free.clock, {}, False
+        woken = []
+        for tenant, lines in self._blocked.items():
+            for line in lines:
+                shape = line.needs[0][0]
+                if shape not in has_room:
+                    has_room[shape] = any(True for _ in free.roomy(shape))
+                if has_room[shape] or tenant in freed:
+                    woken.append(line)
+        self._wake(woken)
+        is_oldest = True
+        for hold in sorted(self.holds.of.values(), key=lambda hold: hold.rank):
+            if hold.line not in self.holds.of or not (grown or hold.line in self._awake):
+                continue
+            fits = hold.line in self._awake and self.slots_for(hold.line, hold.rank) is not None
+            if not fits:
+                self.holds.gather(hold, grown, self._now)
+                fits = bool(hold.slots) and self.holds.is_complete(hold)
+            # Steps within their shares that fit without having gathered anything take their turns.
+            if fits and (hold.slots or hold.line.urgent or (is_oldest and not hold.within)):
+                self._wake([hold.line])
+                self._try(hold.line)
+            elif fits:
+                is_oldest = False
+
+    def _serve(self, claim: Claim) -> None:
+        """Release its pods into the room that was made for them, or into any other that they may have."""
+        line = claim.line
+        for rank in (claim.rank, claim.usual_rank):
+            kept = self.holds.kept(rank, lambda holder: holder is not claim)
+            if any(bound.exceeded() for _, bound in obstacles.shared_bounds(line, kept)):
+                return
+            if rank is claim.rank:
+                slots = claim.slots if self.holds.is_complete(claim) else None
+            else:
+                slots = self.room.pack(line.needs, rank)
+            if slots is not None and self._release(line, claim.step, slots, rank, claim):
+                for entry in claim.step.entries:
+                    entry.won_with = line.tenant.share
+                return
+
+    def _take_turns(self) -> None:
+        """First the rest of gangs. Then steps within their shares, so that none goes only to be evicted."""
+        for line in sorted((each for each in self._awake if each.urgent), key=lambda each: each.first.since):
+            if line in self._awake:
+                self._try(line)
+        pool, root = self.accounts.rules.pool, self.accounts.root
+        scarce = [name for name in pool if self._is_scarce(name)]
+        for lending in (False, True) if scarce else (True,):
+            self._turns = turns = Turns(root, pool)
+            for line in self._awake:
+                turns.add(line)
+            while next_line := turns.take():
+                if next_line in self._awake and (lending or self._has_the_right(next_line, scarce)):
+                    self._try(next_line)
+        self._turns = None
+
+    def _has_the_right(self, line: Line, scarce: list[str]) -> bool:
+        tenant, asked = line.tenant, line.amounts
+        return (
+            line in self.holds.of
+            or line.urgent
+            or line.ungated
+            or all(tenant.counted(r) + asked[r] <= tenant.share.get(r, 0) for r in scarce if r in asked)
+            or self.slots_for(line, LAST) is None  # so that it gets its hold before room is lent
+        )
+
+    def _try(self, line: Line) -> None:
+        tenant, now = line.tenant, self._now
+        bar = self.overtaking.bars(line, self.accounts.rules.reclaim_after, now)
+        if bar is not None:
+            self._wake_at = min(self._wake_at, bar.until or _NEVER)
+            self.holds.drop(line)
+        may_go = bar is None and not obstacles.first_exceeded(obstacles.own_bounds(line))
+        # It takes what is held for those behind it only if there is nothing else.
+        for rank in dict.fromkeys((LAST, self.holds.rank(line))) if may_go else ():
+            if (slots := self.slots_for(line, rank)) and self._release(line, line.first, slots, rank):
+                return
+        del self._awake[line]
+        self._blocked.setdefault(tenant, {})[line] = None
+        if may_go and line in self.holds.of:
+            self.holds.gather(self.holds.of[line], (), now)
+        elif may_go and self._entitled[tenant] < holds.MOST_A_TENANT:
+            self._entitled[tenant] += 1
+            self._divide_if_due()
+            self._entitle(tenant)
+        else:
+            self.roster.stale_tenants[tenant] = None
+
+    def _release(self, line: Line, step: Step, slots: Slots, rank: Rank, claim: Claim | None = None) -> bool:
+        landing, tenant, decisions = self.roster.landing, line.tenant, self._decisions
+        if len(decisions.releases) >= _MOST_AT_ONCE:
+            self._wake_at = self._now
+            raise self._pause()
+        if not line.ungated and (
+            len(landing) > _MOST_SHAPES_LANDING or self.room.could_jostle(landing, line.needs)
+        ):
+            raise self._pause()
+        holder = claim or self.holds.of.get(line)
+        pods = landing.total() + len(slots)
+        at_risk = {shape: list(self.room.at_risk(shape, rank, pods, holder)) for shape, _ in line.needs}
+        nodes: dict[Shape, list[str]] = {}
+        for shape, node in slots:
+            nodes.setdefault(shape, []).append(node)
+        placed = []
+        for entry in step.entries:
+            assert entry.trait is not None
+            node = nodes[entry.trait.shape].pop()
+            avoid = () if line.ungated else tuple(each for each in at_risk[entry.trait.shape] if each != node)
+            if avoid and not entry.trait.narrowable:
+                return False
+            placed.append((entry, node, avoid))
+
+        if claim is not None:
+            self.holds.end(claim)
+        else:
+            self.holds.drop(line)
+            if not line.ungated:
+                self.overtaking.note(self._blocked.get(tenant, ()), step, self._now)
+        for entry, node, avoid in placed:
+            self._lifecycle.launch(entry, node, self._now, narrowed=bool(avoid))
+            if not line.ungated:
+                decisions.releases.append(Release(entry.pod, avoid))
+        self._refile(self._now)
+        return True
+
+    def _pause(self) -> _PauseError:
+        self.holds.loosened = True  # whatever was not handed on yet will be
+        return _PauseError()
+
+    def _entitle(self, tenant: Account) -> None:
+        passed = self.overtaking.current(tenant)
+        lines = [
+            line
+            for line in (
+                *self._blocked.get(tenant, ()),
+                *(each for each in self.holds.lines(tenant) if each in self._awake),
+            )
+            if not (passed and passed.until and self.overtaking.bars(line, _NEVER, self._now))
+        ]
+        for hold in self.holds.entitle(tenant, lines, self._now):
+            if self.slots_for(hold.line, hold.rank) is None:
+                self.holds.gather(hold, None, self._now)
+            else:
+                self._wake([hold.line])
+        for line in self.holds.lines(tenant):
+            self._reclaimer.expect(self.holds.of[line], self._now)
+
+    def _reclaim(self, may_evict: bool) -> bool:
+        """Return whether anything changed."""
+
+        def is_current() -> bool:
+            """Shares may lag while they only order releases. An eviction needs them exact."""
+            if self._has_divided or not self.roster.demand_moved:
+                return True
+            self.divide(self._now)
+            self._has_divided = True
+            return False
+
+        if len(self._decisions.evictions) >= _MOST_AT_ONCE:
+            self._wake_at = self._now
+            return False
+        return self._reclaimer.run(self._now, self._decisions, may_evict, is_current)
+
+    def _refile(self, now: float) -> None:
+        roster = self.roster
+        stale, roster.stale_jobs = roster.stale_jobs, {}
+        for job in stale:
+            for line, is_new, first_changed in roster.refile(job, now):
+                roster.demand_moved = True
+                if not line.steps:
+                    self._forget(line)
+                elif is_new and obstacles.out_of_reach(line, self.room):
+                    self.barren[line] = None
+                elif is_new or (line in self._awake and first_changed):
+                    self._wake([line])
+                elif first_changed:
+                    roster.stale_tenants[line.tenant] = None
+                if first_changed and (passed := self.overtaking.current(line.tenant)) and passed.until:
+                    self.overtaking.lifted[line.tenant] = None  # some may now be ahead of it
+            self._lifecycle.watch_gang(job, now)
+
+    def _check_reach(self) -> None:
+        """Rules or nodes have changed, and with them what could ever run."""
+        if self._recheck:
+            self._recheck, self.barren, self.roster.demand_moved = False, {}, True
+            self.holds.loosened = True
+            for line in [line for lines in self.roster.lines.values() for line in lines.values()]:
+                self.roster.stale_tenants[line.tenant] = None
+                if obstacles.out_of_reach(line, self.room):
+                    self._forget(line)
+                    self.barren[line] = None
+                else:
+                    self._wake([line])
+
+    def _forget(self, line: Line) -> None:
+        self.holds.drop(line)
+        self.barren.pop(line, None)
+        self._awake.pop(line, None)
+        self._unblock(line)
+        self.roster.stale_tenants[line.tenant] = None
+        if (passed := self.overtaking.passed.get(line.tenant)) and passed.line is line:
+            self.overtaking.forget(line.tenant)
+
+    def _wake(self, lines: Iterable[Line]) -> None:
+        for line in list(lines):
+            self._unblock(line)
+            self._awake[line] = None
+            if self._turns is not None and line.steps:
+                self._turns.add(line)
+
+    def _unblock(self, line: Line) -> None:
+        if line in (lines := self._blocked.get(line.tenant, {})):
+            del lines[line]
+            if not lines:
+                del self._blocked[line.tenant]
+
+    def _able_lines(self, tenant: Account) -> list[Line]:
+        return [line for line in self.roster.lines.get(tenant, {}).values() if line not in self.barren]
+
+    def _is_scarce(self, resource: str) -> bool:
+        root = self.accounts.root
+        return root.taken(resource) + self.roster.wanted.get(resource, 0) > root.limit[resource]
+
+    def _is_contended(self) -> bool:
+        return bool(self._awake) and any(map(self._is_scarce, self.accounts.rules.pool))
+
+    def _next_division(self) -> float:
+        return self._divided_at + max(0, len(self.accounts.tenants) - _FEW_TENANTS) * _SECONDS_A_TENANT
+
+    def _divide_if_due(self) -> None:
+        if self.roster.demand_moved and not self._has_divided and self._now >= self._next_division():
+            self.divide(self._now)
+            self._has_divided = True

@@ -1,0 +1,193 @@
+"""Pods in jobs, the next steps of those jobs, and the lines in which the steps wait.
+
+Steps that need the same things stand in one line, so only the first of each line is ever looked at.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from heapq import merge
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
+
+from sortedcontainers import SortedKeyList
+
+from fleetshare.engine import resources
+from fleetshare.engine.queue.accounts import Account, dominant
+from fleetshare.engine.queue.space import Shape
+from fleetshare.engine.queue.values import Items, Pod
+from fleetshare.engine.resources import Amounts
+
+
+class State(Enum):
+    BARRED = auto()
+    """It has another controller's gate, or its release has just failed. It holds nothing."""
+    WAITING = auto()
+    FLYING = auto()
+    """Released, with a place kept where we expect it to land."""
+    STARVED = auto()
+    """Past the gate, and the scheduler finds no room for it. It waits in line for that."""
+    STUCK = auto()
+    """Past the gate and unbound, and room would not help."""
+    RUNNING = auto()
+    LEAVING = auto()
+    OUTSIDE = auto()
+    """It counts only against its node."""
+
+
+class Trait(NamedTuple):
+    """All about a pod that decides whether it may go."""
+
+    shape: Shape
+    charges: tuple[tuple[str, Items], ...]
+    firm: bool
+    narrowable: bool
+    ungated: bool
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """What the queue knows of one pod."""
+
+    pod: Pod
+    serial: int
+    since: float
+    """When it began to wait, was released, or was bound."""
+    state: State = State.OUTSIDE
+    node: str = ""
+    """Where it is bound, or expected."""
+    tenant: Account | None = None
+    job: "Job | None" = None
+    trait: Trait | None = None
+    """Set until it is bound."""
+    claiming: bool = False
+    landing: bool = False
+    """Only just released, so the scheduler is about to choose for it."""
+    narrowed: bool = False
+    condemned: bool = False
+    """We have asked for its eviction, and not yet seen it begin."""
+    hopeless: bool = False
+    """It had room and was not bound, so no one is evicted for it."""
+    won_with: Amounts | None = None
+    """If others were evicted for it: its tenant's share at the time."""
+    not_before: float = 0
+    """When its release or eviction may be tried again."""
+    failures: int = 0
+    failure: str = ""
+
+    @property
+    def turn(self) -> tuple[int, float, int]:
+        return -self.pod.priority, self.since, self.serial
+
+
+Signature: TypeAlias = tuple[tuple[tuple[Trait, int], ...], bool]
+Order: TypeAlias = tuple[float, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """What is released at once: one pod, or the pods that a gang lacks."""
+
+    entries: list[Entry]
+    """In the order of its signature."""
+    signature: Signature
+    order: Order
+    since: float
+    repeats: int
+    """How many such steps its job has waiting."""
+
+
+class Line:
+    def __init__(self, tenant: Account, signature: Signature) -> None:
+        traits, self.urgent = self.signature = signature
+        """An urgent step completes a gang that is partly released."""
+        self.tenant = tenant
+        self.steps: SortedKeyList[Step, Order] = SortedKeyList(key=attrgetter("order"))
+        self.repeats = 0
+        self.needs = [(trait.shape, count) for trait, count in traits]
+        self.ungated = traits[0][0].ungated
+        self.amounts: dict[str, int] = {}
+        self.firm: dict[str, int] = {}
+        self.charges: dict[str, dict[str, int]] = {}
+        for trait, count in traits:
+            resources.add(self.amounts, trait.shape.requests, count)
+            resources.add(self.firm, trait.shape.requests, count * trait.firm)
+            for name, items in trait.charges:
+                resources.add(self.charges.setdefault(name, {}), dict(items), count)
+
+    @property
+    def first(self) -> Step:
+        return self.steps[0]
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    tenant: Account
+    name: str
+    since: float
+    serial: int
+    waiting: "dict[Trait, SortedKeyList[Entry, Order]]" = field(default_factory=dict)
+    released: dict[Entry, None] = field(default_factory=dict)
+    """Past the gate, and not terminating."""
+    used: dict[str, int] = field(default_factory=dict)
+    waiting_quorums: Counter[int] = field(default_factory=Counter)
+    released_quorums: Counter[int] = field(default_factory=Counter)
+    members: int = 0
+    stuck: int = 0
+    claiming: int = 0
+    ever_bound: int = 0
+    """Since it last had no member past the gate."""
+    deadline: float | None = None
+    """For a gang to be bound whole."""
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def quorum(self) -> int:
+        """That of its released members, or if they have none, that of the waiting ones."""
+        return max(self.released_quorums or self.waiting_quorums, default=1)
+
+    def gated(self) -> "list[SortedKeyList[Entry, Order]]":
+        return [entries for trait, entries in self.waiting.items() if not trait.ungated]
+
+    def missing(self) -> int:
+        """How many more pods its gang needs past the gate."""
+        return self.quorum - len(self.released) - self.claiming
+
+    def next_steps(self, pool: Amounts, *, resting: bool) -> Iterator[Step]:
+        stopped, missing = bool(self.stuck or resting), self.missing()
+        for trait, entries in self.waiting.items():
+            # The rest of a gang waits for its quorum, also while room is being made for that.
+            if trait.ungated or not (stopped or (missing > 0 and self.quorum > 1) or self._claims_quorum()):
+                yield self._step([entries[0]], len(entries), pool, urgent=False)
+        if missing > 0 and self.quorum > 1 and not stopped and (gated := self.gated()):
+            running = bool(self.released_quorums)
+            if running or sum(map(len, gated)) >= missing:
+                members = list(islice(merge(*gated, key=attrgetter("turn")), missing))
+                yield self._step(members, 1, pool, urgent=running)
+
+    def _claims_quorum(self) -> bool:
+        return bool(self.claiming) and self.quorum > 1 and not self.released_quorums
+
+    def _step(self, entries: list[Entry], repeats: int, pool: Amounts, *, urgent: bool) -> Step:
+        lead, by_trait = entries[0], dict[Trait, list[Entry]]()
+        for entry in entries:
+            assert entry.trait is not None
+            by_trait.setdefault(entry.trait, []).append(entry)
+        traits = sorted(by_trait, key=lambda trait: (trait.shape.size, trait[1:]), reverse=True)
+        signature = tuple((trait, len(by_trait[trait])) for trait in traits), urgent
+        since, rules = max(entry.since for entry in entries), self.tenant.rules
+        assert rules is not None
+        weight, request = lead.pod.job_rules
+        is_past = request is not None and any(
+            self.used.get(name, 0) + sum(each.pod.requests.get(name, 0) for each in entries) > amount
+            for name, amount in request.items()
+        )
+        order: Order = (self.since, self.serial, *lead.turn)
+        if rules.job_order == "DRF":
+            order = (not weight, dominant(self.used, pool) / (weight or 1), since, lead.serial)
+        elif rules.job_order == "Priority":
+            order = (-lead.pod.priority, *order)
+        ordered = [entry for trait in traits for entry in by_trait[trait]]
+        return Step(ordered, signature, (not urgent, is_past, *order), since, repeats)

@@ -1,0 +1,223 @@
+"""Follow each pod from its gate to its node and out again, and take back what cannot start."""
+
+from heapq import heappop, heappush
+from itertools import count
+
+from fleetshare.engine.queue.accounts import Accounts
+from fleetshare.engine.queue.jobs import Entry, Job, State
+from fleetshare.engine.queue.room import FIRST, LAST, Room
+from fleetshare.engine.queue.roster import Roster
+from fleetshare.engine.queue.values import Decisions, Eviction, Pod, Reason
+
+LANDING_SECONDS = 1.0
+"""How long the scheduler is given to choose, before pods of another shape could get in the way."""
+UNSCHEDULABLE_SECONDS = 10.0
+"""A place is kept this long for a pod that the scheduler has turned down. Its view may be behind ours."""
+SILENCE_SECONDS = 30.0
+"""And this long if it names a scheduler that says nothing. For the default one, we wait out an outage."""
+GANG_SECONDS = 60.0
+REST_SECONDS = 30.0
+"""Before a job that was taken back is tried again. It doubles each time."""
+_YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not taken back
+_LONGEST_RETRY_SECONDS = 10.0
+
+
+class Lifecycle:
+    def __init__(self, accounts: Accounts, room: Room, roster: Roster) -> None:
+        self._accounts, self._room, self._roster = accounts, room, roster
+        self._timers: list[tuple[float, int, Entry | Job | tuple[str, str]]] = []
+        self._serials = count()
+
+    @property
+    def due(self) -> float:
+        return self._timers[0][0] if self._timers else float("inf")
+
+    def put(self, pod: Pod, now: float) -> None:
+        entries = self._roster.entries.setdefault(pod.namespace, {})
+        if (entry := entries.get(pod.uid)) is None:
+            entry = entries[pod.uid] = Entry(pod, next(self._serials), _not_before(pod.created, now))
+            self.settle(entry, pod, now)
+        elif entry.pod != pod:
+            self.settle(entry, pod, now)
+
+    def remove(self, entry: Entry) -> None:
+        entries = self._roster.entries[entry.pod.namespace]
+        self._roster.move(entry, State.OUTSIDE)
+        del entries[entry.pod.uid]
+        if not entries:
+            del self._roster.entries[entry.pod.namespace]
+
+    def settle(self, entry: Entry, pod: Pod, now: float) -> None:
+        """Put the entry in the state that the pod and the time call for."""
+        move, was, tenant = self._roster.move, entry.state, self._accounts.tenants.get(pod.namespace)
+        if tenant is None or (pod.gone_by is not None and (pod.gone_by <= now or not pod.node)):
+            move(entry, State.OUTSIDE, pod.node, pod)
+        elif pod.gone_by is not None:
+            move(entry, State.LEAVING, pod.node, pod, condemned=False)
+            self._remind(pod.gone_by, entry)
+        elif entry.condemned:
+            move(entry, State.LEAVING, pod.node or entry.node, pod)
+        elif pod.node:
+            was_bound = entry.pod.node and was is not State.OUTSIDE
+            since = entry.since if was_bound else _not_before(pod.started or now, now)
+            move(
+                entry,
+                State.RUNNING,
+                pod.node,
+                pod,
+                since=since,
+                not_before=entry.not_before if was_bound else 0,
+            )
+        elif pod.other_gates or (pod.gated and (not tenant.queued or entry.not_before > now)):
+            move(entry, State.BARRED, "", pod)
+        elif pod.gated and was is not State.FLYING:
+            move(
+                entry,
+                State.WAITING,
+                "",
+                pod,
+                since=now if entry.pod.other_gates else entry.since,
+                claiming=False,
+            )
+        elif was is State.FLYING:
+            is_turned_down = pod.unschedulable and not entry.pod.unschedulable
+            move(entry, was, entry.node, pod, landing=entry.landing and not pod.unschedulable)
+            if is_turned_down:
+                self._remind(entry.since + UNSCHEDULABLE_SECONDS, entry)
+        elif (
+            tenant.queued
+            and not pod.of_node
+            and not pod.unschedulable
+            and was not in (State.STARVED, State.STUCK)
+        ):
+            self.launch(entry, "", now, pod=pod)  # released before we looked
+        else:
+            self._ground(entry, pod, now)
+
+    def launch(
+        self, entry: Entry, node: str, now: float, *, narrowed: bool = False, pod: Pod | None = None
+    ) -> None:
+        fields = {"since": now, "landing": True, "narrowed": narrowed or entry.narrowed}
+        self._roster.move(entry, State.FLYING, node, pod, **fields)
+        self._remind(now + LANDING_SECONDS, entry)
+
+    def refused(self, entry: Entry, why: str, now: float) -> None:
+        """Its release, or its eviction, did not go through. Leave it alone for a while."""
+        entry.failures += 1
+        entry.failure, entry.not_before = (
+            why,
+            now + min(0.05 * 2 ** min(entry.failures, 10), _LONGEST_RETRY_SECONDS),
+        )
+        if entry.state is State.FLYING and entry.pod.gated:
+            self._roster.move(entry, State.BARRED, since=_not_before(entry.pod.created, now), narrowed=False)
+            self._remind(entry.not_before, entry)
+        else:
+            entry.not_before = now + _LONGEST_RETRY_SECONDS
+
+    def condemn(self, entry: Entry) -> None:
+        self._roster.move(entry, State.LEAVING, entry.node, condemned=True)
+
+    def pardon(self, entry: Entry, now: float) -> None:
+        if entry.condemned:
+            self._roster.move(entry, State.LEAVING, entry.node, condemned=False)
+            self.settle(entry, entry.pod, now)
+
+    def replace_the_displaced(self) -> None:
+        """The scheduler seldom chooses as we did, so a place that we keep for one pod may go to another."""
+        roster, free = self._roster, self._room.free
+        for node in ["", *roster.overbooked]:
+            for entry in list(roster.flying.get(node, ())):
+                assert entry.trait is not None
+                shape, left = entry.trait.shape, free.on.get(node, {})
+                if self._room.nodes.admits(shape.fit, node) and all(
+                    left.get(r, 0) >= 0 for r in shape.requests
+                ):
+                    continue
+                slots = self._room.pack([(shape, 1)], LAST) or self._room.pack([(shape, 1)], FIRST)
+                if slots or node:
+                    roster.move(entry, State.FLYING, slots[0][1] if slots else "")
+        roster.overbooked.clear()
+
+    def watch_gang(self, job: Job, now: float) -> None:
+        if job.deadline is None and job.released_quorums and job.ever_bound < job.quorum:
+            job.deadline = now + GANG_SECONDS
+            self._remind(job.deadline, job)
+        elif job.released_quorums and job.ever_bound >= job.quorum:
+            self._roster.rests.pop((job.tenant.name, job.name), None)
+
+    def tick(self, now: float, decisions: Decisions) -> None:
+        while self._timers and self._timers[0][0] <= now:
+            at, _, subject = heappop(self._timers)
+            if isinstance(subject, Entry):
+                if self._roster.find(subject.pod) is subject:
+                    self._look_at(subject, now, decisions)
+            elif isinstance(subject, Job):
+                if subject.deadline == at and subject.ever_bound < subject.quorum:
+                    self._give_up_on(subject, now, decisions)
+            elif subject in self._roster.rests:
+                self._roster.restate(*subject)
+                until, times = self._roster.rests[subject]
+                if at >= until + REST_SECONDS * 2 ** (times - 1) + _YOUNG_GANG_SECONDS - 1:
+                    del self._roster.rests[subject]
+
+    def _look_at(self, entry: Entry, now: float, decisions: Decisions) -> None:
+        pod = entry.pod
+        if entry.state in (State.BARRED, State.LEAVING) and not (pod.gone_by and pod.gone_by > now):
+            self.settle(entry, pod, now)
+        elif entry.state is State.FLYING:
+            if entry.landing and now >= entry.since + LANDING_SECONDS:
+                self._roster.move(entry, State.FLYING, entry.node, landing=False)
+            patience = UNSCHEDULABLE_SECONDS if pod.unschedulable else SILENCE_SECONDS
+            if pod.gated or not (pod.unschedulable or pod.own_scheduler):
+                if pod.own_scheduler:
+                    self._remind(now + LANDING_SECONDS, entry)
+            elif now < entry.since + patience:
+                self._remind(entry.since + patience, entry)
+            elif entry.narrowed and pod.recreated and not pod.firm and pod.quorum == 1:
+                text = "It was kept off nodes that were held for others, and no other node takes it."
+                self._take_back([entry], text, now, decisions)
+            else:
+                entry.hopeless = entry.hopeless or bool(entry.node)
+                self._ground(entry, pod, now)
+
+    def _ground(self, entry: Entry, pod: Pod, now: float) -> None:
+        wants_room = pod.unschedulable == "room" and not entry.hopeless and not pod.of_node
+        state = State.STARVED if wants_room else State.STUCK
+        since = entry.since if state is entry.state else now
+        self._roster.move(
+            entry, state, "", pod, since=since, claiming=entry.claiming and state is entry.state
+        )
+
+    def _give_up_on(self, job: Job, now: float, decisions: Decisions) -> None:
+        members = list(job.released)
+        bound = [each for each in members if each.pod.node]
+        is_complete = len(bound) == len(members) and not job.waiting
+        if not members or is_complete or any(each.since < now - _YOUNG_GANG_SECONDS for each in bound):
+            return
+        text = f"Only {len(bound)} of the {job.quorum} pods of its gang were bound within {GANG_SECONDS:g} s."
+        if all(each.pod.recreated and not each.pod.firm for each in members):
+            job.deadline = None
+            self._take_back(members, text, now, decisions)
+        else:
+            why = "It is left as it is, since some of its pods may not be evicted, or would not come back."
+            decisions.warnings += [(each.pod, Reason("GangNotBound", f"{text} {why}")) for each in members]
+
+    def _take_back(self, entries: list[Entry], why: str, now: float, decisions: Decisions) -> None:
+        key = entries[0].pod.namespace, entries[0].pod.job
+        times = self._roster.rests.get(key, (0, 0))[1]
+        rest = REST_SECONDS * 2**times
+        self._roster.rests[key] = now + rest, times + 1
+        self._remind(now + rest, key)
+        self._remind(now + 2 * rest + _YOUNG_GANG_SECONDS, key)
+        reason = Reason("TakenBack", f"{why} It is evicted, and its job is queued again in {rest:g} s.")
+        decisions.evictions.append(Eviction(tuple((each.pod, reason) for each in entries)))
+        for entry in entries:
+            self.condemn(entry)
+
+    def _remind(self, at: float, subject: Entry | Job | tuple[str, str]) -> None:
+        heappush(self._timers, (at, next(self._serials), subject))
+
+
+def _not_before(stamp: float, now: float) -> float:
+    """Kubernetes cuts times off at the second, and its clock is not ours."""
+    return min(now, stamp + 1)

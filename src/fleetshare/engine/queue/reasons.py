@@ -1,0 +1,186 @@
+"""Why a pod waits, in words and numbers."""
+
+from collections.abc import Iterable
+
+from fleetshare.engine import resources
+from fleetshare.engine.queue import obstacles
+from fleetshare.engine.queue.core import Queue
+from fleetshare.engine.queue.jobs import Entry, Job, Line, State
+from fleetshare.engine.queue.obstacles import Bound
+from fleetshare.engine.queue.room import FIRST
+from fleetshare.engine.queue.space import Space
+from fleetshare.engine.queue.values import Reason
+from fleetshare.engine.resources import Amounts, listed
+
+
+class Reasons:
+    """Good until the queue is next changed. Ask just after a decision."""
+
+    def __init__(self, queue: Queue, now: float) -> None:
+        self._queue, self._now = queue, now
+        self._of_lines: dict[Line, Reason | None] = {}
+
+    def of(self, entry: Entry) -> Reason | None:
+        """None if it does not wait behind our gate, or is about to go."""
+        pod, job = entry.pod, entry.job
+        if entry.state is State.BARRED and pod.gated:
+            if pod.other_gates:
+                gates = ", ".join(pod.other_gates)
+                return Reason(
+                    "OtherGate", f"It holds no place in the queue until its other gates go: {gates}."
+                )
+            return Reason("ReleaseFailed", f"It has room, but its gate could not be removed: {entry.failure}")
+        if entry.state is not State.WAITING or job is None:
+            return None
+        if entry.claiming:
+            claim = next(each for each in self._queue.holds.claims if entry in each.step.entries)
+            nodes = ", ".join(sorted({node for _, node in claim.slots})[:5])
+            asked = listed(_only(claim.line.amounts, claim.judged))
+            return Reason(
+                "Reclaiming",
+                f"It needs {asked}, and gets that once pods that are leaving are gone from {nodes}.",
+            )
+        steps = [step for step in job.steps if not step.signature[0][0][0].ungated]
+        step = next(
+            (step for step in steps if entry.trait in dict(step.signature[0])), steps[0] if steps else None
+        )
+        if step is None:
+            return self._of_job(job)
+        line = self._queue.roster.lines[job.tenant][step.signature]
+        if line not in self._of_lines:
+            self._of_lines[line] = self._of_line(line)
+        if (reason := self._of_lines[line]) is None:
+            return None
+        who = f"Its gang of {len(step.entries)} pods" if len(step.entries) > 1 else "It"
+        return Reason(reason.code, f"{who} {reason.text}")
+
+    def _of_job(self, job: Job) -> Reason:
+        until, _ = self._queue.roster.rests.get((job.tenant.name, job.name), (0, 0))
+        if job.stuck:
+            cure = "see the scheduler's Events on those"
+            return Reason("JobStuck", f"No node has taken {job.stuck} released pod(s) of its job; {cure}.")
+        if until > self._now:
+            return Reason(
+                "JobStuck", f"Its job could not start, and is tried again in {until - self._now:.0f} s."
+            )
+        if job.claiming:
+            return Reason("Reclaiming", f"Room is being made for the first {job.claiming} pods of its gang.")
+        present = len(job.released) + sum(map(len, job.gated()))
+        return Reason(
+            "GangIncomplete", f"Its gang needs {job.quorum} pods, and has {present} that are ready to go."
+        )
+
+    def _of_line(self, line: Line) -> Reason | None:
+        queue, room = self._queue, self._queue.room
+        if reach := obstacles.out_of_reach(line, room):
+            text = self._on_nodes(line, room.capacity) if reach == "nodes" else _past(reach)
+            text += "" if reach == "nodes" else self._why_firm(line, reach)
+            return Reason("CannotFit", f"{text} So it cannot run, and it counts toward no share.")
+        if bound := obstacles.first_exceeded(obstacles.own_bounds(line)):
+            return Reason("LimitReached", _past(bound) + self._why_firm(line, bound))
+        passed = queue.overtaking.current(line.tenant)
+        if passed and passed.until and queue.overtaking.bars(line, float("inf"), self._now):
+            first, asked = passed.lead.pod.name, listed(_only(passed.line.amounts, queue.accounts.rules.pool))
+            waited = f"{self._now - passed.since:.0f} s"
+            return Reason(
+                "BehindLargerJob",
+                f"waits for pod {first}, which needs {asked} and has been overtaken for {waited}.",
+            )
+        rank = queue.holds.rank(line)
+        kept = queue.holds.kept(rank)
+        judged = [r for r in obstacles.lacking(line, room, rank, kept) if r in queue.accounts.rules.pool]
+        shared = [bound for _, bound in obstacles.shared_bounds(line, ())]
+        if room.pack(line.needs, FIRST) is None:
+            code, text = "NoRoom", self._on_nodes(line, room.free)
+        elif bound := obstacles.first_exceeded(shared):
+            code, text = "NoRoom", _past(bound)
+        elif queue.slots_for(line, rank) is None or any(
+            any(room.at_risk(shape, rank, 1, None)) for shape, _ in line.needs
+        ):
+            held = listed(_only(resources.total(*(amounts for _, amounts in kept)), judged))
+            holding = f" ({held})" if kept and judged else ""
+            asked = listed(_only(line.amounts, judged))
+            code, text = (
+                "RoomHeld",
+                f"needs {asked}, and what is free{holding} is held for pods with an earlier right.",
+            )
+        else:
+            return None
+        return Reason(*self._with_prospects(line, code, text, judged))
+
+    def _why_firm(self, line: Line, bound: Bound) -> str:
+        why = next((each.pod.firm for each in line.first.entries if each.pod.firm), "")
+        return f" It is one of those because {why}." if bound.kind == "firm" else ""
+
+    def _with_prospects(self, line: Line, code: str, text: str, judged: list[str]) -> tuple[str, str]:
+        tenant, rules, hold = line.tenant, self._queue.accounts.rules, self._queue.holds.of.get(line)
+        if judged:
+            used = listed({name: tenant.counted(name) for name in judged})
+            text += f" The tenant uses {used}, and its share is {listed(_only(tenant.share, judged))}."
+        if hold is None and (bound := obstacles.beside_guarantees(line)):
+            code = "GuaranteedToOthers" if code == "NoRoom" else code
+            return code, f"{text} No room is kept for it, as it {_past(bound)}"
+        if hold is None:
+            return code, f"{text} It waits for its turn, or for idle capacity."
+        if not hold.within:
+            return code, f"{text} That is too little for it, so nothing is evicted for it."
+        if not rules.evict:
+            return code, f"{text} Room is kept for it as it comes free; the policy allows no reclaim."
+        if hold.verdict:
+            code = "ReclaimBlocked" if code == "NoRoom" else code
+            return (
+                code,
+                f"{text} Room is kept for it as it comes free. None is reclaimed: {hold.verdict}.",
+            )
+        return (
+            code,
+            f"{text} Room is kept for it, and reclaimed once it has waited {rules.reclaim_after:g} s.",
+        )
+
+    def _on_nodes(self, line: Line, space: Space) -> str:
+        room, idle = self._queue.room, space is self._queue.room.capacity
+        for shape, _ in line.needs:
+            names = (name for group in room.nodes.labelled(shape.fit) for name in group)
+            if not any(room.nodes.admits(shape.fit, name) for name in names):
+                count = len(room.nodes.by_name)
+                return f"has a selector, affinity or tolerations that fit none of the {count} open nodes."
+        lacking = room.lacking(line.needs, FIRST, space)
+        shape, count = max(line.needs, key=lambda need: [need[0].requests.get(name, 0) for name in lacking])
+        where = "the nodes that it can use" + " even when they are idle" * idle
+        if not lacking:
+            asked = listed(_only(line.amounts, sorted(line.amounts.keys() - {"pods"})))
+            return f"needs {asked}, which is not free together on {where}."
+        best = {name: space.most(shape.fit, name) for name in lacking if name in shape.requests}
+        each = _only(shape.requests, lacking)
+        if any(best[name] < amount for name, amount in each.items()):
+            asked = listed(each) + " for one pod" * (count > 1 or len(line.needs) > 1)
+            return f"needs {asked}, and the most that is free on one of {where} is {listed(best)}."
+        places = sum(resources.times_in(space.on[node], shape.requests, count) for node in space.roomy(shape))
+        return f"needs {listed(_only(line.amounts, lacking))}, and {places} of its pods would fit on {where}."
+
+
+def _past(bound: Bound) -> str:
+    name = {
+        "hard": bound.name,
+        "tenant": "the tenant's limit",
+        "group": f"the limit of QuotaGroup {bound.name}",
+        "pool": "the pool, with what is reserved for Quota tenants",
+        "guarantees": "what the guarantees of others leave",
+        "firm": "what the tenant may have of pods that cannot be reclaimed",
+    }[bound.kind]
+
+    def shown(amounts: Amounts, key: str) -> str:
+        return resources.render_one(
+            key.removeprefix("requests.").removeprefix("limits."), amounts.get(key, 0)
+        )
+
+    clauses = (
+        f"{key}, requested({shown(bound.asked, key)}) + used({shown(bound.used, key)})"
+        f" > limited({shown(bound.most, key)})"
+        for key in bound.exceeded()
+    )
+    return f"would exceed {name}: {'; '.join(clauses)}."
+
+
+def _only(amounts: Amounts, names: Iterable[str]) -> dict[str, int]:
+    return {name: amounts[name] for name in names if name in amounts}

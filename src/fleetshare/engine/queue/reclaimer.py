@@ -1,0 +1,146 @@
+"""Turn the holds that have waited long enough into claims, and look after those."""
+
+from collections.abc import Callable
+
+from fleetshare.engine import resources
+from fleetshare.engine.queue import obstacles
+from fleetshare.engine.queue.accounts import Accounts
+from fleetshare.engine.queue.holds import PATIENCE_SECONDS, Claim, Hold, Holds
+from fleetshare.engine.queue.jobs import Entry, State
+from fleetshare.engine.queue.lifecycle import Lifecycle
+from fleetshare.engine.queue.reclaim import Budgets, Plan, Planner
+from fleetshare.engine.queue.room import Room, by_node
+from fleetshare.engine.queue.roster import Roster
+from fleetshare.engine.queue.values import Decisions, Eviction, Reason
+from fleetshare.engine.resources import listed
+
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 8.0
+_CHECK_CLAIMS_SECONDS = 1.0
+_MOST_HINDRANCES = 3
+
+
+class Reclaimer:
+    def __init__(
+        self, accounts: Accounts, books: tuple[Room, Roster, Holds], lifecycle: Lifecycle, budgets: Budgets
+    ) -> None:
+        self.due = float("inf")
+        self._accounts, self._books, self._lifecycle, self._budgets = accounts, books, lifecycle, budgets
+        self._room, self._roster, self._holds = books
+
+    def expect(self, hold: Hold, now: float) -> None:
+        self.due = min(self.due, self._ready_at(hold), now + hold.patience)
+
+    def forget_failures(self, now: float) -> None:
+        for hold in self._holds.of.values():
+            hold.retry_at = min(hold.retry_at, now + _FIRST_RETRY_SECONDS)
+            self.expect(hold, now)
+
+    def run(self, now: float, decisions: Decisions, may_evict: bool, is_current: Callable[[], bool]) -> bool:
+        """Return whether anything changed. Before an eviction, `is_current` says if the shares still are."""
+        broken = [claim for claim in self._holds.claims if not self._is_coming(claim)]
+        for claim in broken:
+            self._end(claim, now)
+        if broken:
+            return True
+        due = now + _CHECK_CLAIMS_SECONDS if self._holds.claims else float("inf")
+        changed = False
+        for hold in sorted(self._holds.of.values(), key=lambda hold: hold.rank):
+            if self._ready_at(hold) <= now and may_evict:
+                planner = Planner(hold, self._books, self._budgets, self._accounts.rules.min_runtime, now)
+                if (plan := planner.plan()) is None:
+                    self._failed(hold, planner, now)
+                elif plan.victims and not is_current():
+                    return True
+                else:
+                    self._claim(hold, plan, now, decisions)
+                    changed = True
+                    continue
+            ready_at = self._ready_at(hold)
+            due = min(
+                due, self._holds.review(hold, now), ready_at if ready_at > now else now + _FIRST_RETRY_SECONDS
+            )
+        self.due = min(due, now + _CHECK_CLAIMS_SECONDS) if changed else due
+        return changed
+
+    def drop_broken_claims(self, now: float) -> None:
+        """Those whose own pods have changed or gone, or that a lowered limit no longer lets go."""
+        for claim in list(self._holds.claims):
+            line = claim.line
+            bounds = (
+                bound._replace(asked=dict.fromkeys(bound.asked, 0)) for bound in obstacles.own_bounds(line)
+            )
+            if not all(each.claiming for each in claim.step.entries) or obstacles.first_exceeded(bounds):
+                self._end(claim, now)
+
+    def _ready_at(self, hold: Hold) -> float:
+        rules, step = self._accounts.rules, hold.line.first
+        pod = step.entries[0].pod
+        # A job that was taken back may never start, whatever is evicted for it.
+        if (
+            not (rules.evict and hold.within and hold.judged)
+            or (pod.namespace, pod.job) in self._roster.rests
+        ):
+            return float("inf")
+        return max(step.since + rules.reclaim_after, hold.retry_at)
+
+    def _failed(self, hold: Hold, planner: Planner, now: float) -> None:
+        hold.retry_gap = min(max(2 * hold.retry_gap, _FIRST_RETRY_SECONDS), _LAST_RETRY_SECONDS)
+        hold.retry_at = min(now + hold.retry_gap, max(planner.ripe_at, now + _FIRST_RETRY_SECONDS))
+        hindrances = "; or ".join(list(planner.hindrances)[:_MOST_HINDRANCES])
+        if not planner.borrowers:
+            hold.verdict = "no tenant with reclaimable pods is above its share"
+        elif hindrances:
+            hold.verdict = f"borrowed pods must stay, because {hindrances}"
+        else:
+            hold.verdict = "evicting what is borrowed would not make room on the nodes that it can use"
+
+    def _claim(self, hold: Hold, plan: Plan, now: float, decisions: Decisions) -> None:
+        if plan.victims:
+            reasons = {each.tenant: self._reason(hold, each) for each in plan.victims}
+            decisions.evictions.append(
+                Eviction(tuple((each.pod, reasons[each.tenant]) for each in plan.victims))
+            )
+        claim = self._holds.claim(hold, plan.victims, plan.slots)
+        self._holds.loosened = True
+        for victim in plan.victims:
+            assert victim.tenant is not None
+            tenant, size = victim.tenant, victim.pod.quorum
+            if any(size * victim.pod.requests.get(name, 0) > tenant.share[name] for name in hold.judged):
+                tenant.cooling_until = now + PATIENCE_SECONDS
+            self._lifecycle.condemn(victim)
+        for entry in claim.step.entries:
+            self._roster.move(entry, entry.state, claiming=True)
+
+    def _reason(self, hold: Hold, victim: Entry) -> Reason:
+        assert victim.tenant is not None
+        ours, theirs, judged = victim.tenant, hold.line.tenant, hold.judged
+        used, share, asked, their_use, their_share = (
+            listed({name: amounts.get(name, 0) for name in judged})
+            for amounts in (ours.active, ours.share, hold.line.amounts, theirs.active, theirs.share)
+        )
+        return Reason(
+            "Reclaimed",
+            f"Evicted for tenant {theirs.name}, which waits for {asked} and uses {their_use} of its share of "
+            f"{their_share}. This tenant uses {used}, above its share of {share}.",
+        )
+
+    def _is_coming(self, claim: Claim) -> bool:
+        """Whether there will be room for it, once the pods that are leaving have left."""
+        room = self._room
+        if any(each.tenant is not None and each.state is not State.LEAVING for each in claim.victims):
+            return False
+        for node, amounts in by_node(claim.slots).items():
+            soon = resources.total(room.left(node, claim.rank), room.leaving.get(node, {}))
+            if not resources.times_in(soon, amounts, 1):
+                return False
+        for account, bound in obstacles.shared_bounds(claim.line, ()):
+            resources.add(used := dict(bound.used), account.leaving, -1)
+            if bound._replace(used=used).exceeded():
+                return False
+        return all(room.nodes.admits(shape.fit, node) for shape, node in claim.slots)
+
+    def _end(self, claim: Claim, now: float) -> None:
+        self._holds.end(claim)
+        for entry in claim.step.entries:
+            if entry.claiming:
+                self._roster.move(entry, entry.state, claiming=False)

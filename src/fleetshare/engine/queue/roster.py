@@ -1,0 +1,261 @@
+"""Keep every total, job and line true to the state of each pod. `move` is the one way to change that."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import TypeVar
+
+from sortedcontainers import SortedKeyList
+
+from fleetshare.engine import resources
+from fleetshare.engine.queue.accounts import Account, Accounts
+from fleetshare.engine.queue.jobs import Entry, Job, Line, Order, Signature, State, Step, Trait
+from fleetshare.engine.queue.room import Room
+from fleetshare.engine.queue.space import Shape
+from fleetshare.engine.queue.values import Pod
+
+_K = TypeVar("_K")
+_TALLY = {
+    State.FLYING: "active",
+    State.RUNNING: "active",
+    State.STARVED: "stuck",
+    State.STUCK: "stuck",
+    State.LEAVING: "leaving",
+}
+_UNBOUND = (State.WAITING, State.FLYING, State.STARVED)
+
+
+def eviction_order(entry: Entry) -> tuple[bool, int, float, int]:
+    return not entry.pod.recreated, entry.pod.priority, -entry.since, -entry.serial
+
+
+class Roster:
+    def __init__(self, accounts: Accounts, room: Room) -> None:
+        self.entries: dict[str, dict[str, Entry]] = {}
+        """By namespace and UID."""
+        self.lines: dict[Account, dict[Signature, Line]] = {}
+        self.on_node: dict[str, dict[Entry, None]] = {}
+        self.flying: dict[str, dict[Entry, None]] = {}
+        """By the node where they are expected, or "" if we know of none."""
+        self.landing: Counter[Shape] = Counter()
+        self.evictable: dict[Account, SortedKeyList[Entry, Order]] = {}
+        self.condemned: dict[Entry, None] = {}
+        self.wanted: dict[str, int] = {}
+        """All that the Queue tenants' waiting pods ask for, whether or not they could run."""
+        self.rests: dict[tuple[str, str], tuple[float, int]] = {}
+        """By tenant and job that was taken back: until when it rests, and how often it has been."""
+
+        # What has changed, for others to take and clear.
+        self.stale_jobs: dict[Job, None] = {}
+        self.stale_tenants: dict[Account, None] = {}
+        self.overbooked: dict[str, None] = {}
+        self.freed: dict[Account, None] = {}
+        self.demand_moved = False
+
+        self._accounts, self._room = accounts, room
+        self._jobs: dict[Account, dict[str, Job]] = defaultdict(dict)
+
+    def find(self, pod: Pod) -> Entry | None:
+        return self.entries.get(pod.namespace, {}).get(pod.uid)
+
+    def move(
+        self, entry: Entry, state: State, node: str = "", pod: Pod | None = None, **fields: object
+    ) -> None:
+        """Set the entry's state, its node, and any other fields."""
+        old, was, place, tenant = entry.pod, entry.state, self._place(entry), entry.tenant
+        self._book(entry, -1)
+        entry.state, entry.node, entry.pod = state, node, pod or old
+        entry.landing = entry.landing and state is State.FLYING
+        entry.claiming = entry.claiming and state is was
+        entry.condemned = entry.condemned and state is State.LEAVING
+        for name, value in fields.items():
+            setattr(entry, name, value)
+        entry.tenant = None if state is State.OUTSIDE else self._accounts.tenants[entry.pod.namespace]
+        self._book(entry, 1)
+
+        if (new_place := self._place(entry)) != place:
+            self._occupy(entry, old, place, -1)
+            self._occupy(entry, entry.pod, new_place, 1)
+        tally, same = _TALLY.get(was), old is entry.pod or _charged_alike(old, entry.pod)
+        if tenant is not None and tally and (tally != _TALLY.get(state) or not same):
+            self.freed[tenant] = None
+        if (tenant or entry.tenant) and not (same and tally == _TALLY.get(state) == "active"):
+            self.demand_moved = True
+            self.stale_tenants[tenant or entry.tenant] = None  # type: ignore[index]
+        if entry.job is not None and state is State.RUNNING and was is not State.RUNNING:
+            entry.job.ever_bound += 1
+
+    def jobs(self) -> Iterator[Job]:
+        return (job for jobs in self._jobs.values() for job in jobs.values())
+
+    def restate(self, tenant: str, name: str) -> None:
+        """Have a job's steps worked out again."""
+        account = self._accounts.tenants.get(tenant)
+        if account in self._jobs and name in self._jobs[account]:
+            self.stale_jobs[self._jobs[account][name]] = None
+
+    def refile(self, job: Job, now: float) -> list[tuple[Line, bool, bool]]:
+        """Put the job's next steps in line.
+
+        Return each line that this changes, which may now be empty, with whether it is new and whether its
+        first step is.
+        """
+        tenant, firsts = job.tenant, dict[Line, Step | None]()
+        lines = self.lines.setdefault(tenant, {})
+        for step in job.steps:
+            line = lines[step.signature]
+            firsts.setdefault(line, line.first)
+            line.steps.remove(step)
+            line.repeats -= step.repeats
+        resting = self.rests.get((tenant.name, job.name), (0, 0))[0] > now
+        job.steps = list(job.next_steps(self._accounts.rules.pool, resting=resting)) if job.waiting else []
+        for step in job.steps:
+            if step.signature not in lines:
+                lines[step.signature] = Line(tenant, step.signature)
+            line = lines[step.signature]
+            firsts.setdefault(line, line.first if line.steps else None)
+            line.steps.add(step)
+            line.repeats += step.repeats
+        for line in firsts:
+            if not line.steps:
+                del lines[line.signature]
+        if not lines:
+            del self.lines[tenant]
+        if not job.released:
+            job.ever_bound, job.deadline = 0, None
+        if not job.members and self._jobs[tenant].get(job.name) is job:
+            del self._jobs[tenant][job.name]
+            if not self._jobs[tenant]:
+                del self._jobs[tenant]
+        return [(line, old is None, not line.steps or line.first is not old) for line, old in firsts.items()]
+
+    def _place(self, entry: Entry) -> tuple[str, object, bool]:
+        """Its node, what it takes there, and whether it is part of the furniture."""
+        stays = entry.state is State.OUTSIDE or entry.pod.of_node
+        return (entry.node, entry.pod.requests, stays) if entry.node else ("", None, False)
+
+    def _occupy(self, entry: Entry, pod: Pod, place: tuple[str, object, bool], sign: int) -> None:
+        node, _, stays = place
+        if not node:
+            return
+        self._room.free.add(node, pod.requests, -sign)
+        if stays:
+            self._room.capacity.add(node, pod.requests, -sign)
+        else:
+            _index(self.on_node, node, entry, sign)
+        if sign > 0 and node in self.flying:
+            self.overbooked[node] = None
+
+    def _book(self, entry: Entry, sign: int) -> None:
+        tenant, state, pod = entry.tenant, entry.state, entry.pod
+        if tenant is None:
+            return
+        if sign > 0:
+            entry.trait = self._trait(entry) if state in _UNBOUND else None
+        tally = _TALLY.get(state)
+        if tally:
+            tenant.add(tally, pod.requests, sign)
+        if entry.claiming:
+            tenant.add("claimed", pod.requests, sign)
+        if tally or entry.claiming:
+            for name, items in pod.charges:
+                resources.add(tenant.charged.setdefault(name, {}), dict(items), sign)
+                if not tenant.charged[name]:
+                    del tenant.charged[name]
+            if pod.firm and not pod.of_node and state is not State.LEAVING:
+                resources.add(tenant.firm, pod.requests, sign)
+
+        if state is State.WAITING:
+            resources.add(self.wanted, pod.requests, sign)
+        elif state is State.FLYING:
+            _index(self.flying, entry.node, entry, sign)
+            if entry.landing and entry.trait:
+                _tally(self.landing, entry.trait.shape, sign)
+        elif state is State.LEAVING:
+            resources.add(self._room.leaving.setdefault(entry.node, {}), pod.requests, sign)
+            if not self._room.leaving[entry.node]:
+                del self._room.leaving[entry.node]
+            if entry.condemned:
+                _mark(self.condemned, entry, sign)
+        elif state is State.RUNNING and tenant.queued and not pod.firm:
+            self._list_as_evictable(tenant, entry, sign)
+
+        in_a_job = tenant.queued and pod.job and tally and state is not State.LEAVING
+        if in_a_job or state in (State.WAITING, State.STARVED):
+            self._join(tenant, entry, sign)
+
+    def _list_as_evictable(self, tenant: Account, entry: Entry, sign: int) -> None:
+        if sign > 0:
+            if tenant not in self.evictable:
+                self.evictable[tenant] = SortedKeyList(key=eviction_order)
+            self.evictable[tenant].add(entry)
+        else:
+            self.evictable[tenant].remove(entry)
+            if not self.evictable[tenant]:
+                del self.evictable[tenant]
+
+    def _join(self, tenant: Account, entry: Entry, sign: int) -> None:
+        pod, state = entry.pod, entry.state
+        if sign > 0:
+            name = pod.job if pod.job and tenant.queued else f" {pod.uid}"
+            if (job := self._jobs[tenant].get(name)) is None:
+                job = self._jobs[tenant][name] = Job(tenant, name, pod.created, entry.serial)
+            job.since, entry.job = min(job.since, pod.created), job
+        else:
+            assert entry.job is not None
+            job, entry.job = entry.job, None
+        self.stale_jobs[job] = None
+        job.members += sign
+        if state is not State.WAITING or entry.claiming:
+            resources.add(job.used, pod.requests, sign)
+        if state is State.WAITING:
+            job.claiming += sign * entry.claiming
+        else:
+            _mark(job.released, entry, sign)
+            job.stuck += sign * (
+                state in (State.STARVED, State.STUCK) or bool(pod.unschedulable and not pod.node)
+            )
+        if pod.quorum > 1 and tenant.queued:
+            _tally(job.waiting_quorums if state is State.WAITING else job.released_quorums, pod.quorum, sign)
+        if state in (State.WAITING, State.STARVED) and not entry.claiming:
+            assert entry.trait is not None
+            if sign > 0:
+                if entry.trait not in job.waiting:
+                    job.waiting[entry.trait] = SortedKeyList(key=attrgetter("turn"))
+                job.waiting[entry.trait].add(entry)
+            else:
+                job.waiting[entry.trait].remove(entry)
+                if not job.waiting[entry.trait]:
+                    del job.waiting[entry.trait]
+
+    def _trait(self, entry: Entry) -> Trait:
+        pod = entry.pod
+        shape = self._room.nodes.shape(pod.fit, pod.requests)
+        if entry.state is not State.WAITING:
+            return Trait(shape, (), False, False, True)
+        # Affinity cannot be widened again. So a pod that it might strand must be one that we can take back.
+        narrowable = not pod.unseen_needs or (pod.recreated and not pod.firm)
+        return Trait(shape, pod.charges, bool(pod.firm), narrowable, False)
+
+
+def _charged_alike(old: Pod, new: Pod) -> bool:
+    return (old.requests, old.charges, old.firm) == (new.requests, new.charges, new.firm)
+
+
+def _mark(members: dict[Entry, None], entry: Entry, sign: int) -> None:
+    if sign > 0:
+        members[entry] = None
+    else:
+        del members[entry]
+
+
+def _index(index: dict[str, dict[Entry, None]], key: str, entry: Entry, sign: int) -> None:
+    _mark(index.setdefault(key, {}), entry, sign)
+    if not index[key]:
+        del index[key]
+
+
+def _tally(counts: Counter[_K], key: _K, sign: int) -> None:
+    counts[key] += sign
+    if not counts[key]:
+        del counts[key]

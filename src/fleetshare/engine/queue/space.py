@@ -1,0 +1,177 @@
+"""What is free on each node, indexed so that finding room for a pod takes no pass over the nodes."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from fleetshare.engine import resources
+from fleetshare.engine.queue.values import Fit, Items, Node
+from fleetshare.engine.resources import Amounts
+
+_Names = dict[str, None]  # unlike a set, in an order that repeats from run to run
+_RECENT_SHAPES = 256
+
+
+class Shape:
+    """What pods that are alike need of a node. There is one of each, so they compare by identity."""
+
+    __slots__ = ("__weakref__", "fit", "requests", "size")
+
+    def __init__(self, fit: Fit, requests: Amounts, serial: int) -> None:
+        self.fit, self.requests = fit, requests
+        devices = sum(amount for name, amount in requests.items() if "/" in name)
+        self.size = (fit.terms != ((),), devices, requests.get("cpu", 0), requests.get("memory", 0), serial)
+        """The hardest to place is the largest."""
+
+
+class Nodes:
+    """The nodes that take pods."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Node] = {}
+        self._by_label: dict[tuple[str, str], _Names] = defaultdict(dict)
+        self._shapes: WeakValueDictionary[tuple[Fit, Items], Shape] = WeakValueDictionary()
+        self._recent: deque[Shape] = deque(maxlen=_RECENT_SHAPES)
+        self._serials = count()
+
+    def put(self, name: str, node: Node | None) -> None:
+        for label in old.labels.items() if (old := self.by_name.pop(name, None)) else ():
+            del self._by_label[label][name]
+            if not self._by_label[label]:
+                del self._by_label[label]
+        if node is not None:
+            self.by_name[name] = node
+            for label in node.labels.items():
+                self._by_label[label][name] = None
+
+    def shape(self, fit: Fit, requests: Amounts) -> Shape:
+        key = fit, tuple(sorted(requests.items()))
+        if (found := self._shapes.get(key)) is None:
+            found = self._shapes[key] = Shape(fit, requests, next(self._serials))
+            self._recent.append(found)
+        return found
+
+    def admits(self, fit: Fit, name: str) -> bool:
+        return name in self.by_name and fit.admits(self.by_name[name])
+
+    def labelled(self, fit: Fit) -> list[Mapping[str, object]]:
+        """Some sets of nodes that together hold all that `fit` admits."""
+        found: list[Mapping[str, object]] = []
+        for term in fit.terms:
+            options = [
+                [self._by_label.get((key, value), {}) for value in values]
+                for key, operator, values in term
+                if operator == "In"
+            ]
+            if not options:
+                return [self.by_name]
+            found += min(options, key=_count)
+        return found
+
+
+class Space:
+    """An amount on each node, which may be negative."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.on: dict[str, dict[str, int]] = {}
+        self._nodes = nodes
+        self._by_size: dict[str, dict[int, _Names]] = defaultdict(lambda: defaultdict(dict))
+        """By resource, and by the number of bits in the amount."""
+        self._grew_at: dict[str, int] = {}  # in the order of growth
+        self.clock = 0
+        self._roomy: WeakKeyDictionary[Shape, tuple[int, _Names]] = WeakKeyDictionary()
+        """By shape: a time, and some nodes that include all on which it then fitted."""
+
+    def add(self, node: str, amounts: Amounts, times: int) -> None:
+        free = self.on.setdefault(node, {})
+        for resource, amount in amounts.items():
+            old = free.get(resource, 0)
+            new = old + amount * times
+            before, after = (old.bit_length() if old > 0 else 0), (new.bit_length() if new > 0 else 0)
+            if before != after:
+                sizes = self._by_size[resource]
+                if before:
+                    del sizes[before][node]
+                if after:
+                    sizes[after][node] = None
+            if new:
+                free[resource] = new
+            else:
+                free.pop(resource, None)
+        if not free:
+            del self.on[node]
+            self._grew_at.pop(node, None)
+        elif times > 0:
+            self.touch(node)
+
+    def touch(self, node: str) -> None:
+        """Have the node looked at again."""
+        if node in self.on:
+            self.clock += 1
+            self._grew_at.pop(node, None)
+            self._grew_at[node] = self.clock
+
+    def grown_since(self, clock: int) -> Iterator[str]:
+        for node, at in reversed(self._grew_at.items()):
+            if at <= clock:
+                return
+            yield node
+
+    def roomy(self, shape: Shape) -> Iterator[str]:
+        """The nodes that the shape can use, and that have room for one. Change nothing while iterating."""
+        if known := self._roomy.get(shape):
+            clock, names = known
+            if clock != self.clock:
+                names.update(dict.fromkeys(self.grown_since(clock)))
+        else:
+            clock, names = -1, self._first_guess(shape)
+        if clock != self.clock:
+            self._roomy[shape] = self.clock, names
+        full = []
+        try:
+            for name in names:
+                free = self.on.get(name)
+                if (
+                    free
+                    and resources.times_in(free, shape.requests, 1)
+                    and self._nodes.admits(shape.fit, name)
+                ):
+                    yield name
+                else:
+                    full.append(name)
+        finally:
+            for name in full:
+                del names[name]
+
+    def richest(self, fit: Fit, resource: str) -> Iterator[str]:
+        """The usable nodes that have any of `resource`, roughly from the most to the least."""
+        sizes, labelled = self._by_size.get(resource, {}), self._nodes.labelled(fit)
+        names: Iterable[str] = (name for size in sorted(sizes, reverse=True) for name in sizes[size])
+        if 8 * _count(labelled) < _count(sizes.values()):
+            amounts = {name: self.on.get(name, {}).get(resource, 0) for each in labelled for name in each}
+            names = sorted(filter(lambda name: amounts[name] > 0, amounts), key=lambda name: -amounts[name])
+        return (name for name in names if self._nodes.admits(fit, name))
+
+    def most(self, fit: Fit, resource: str) -> int:
+        """The largest amount on any usable node."""
+        best = 0
+        for name in self.richest(fit, resource):
+            if (amount := self.on[name][resource]).bit_length() < best.bit_length():
+                break
+            best = max(best, amount)
+        return best
+
+    def _first_guess(self, shape: Shape) -> _Names:
+        options = [self._nodes.labelled(shape.fit)]
+        for resource, amount in shape.requests.items():
+            sizes = self._by_size.get(resource, {})
+            options.append([sizes[size] for size in sorted(sizes) if size >= amount.bit_length()])
+        names: _Names = {}
+        for each in min(options, key=_count):
+            names.update(dict.fromkeys(each))
+        return names
+
+
+def _count(groups: Iterable[Mapping[str, object]]) -> int:
+    return sum(map(len, groups))

@@ -1,0 +1,149 @@
+"""What the queue is told, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from fleetshare.engine import selectors
+from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.resources import Amounts
+from fleetshare.engine.selectors import Requirement
+
+NODE_NAME = " name"
+"""The node's name, among its labels. No real label has a space."""
+
+Items: TypeAlias = tuple[tuple[str, int], ...]
+"""Amounts, in a form that can be hashed."""
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Toleration(NamedTuple):
+    """An empty key or effect matches any, and so does a value of None."""
+
+    key: str
+    value: str | None
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.key in ("", taint.key)
+            and self.value in (None, taint.value)
+            and self.effect in ("", taint.effect)
+        )
+
+
+class Node(NamedTuple):
+    """A node that takes new pods."""
+
+    allocatable: Amounts
+    labels: Mapping[str, str]
+    """With its name under NODE_NAME."""
+    taints: tuple[Taint, ...] = ()
+    """Those that keep pods off."""
+
+
+class Fit(NamedTuple):
+    """Which nodes a pod can use."""
+
+    terms: tuple[tuple[Requirement, ...], ...] = ((),)
+    """One of these must hold."""
+    tolerations: tuple[Toleration, ...] = ()
+
+    def admits(self, node: Node) -> bool:
+        for taint in node.taints:
+            if not any(each.tolerates(taint) for each in self.tolerations):
+                return False
+        return self.terms == ((),) or any(selectors.matches(term, node.labels) for term in self.terms)
+
+
+class JobRules(NamedTuple):
+    weight: int = 1
+    request: Amounts | None = None
+    """Past this it goes after the tenant's other jobs."""
+
+
+@dataclass(slots=True)
+class Pod:
+    """An unfinished pod. Never changed."""
+
+    uid: str
+    namespace: str
+    name: str
+    requests: Amounts
+    created: float = 0
+    gated: bool = False
+    other_gates: tuple[str, ...] = ()
+    node: str = ""
+    started: float | None = None
+    gone_by: float | None = None
+    """Set once it is being deleted. If it is still there then, it counts against nothing but its node."""
+    unschedulable: Literal["", "room", "other"] = ""
+    """Why the scheduler has turned it down, if it has."""
+    own_scheduler: bool = False
+    """It names a scheduler that may not exist."""
+    fit: Fit = field(default_factory=Fit)
+    unseen_needs: bool = False
+    """It has volumes, ports or rules about other pods, which tie it to nodes in ways that we don't see."""
+    priority: int = 0
+    job: str = ""
+    """Empty for a lone pod."""
+    job_rules: JobRules = field(default_factory=JobRules)
+    quorum: int = 1
+    firm: str = ""
+    """Why it must never be evicted, if so."""
+    recreated: bool = False
+    of_node: bool = False
+    """It belongs to its node, as a DaemonSet's and a mirror pod do."""
+    charges: tuple[tuple[str, Items], ...] = ()
+    """By hard limit: what it is charged once released."""
+
+
+@dataclass(frozen=True, slots=True)
+class TenantRules:
+    queued: bool
+    """False for a Quota tenant."""
+    fixed_share: Amounts
+    """Its share if every Queue tenant wanted everything. For a Quota tenant that is reserved."""
+    job_order: str = "DRF"
+    hard: Mapping[str, Amounts] = field(default_factory=dict)
+    """The bounds of each hard limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    pool: Amounts = field(default_factory=dict)
+    tree: tuple[Tenant | Group, ...] = ()
+    """With guarantees that fit. Demand is not read."""
+    tenants: Mapping[str, TenantRules] = field(default_factory=dict)
+    evict: bool = True
+    reclaim_after: float = 30
+    min_runtime: float = 300
+
+
+class Reason(NamedTuple):
+    code: str
+    text: str
+
+
+class Release(NamedTuple):
+    pod: Pod
+    avoid: tuple[str, ...]
+    """Nodes that it must be kept off, because their room is held for others."""
+
+
+class Eviction(NamedTuple):
+    """Pods to evict: all of them, or if any cannot be, none."""
+
+    victims: tuple[tuple[Pod, Reason], ...]
+
+
+@dataclass(slots=True)
+class Decisions:
+    releases: list[Release] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    warnings: list[tuple[Pod, Reason]] = field(default_factory=list)

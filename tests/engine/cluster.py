@@ -1,0 +1,245 @@
+"""A cluster on a virtual clock, for the queue to run in. It keeps its own books, from its own pods."""
+
+import heapq
+import itertools
+import random
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from fleetshare.engine import shares
+from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.queue.core import Queue
+from fleetshare.engine.queue.reasons import Reasons
+from fleetshare.engine.queue.values import NODE_NAME, Fit, JobRules, Node, Pod, Rules, TenantRules
+from fleetshare.engine.selectors import Requirement
+
+GPU, FOREVER = "nvidia.com/gpu", float("inf")
+SHARED = ("cpu", GPU)
+
+
+def amounts(gpu=0, cpu=0):
+    return {name: round(amount * 1000) for name, amount in ((GPU, gpu), ("cpu", cpu)) if amount}
+
+
+def in_zone(zone):
+    return Fit(((Requirement("zone", "In", (zone,)),),))
+
+
+def leaves(members, above=()):
+    """Each tenant, with the groups above it."""
+    for member in members:
+        if isinstance(member, Group):
+            yield from leaves(member.members, (*above, member))
+        else:
+            yield member, above
+
+
+@dataclass
+class Life:
+    pod: Pod
+    seconds: float
+    avoid: tuple = ()
+    released_at: float | None = None
+    bindable: bool = True
+
+
+class Cluster:
+    def __init__(self, tree, quota=(), hard=None, seed=0, jobs=None, order="DRF", **policy):
+        """`quota` names the Quota tenants. `hard` is by tenant."""
+        self.tree, self.quota, self.hard = tuple(tree), set(quota), hard or {}
+        self.jobs, self.order, self.policy = (
+            jobs or {},
+            order,
+            {"reclaim_after": 1, "min_runtime": 0, **policy},
+        )
+        self.budgets = {}
+        """By tenant: how many of its pods may be evicted."""
+        self.queue = Queue(
+            lambda pod: (
+                [(pod.namespace, self.budgets[pod.namespace])] * 1 if pod.namespace in self.budgets else []
+            )
+        )
+        self.now, self.nodes, self.lives = 0.0, {}, {}
+        self.released, self.evicted, self.warnings = [], [], []
+        self.on_release = self.on_eviction = lambda _: None
+        self.random = random.Random(seed)
+        self._events, self._numbers = [], itertools.count()
+        self.rearrange()
+
+    def node(self, name, gpu=8, cpu=64, zone="a"):
+        self.nodes[name] = Node(amounts(gpu, cpu) | {"pods": 110_000}, {NODE_NAME: name, "zone": zone})
+        self.queue.set_node(name, self.nodes[name])
+        self.rearrange()
+        self.at(0.01, self._schedule)
+
+    def remove_node(self, name):
+        del self.nodes[name]
+        self.queue.set_node(name, None)
+        for life in [each for each in self.lives.values() if each.pod.node == name]:
+            self.end(life.pod.uid, again=True)
+        self.rearrange()
+
+    def rearrange(self):
+        self.pool = {
+            name: sum(each.allocatable.get(name, 0) for each in self.nodes.values()) for name in SHARED
+        }
+
+        def capped(member):
+            if isinstance(member, Group):
+                return replace(member, members=tuple(map(capped, member.members)))
+            bounds = [member.limit, self.hard.get(member.name, {})]
+            return replace(
+                member, limit={r: min(b[r] for b in bounds if r in b) for each in bounds for r in each}
+            )
+
+        fixed = shares.divide(self.pool, map(capped, self.tree))
+        self.fixed = {name: share.amounts for name, share in fixed.tenants.items()}
+
+        def fitting(member):
+            share = (fixed.groups if isinstance(member, Group) else fixed.tenants)[member.name]
+            member = replace(
+                member, guarantee={r: min(n, share.amounts[r]) for r, n in member.guarantee.items()}
+            )
+            return (
+                replace(member, members=tuple(map(fitting, member.members)))
+                if isinstance(member, Group)
+                else member
+            )
+
+        tenants = {
+            name: TenantRules(name not in self.quota, share, self.order, {"hard": self.hard.get(name, {})})
+            for name, share in self.fixed.items()
+        }
+        self.queue.set_rules(
+            Rules(self.pool, tuple(map(fitting, self.tree)), tenants, **self.policy), self.now
+        )
+
+    def submit(self, tenant, count=1, gpu=1, cpu=1, seconds=FOREVER, gang=False, bindable=True, **fields):
+        """Return the pods' UIDs. They are one job, unless `job` says otherwise."""
+        requests = amounts(gpu, cpu) | {"pods": 1000}
+        fields = {
+            "job": f"job-{next(self._numbers)}",
+            "recreated": True,
+            "quorum": count if gang else 1,
+            **fields,
+        }
+        charges = (("hard", tuple(amounts(gpu, cpu).items())),) if tenant in self.hard else ()
+        fields["job_rules"] = self.jobs.get(fields["job"], JobRules())
+        template = Pod("", tenant, "", requests, charges=charges, **fields)
+        return [self._create(Life(template, seconds, bindable=bindable)) for _ in range(count)]
+
+    def at(self, delay, action, *arguments):
+        heapq.heappush(self._events, (self.now + delay, next(self._numbers), action, arguments))
+
+    def run(self, seconds):
+        end, rounds = self.now + seconds, 0
+        while True:
+            self._decide()
+            soonest = min(self._events[0][0] if self._events else FOREVER, self.queue.due)
+            if soonest > end:
+                self.now = end
+                self._decide()
+                return self
+            rounds = rounds + 1 if soonest <= self.now else 0
+            assert rounds < 100, "the queue spins"
+            self.now = max(self.now, soonest)
+            while self._events and self._events[0][0] <= self.now:
+                _, _, action, arguments = heapq.heappop(self._events)
+                action(*arguments)
+
+    def end(self, uid, again=False):
+        if life := self.lives.pop(uid, None):
+            self.queue.remove_pod(life.pod.namespace, uid, self.now)
+            if again and life.pod.recreated:
+                self.at(0.01, self._create, life)
+            self.at(0.01, self._schedule)
+
+    def update(self, uid, **changes):
+        self.lives[uid].pod = replace(self.lives[uid].pod, **changes)
+        self.queue.set_pod(self.lives[uid].pod, self.now)
+
+    def pods(self, tenant=None):
+        return [each.pod for each in self.lives.values() if tenant in (None, each.pod.namespace)]
+
+    def running(self, resource=GPU):
+        found = Counter()
+        for pod in self.pods():
+            found[pod.namespace] += pod.requests.get(resource, 0) // 1000 * bool(pod.node and not pod.gone_by)
+        return {name: count for name, count in found.items() if count}
+
+    def free(self):
+        free = {name: Counter(node.allocatable) for name, node in self.nodes.items()}
+        for pod in self.pods():
+            if pod.node:
+                free[pod.node].subtract(pod.requests)
+        return free
+
+    def why(self, uid):
+        return Reasons(self.queue, self.now).of(self.queue.roster.find(self.lives[uid].pod))
+
+    def _create(self, like):
+        uid, gated = f"pod-{next(self._numbers)}", like.pod.namespace not in self.quota
+        blank = {"node": "", "gone_by": None, "unschedulable": "", "started": None}
+        pod = replace(like.pod, uid=uid, name=uid, created=self.now, gated=gated, **blank)
+        self.lives[uid] = Life(
+            pod, like.seconds, released_at=None if gated else self.now, bindable=like.bindable
+        )
+        self.queue.set_pod(pod, self.now)
+        if not gated:
+            self.at(0.01, self._schedule)
+        return uid
+
+    def _decide(self):
+        decisions = self.queue.decide(self.now)
+        self.warnings += decisions.warnings
+        for pod, avoid in decisions.releases:
+            life = self.lives[pod.uid]
+            assert life.pod.gated and not life.pod.other_gates
+            life.avoid, life.released_at = avoid, self.now
+            self.update(pod.uid, gated=False)
+            self.released.append(pod)
+        if decisions.releases:
+            self.on_release([pod for pod, _ in decisions.releases])
+            self.at(self.random.uniform(0.005, 0.05), self._schedule)
+        for eviction in decisions.evictions:
+            self.on_eviction(eviction)
+            for pod, reason in eviction.victims:
+                assert not pod.firm and not self.lives[pod.uid].pod.gone_by
+                self.evicted.append((self.now, pod, reason))
+                self.budgets.update(
+                    {pod.namespace: self.budgets[pod.namespace] - 1} if pod.namespace in self.budgets else {}
+                )
+                self.update(pod.uid, gone_by=self.now + 60)
+                self.at(self.random.uniform(0.1, 2), self.end, pod.uid, True)
+
+    def _schedule(self):
+        """Any pod first, and onto any node that fits: the worst that a scheduler could do."""
+        unbound = [
+            each for each in self.lives.values() if not (each.pod.gated or each.pod.node or each.pod.gone_by)
+        ]
+        free = self.free() if unbound else {}
+        self.random.shuffle(unbound)
+        for life in unbound:
+            pod = life.pod
+            fitting = [
+                name
+                for name, node in self.nodes.items()
+                if name not in life.avoid
+                and pod.fit.admits(node)
+                and all(free[name][r] >= n for r, n in pod.requests.items())
+            ]
+            if not fitting or not life.bindable:
+                self.update(pod.uid, unschedulable="other" if fitting else "room")
+                continue
+            free[name := self.random.choice(fitting)].subtract(pod.requests)
+            self.update(pod.uid, node=name, started=self.now, unschedulable="")
+            if life.seconds < FOREVER:
+                self.at(life.seconds, self._finish, pod.uid)
+
+    def _finish(self, uid):
+        if uid in self.lives and not self.lives[uid].pod.gone_by:
+            self.end(uid)
+
+
+def equals(*names):
+    return [Tenant(name) for name in names]

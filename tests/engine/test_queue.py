@@ -1,0 +1,310 @@
+"""The queue's decisions, on a virtual clock."""
+
+from collections import Counter
+
+import pytest
+
+from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.queue.values import Fit, JobRules, Node, Taint, Toleration
+from fleetshare.engine.selectors import Requirement
+from tests.engine.cluster import GPU, Cluster, amounts, equals, in_zone
+
+
+def cluster(tree, *gpus, **options):
+    made = Cluster(tree, **options)
+    for number, count in enumerate(gpus or [8]):
+        made.node(f"n{number}", count)
+    return made
+
+
+def stream(world, tenant, every, seconds, **options):
+    world.submit(tenant, seconds=seconds, **options)
+    world.at(every, lambda: stream(world, tenant, every, seconds, **options))
+
+
+def bound(world, uids):
+    return [world.lives[uid].pod.node for uid in uids if uid in world.lives and world.lives[uid].pod.node]
+
+
+def was_released(world, uids):
+    return {pod.uid for pod in world.released} >= set(uids)
+
+
+def test_idle_gpus_are_lent_taken_back_and_lent_again():
+    world = cluster([Tenant("a"), Tenant("b", 3)])
+    world.submit("a", 12)
+    assert world.run(5).running() == {"a": 8}
+    theirs = world.submit("b", 12)
+    assert world.run(0.9).evicted == []
+    assert world.run(3600).running() == {"a": 2, "b": 6}
+    assert len(world.evicted) == 6
+    for uid in theirs:
+        world.end(uid)
+    assert world.run(0.1).running() == {"a": 8}
+
+
+def test_gpus_that_come_free_together_go_by_weight_down_the_tree():
+    world = Cluster([Group("g", (Tenant("a"), Tenant("b", 2)), 3), Tenant("c")], evict=False)
+    for tenant in "cba":
+        world.submit(tenant, 20)
+    world.run(1).node("n", 8)
+    assert world.run(1).running() == {"a": 2, "b": 4, "c": 2}
+
+
+def test_a_guarantee_counts_only_up_to_demand():
+    world = cluster([Tenant("a", guarantee=amounts(6)), Tenant("b"), Tenant("c")])
+    world.submit("b", 8)
+    world.run(1).submit("c", 8)
+    assert world.run(60).running() == {"b": 4, "c": 4}
+    world.submit("a", 8)
+    assert world.run(60).running() == {"a": 6, "b": 1, "c": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, {"old": 4, "new": 4}),
+        ({"jobs": {"new": JobRules(3)}}, {"old": 2, "new": 6}),
+        ({"jobs": {"old": JobRules(0)}}, {"new": 8}),
+        ({"jobs": {"old": JobRules(1, amounts(1))}}, {"old": 1, "new": 7}),
+        ({"order": "FIFO"}, {"old": 8}),
+        ({"order": "Priority"}, {"new": 8}),
+    ],
+)
+def test_jobs_go_in_the_tenants_order(options, expected):
+    world = Cluster(equals("a"), **options)
+    world.submit("a", 12, job="old")
+    world.run(2).submit("a", 12, job="new", cpu=2, priority=5)
+    world.run(2).node("n", 8)
+    assert Counter(pod.job for pod in world.run(5).released) == expected
+
+
+def test_gangs_are_evicted_whole_and_no_more_than_needed():
+    world = cluster(equals("p1", "p2"))
+    for _ in range(4):
+        world.submit("p1", 2, gang=True)
+    world.run(1).submit("p2", 4, gang=True)
+    smaller = world.run(0.5).submit("p2", 3, gang=True)
+    assert world.run(7200).running() == {"p1": 4, "p2": 4}
+    assert list(Counter(pod.job for _, pod, _ in world.evicted).values()) == [2, 2]
+    assert world.why(smaller[0]).text.startswith(f"Its gang of 3 pods needs {GPU} 1 for one pod")
+
+
+def test_one_node_is_cleared_for_a_large_pod():
+    world = cluster(equals("a", "b"), 4, 4)
+    world.submit("a", 8)
+    world.run(1).node("n0", 8)
+    world.node("n1", 8)
+    large = world.run(1).submit("b", gpu=8)
+    assert "no tenant with reclaimable pods is above its share" in world.run(5).why(large[0]).text
+    stream(world, "a", 1, float("inf"))
+    assert world.run(120).running() == {"a": 8, "b": 8}
+    assert [pod.node for _, pod, _ in world.evicted] == bound(world, large) * 4
+
+
+def test_a_gang_past_its_share_is_not_starved_by_small_pods_nor_evicted():
+    world = cluster(equals("a", "b"))
+    stream(world, "a", 0.5, 10)
+    gang = world.run(30).submit("b", 5, gang=True)
+    assert len(bound(world.run(600), gang)) == 5
+    assert world.evicted == []
+
+
+def test_a_hold_past_the_share_that_gains_nothing_is_lent_until_it_could():
+    world = cluster(equals("a", "b", "c"), 12)
+    staying = world.submit("a", 4)
+    gang = world.run(1).submit("b", 9, gang=True, seconds=50)
+    small = world.run(1).submit("c", 4, seconds=100)
+    assert world.run(500).why(small[0]).code == "RoomHeld"
+    assert was_released(world.run(150), small)
+    stream(world, "c", 5, 30)
+    assert world.run(3000).running()["c"] == 6
+    world.end(staying[0])
+    assert was_released(world.run(120), gang)
+
+
+@pytest.mark.parametrize("options", [{}, {"hard": {"a": amounts(6)}}])
+def test_a_tenants_small_pods_do_not_starve_its_own_large_one(options):
+    world = cluster(equals("a"), **options)
+    stream(world, "a", 1, 5.5)
+    large = world.run(20).submit("a", gpu=6, seconds=5)
+    assert was_released(world.run(30), large)
+
+
+def test_small_pods_go_on_overtaking_a_large_one_that_their_waiting_would_not_help():
+    world = cluster(equals("a"))
+    world.submit("a", 4)
+    world.run(1).submit("a", gpu=8)
+    stream(world, "a", 1, 2.5)
+    assert len(world.run(100).released) > 100
+
+
+def test_a_sibling_takes_back_its_part_of_a_groups_limit():
+    world = cluster([Group("g", tuple(equals("a", "b")), limit=amounts(4)), Tenant("c")])
+    world.submit("a", 8)
+    world.submit("c", 2)
+    world.run(1).submit("b", 8)
+    assert world.run(60).running() == {"a": 2, "b": 2, "c": 2}
+
+
+def test_a_quota_tenants_share_is_not_lent_and_its_pods_claim_it():
+    world = cluster(equals("a"))
+    world.submit("a", 12)
+    world.run(1).tree, world.quota = tuple(equals("a", "q")), {"q"}
+    world.rearrange()
+    assert world.run(60).evicted == []
+    theirs = world.submit("q", 3)
+    assert world.run(60).running() == {"a": 5, "q": 3}
+    for uid in theirs:
+        world.end(uid)
+    assert world.run(60).running() == {"a": 5}
+
+
+def test_victims_are_the_lowest_in_priority_then_the_youngest_and_bare_pods_last():
+    world = cluster([Tenant("a"), Tenant("b", 7)])
+    kinds = {"bare": {"recreated": False}, "high": {"priority": 9}, "old": {}, "young": {}}
+    for job, fields in kinds.items():
+        world.run(2).submit("a", 2, job=job, **fields)
+    for _ in range(7):
+        world.run(10).submit("b")
+    evicted = [pod.job for _, pod, _ in world.run(10).evicted]
+    assert evicted == ["young", "young", "old", "old", "high", "high", "bare"]
+
+
+def test_the_fewest_victims_are_taken():
+    world = cluster([Tenant("a"), Tenant("b", 3)])
+    world.submit("a", gpu=4)
+    world.run(2).submit("a", 4)
+    world.run(2).submit("b", gpu=4)
+    assert [pod.requests[GPU] for _, pod, _ in world.run(60).evicted] == [4000]
+
+
+def test_no_one_is_evicted_unless_room_results():
+    world = cluster(equals("a", "b"), 4, 4)
+    world.node("n1", 4, zone="b")
+    world.submit("a", 1, fit=in_zone("b"), firm="it says so")
+    world.run(1).submit("a", 7)
+    waiting = world.run(1).submit("b", gpu=4, fit=in_zone("b"))
+    assert "not reclaimable: it says so" in world.run(60).why(waiting[0]).text
+    assert world.evicted == []
+
+
+def test_young_pods_and_budgets_are_respected_and_named():
+    world = cluster(equals("a", "b"), min_runtime=100)
+    world.budgets["a"] = 1
+    world.submit("a", 8)
+    waiting = world.run(1).submit("b", 2)
+    assert "less than minRuntime (100 s)" in world.run(90).why(waiting[0]).text
+    assert world.run(15).running() == {"a": 7, "b": 1}
+    assert "PodDisruptionBudget a does not allow it" in world.why(waiting[1]).text
+
+
+def test_a_guarantee_evicts_a_gang_that_fairness_alone_would_spare():
+    for guarantee, expected in (({}, {"a": 5, "b": 3}), (amounts(4), {"b": 4})):
+        world = cluster([Tenant("a"), Tenant("b", guarantee=guarantee)])
+        world.submit("a", 5, gang=True)
+        world.run(1).submit("b", 4)
+        assert world.run(3600).running() == expected
+
+
+def test_pods_that_cannot_be_reclaimed_never_borrow():
+    world = cluster(equals("a", "b"))
+    firm = world.submit("a", 6, firm="it says so")
+    world.run(1).submit("a", 6)
+    assert len(bound(world.run(1), firm)) == 4
+    assert world.running() == {"a": 8}
+    assert "requested(1) + used(4) > limited(4)" in world.why(firm[-1]).text
+
+
+def test_a_replacement_needs_no_quorum_and_goes_first():
+    world = cluster(equals("a", "b"), evict=False)
+    gang = world.submit("a", 8, gang=True, job="g")
+    world.run(1).submit("b", 2, seconds=10)
+    world.run(1).end(gang[0], again=True)
+    assert world.run(15).running() == {"a": 8}
+
+
+def test_the_rest_of_a_half_released_gang_goes_before_all_else():
+    world = Cluster([Tenant("a"), Tenant("b", 100)], evict=False)
+    world.submit("b", 8)
+    for uid in world.submit("a", 6, gang=True)[:2]:
+        world.update(uid, gated=False)
+    world.node("n", 8)
+    assert world.run(1).running() == {"a": 6, "b": 2}
+
+
+def test_what_cannot_run_says_why_blocks_nothing_and_moves_no_share():
+    world = cluster(equals("a", "b"), 4, 4)
+    reasons = {
+        "the most that is free on one of the nodes that it can use even when they are idle is": {"gpu": 5},
+        "fit none of the 2 open nodes": {"fit": in_zone("moon")},
+        "gang needs 3 pods, and has 1": {"quorum": 3},
+        "until its other gates go: kueue": {"other_gates": ("kueue",)},
+    }
+    waiting = {text: world.submit("b", **fields)[0] for text, fields in reasons.items()}
+    world.submit("a", 12)
+    assert world.run(60).running() == {"a": 8}
+    assert world.queue.accounts.tenants["a"].share[GPU] == 8000
+    for text, uid in waiting.items():
+        assert text in world.why(uid).text
+
+
+def test_a_pod_that_no_node_takes_stops_its_job_and_soon_no_one_else():
+    world = cluster(equals("a", "b"))
+    world.submit("a", gpu=8, bindable=False, job="bad")
+    later = world.run(1).submit("a", gpu=0, job="bad")
+    world.submit("b", 8)
+    assert world.run(5).running() == {}
+    assert world.run(10).running() == {"b": 8}
+    assert world.run(600).why(later[0]).code == "JobStuck"
+    assert world.evicted == []
+
+
+def test_a_gang_that_is_not_bound_whole_is_taken_back_ever_less_often():
+    world = cluster(equals("a"))
+    world.submit("a", 2, job="g", quorum=3)
+    world.submit("a", 1, job="g", quorum=3, bindable=False)
+    assert world.run(59).running() == {"a": 2}
+    assert world.run(5).running() == {}
+    times = sorted({round(at) for at, _, _ in world.run(1000).evicted})
+    assert times == [60, 150, 270, 450, 750]
+
+
+def test_a_half_bound_gang_that_would_not_come_back_is_left_and_told():
+    world = cluster(equals("a"))
+    world.submit("a", 1, job="g", quorum=2, recreated=False)
+    world.submit("a", 1, job="g", quorum=2, recreated=False, bindable=False)
+    assert [reason.code for _, reason in world.run(600).warnings] == ["GangNotBound"] * 2
+    assert world.evicted == []
+
+
+def test_the_scheduler_gets_no_chance_to_put_a_small_pod_where_a_large_one_must_go():
+    for seed in range(20):
+        world = cluster(equals("a"), 8, 1, seed=seed)
+        world.submit("a", gpu=8)
+        world.submit("a", gpu=1)
+        assert world.run(1).running() == {"a": 9}
+
+
+def test_tenants_that_lack_different_resources_do_not_evict_each_other_for_ever():
+    world = Cluster(equals("a", "b"))
+    world.node("n", gpu=4, cpu=8)
+    world.submit("a", 8, gpu=1, cpu=0.5)
+    world.run(1).submit("b", 8, gpu=0, cpu=3)
+    world.submit("b", 8, gpu=2, cpu=1)
+    before = len(world.run(600).evicted)
+    assert len(world.run(6000).evicted) == before
+
+
+def test_taints_and_comparisons_decide_which_nodes_a_pod_can_use():
+    node = Node({}, {"cores": "12"}, (Taint("gpu", "yes", "NoSchedule"),))
+    for toleration, expected in (
+        (Toleration("gpu", "yes", ""), True),
+        (Toleration("", None, ""), True),
+        (Toleration("gpu", "no", ""), False),
+        (Toleration("gpu", None, "NoExecute"), False),
+    ):
+        assert Fit(tolerations=(toleration,)).admits(node) == expected
+    for operator, value, expected in (("Gt", "8", True), ("Lt", "8", False), ("Gt", "many", False)):
+        fit = Fit(((Requirement("cores", operator, (value,)),),), (Toleration("", None, ""),))
+        assert fit.admits(node) == expected

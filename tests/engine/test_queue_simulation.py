@@ -1,0 +1,226 @@
+"""Random trees, arrivals and node changes. The checks are worked out from the pods, not by the queue."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.queue.reasons import Reasons
+from fleetshare.engine.queue.values import Fit
+from tests.engine.cluster import FOREVER, SHARED, Cluster, amounts, in_zone, leaves
+
+SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "25")))
+STATED_DELAYS = {"RoomHeld", "BehindLargerJob", "Reclaiming"}
+
+
+def random_cluster(seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guaranteed=0.2):
+    rng, names = random.Random(seed), iter(range(100))
+
+    def member(depth):
+        terms = {
+            "weight": rng.choice(weights),
+            "guarantee": amounts(rng.randint(1, 6)) if rng.random() < guaranteed else {},
+            "limit": amounts(rng.randint(6, 16)) if rng.random() < 0.2 else {},
+        }
+        if depth < 2 and rng.random() < 0.3:
+            members = tuple(member(depth + 1) for _ in range(rng.randint(1, 3)))
+            return Group(f"g{next(names)}", members, **terms)
+        return Tenant(f"t{next(names)}", **terms)
+
+    tree = [member(0) for _ in range(rng.randint(2, 4))]
+    tenants = [tenant.name for tenant, _ in leaves(tree)]
+    world = Cluster(
+        tree,
+        quota=[name for name in tenants[1:] if rng.random() < 0.15],
+        hard={name: amounts(rng.randint(4, 10)) for name in tenants if rng.random() < 0.2},
+        seed=seed,
+        order=rng.choice(["DRF", "Priority", "FIFO"]),
+        reclaim_after=rng.choice([0, 5]),
+        min_runtime=rng.choice(min_runtimes),
+    )
+    world.tenants, world.queued = tenants, [name for name in tenants if name not in world.quota]
+    for _ in range(rng.randint(1, 4)):
+        add_node(world)
+    world.on_release = lambda pods: check_release(world, pods)
+    world.on_eviction = lambda eviction: check_eviction(world, eviction)
+    return world
+
+
+def add_node(world):
+    rng = world.random
+    world.node(f"n{rng.random():.6f}", rng.choice([0, 2, 4, 8, 8]), rng.choice([8, 32, 64]), rng.choice("ab"))
+
+
+def arrive(world, seconds, **fixed):
+    rng = world.random
+    tenant = rng.choice(world.tenants)
+    job = {
+        "count": rng.choice([1, 1, 2, 3, 6]),
+        "gpu": rng.choice([0, 1, 1, 1, 2, 4, 8]),
+        "cpu": rng.choice([0.5, 1, 4, 7]),
+        "fit": in_zone(rng.choice("ab")) if rng.random() < 0.2 else Fit(),
+        "priority": rng.choice([0, 0, 10]),
+        "unseen_needs": rng.random() < 0.2,
+        "recreated": rng.random() < 0.85,
+        **fixed,
+    }
+    if tenant not in world.quota:
+        return world.submit(
+            tenant, seconds=seconds, gang=rng.random() < 0.3, firm="so" * (rng.random() < 0.1), **job
+        )
+    after = used(world, [tenant]) + Counter(amounts(job["gpu"] * job["count"], job["cpu"] * job["count"]))
+    is_admitted = all(after[name] <= world.fixed[tenant][name] for name in SHARED)
+    return world.submit(tenant, seconds=seconds, **job) if is_admitted else []
+
+
+def churn(world, steps, seconds):
+    rng = world.random
+    for _ in range(steps):
+        if (roll := rng.random()) < 0.05:
+            add_node(world)
+        elif roll < 0.1 and len(world.nodes) > 1:
+            world.remove_node(rng.choice(sorted(world.nodes)))
+        else:
+            arrive(world, seconds())
+        world.run(rng.choice([0, 0.01, 3, 8]))
+        check_reasons(world)
+
+
+def used(world, tenants, keep=lambda pod: True):
+    total = Counter()
+    for pod in world.pods():
+        if pod.namespace in tenants and not pod.gated and (pod.node or not pod.gone_by) and keep(pod):
+            total.update(pod.requests)
+    return total
+
+
+def bounds(world, name):
+    """Each limit that a Queue tenant's pods count against: what is used of it, and the most."""
+    tenant, groups = next(each for each in leaves(world.tree) if each[0].name == name)
+    yield used(world, [name]), tenant.limit
+    yield used(world, [name]), world.hard.get(name, {})
+    for members, limit in [*((group.members, group.limit) for group in groups), (world.tree, world.pool)]:
+        below = {each.name for each, _ in leaves(members)}
+        # A pod that no node takes keeps no one from the pool.
+        total = used(
+            world,
+            below - world.quota,
+            lambda pod, members=members: members is not world.tree or not pod.unschedulable,
+        )
+        for each in below & world.quota:
+            total.update(Counter(world.fixed[each]) | used(world, [each], lambda pod: pod.node))
+        yield total, limit
+
+
+def check_release(world, pods):
+    for pod in pods:
+        limits = list(bounds(world, pod.namespace))
+        if pod.firm:
+            firm = used(world, [pod.namespace], lambda each: each.firm and not each.gone_by)
+            limits.append((firm, world.fixed[pod.namespace]))
+        for total, most in limits:
+            assert all(total[name] <= most[name] for name in pod.requests if name in most), (
+                "a limit is passed"
+            )
+        members = [each for each in world.pods(pod.namespace) if each.job == pod.job and not each.gone_by]
+        out = sum(not each.gated for each in members)
+        assert out >= pod.quorum or out > sum(each.job == pod.job for each in pods), "a gang is split"
+
+
+def check_eviction(world, eviction):
+    for pod, reason in eviction.victims:
+        if reason.code == "Reclaimed":
+            use = used(world, [pod.namespace], lambda each: not each.gone_by)
+            share = world.queue.accounts.tenants[pod.namespace].share
+            assert pod.namespace not in world.quota
+            assert any(use[name] > share[name] for name in SHARED if name in pod.requests)
+        members = {
+            each.uid for each in world.pods() if each.job == pod.job and not (each.gated or each.gone_by)
+        }
+        assert pod.quorum == 1 or members <= {each.uid for each, _ in eviction.victims}, "a gang is split"
+
+
+def check_reasons(world):
+    """Only while no pod is on its way to a node, since no one knows where it will land."""
+    if any(not (pod.gated or pod.node) for pod in world.pods()):
+        return
+    reasons, free = Reasons(world.queue, world.now), world.free()
+    for pod in (each for each in world.pods() if each.gated):
+        reason = reasons.of(world.queue.roster.find(pod))
+        assert reason is not None, f"{pod} waits for no reason"
+        members = [each for each in world.pods(pod.namespace) if each.job == pod.job and not each.gone_by]
+        out = sum(not each.gated for each in members)
+        count = max(1, min(pod.quorum, len(members)) - out)
+        places = sum(
+            min(free[name][r] // n for r, n in pod.requests.items())
+            for name, node in world.nodes.items()
+            if pod.fit.admits(node)
+        )
+        has_room = places >= count and all(
+            total[name] + count * amount <= most[name]
+            for total, most in bounds(world, pod.namespace)
+            for name, amount in pod.requests.items()
+            if name in most
+        )
+        if has_room and not pod.firm and (out or len(members) >= pod.quorum):
+            is_claimed = reason.code == "LimitReached" and world.queue.holds.claims
+            assert reason.code in {*STATED_DELAYS, "JobStuck"} or is_claimed, (
+                pod,
+                reason,
+            )
+        if reason.code == "RoomHeld":
+            assert any(each.slots for each in (*world.queue.holds.of.values(), *world.queue.holds.claims))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(seed):
+    world = random_cluster(seed)
+    churn(world, 60, lambda: world.random.uniform(1, 40))
+    world.run(20_000)
+    for pod in world.pods():
+        assert not pod.node
+        assert not pod.gated or world.why(pod.uid).code in ("CannotFit", "GangIncomplete", "JobStuck")
+    for uid in list(world.lives):
+        world.end(uid)
+    queue = world.run(10_000).queue
+    assert not (queue.roster.lines or queue.holds.of or queue.holds.claims or queue.roster.wanted)
+    assert queue.room.free.on == {name: node.allocatable for name, node in world.nodes.items()}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_evictions_stop_once_the_input_is_still(seed):
+    world = random_cluster(seed)
+    churn(world, 30, lambda: FOREVER)
+    before = len(world.run(3000).evicted)
+    assert [
+        reason.code for _, _, reason in world.run(3000).evicted[before:] if reason.code != "TakenBack"
+    ] == []
+    check_reasons(world)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_starves_among_small_pods_that_never_stop_coming(seed):
+    # Weight 0 may starve. So may work past its tenant's share that outlasts minRuntime, or meets guarantees.
+    world = random_cluster(seed, weights=(1, 1, 2, 5), min_runtimes=[25], guaranteed=0)
+
+    def keep_all_busy():
+        for name in world.queued:
+            if sum(pod.gated for pod in world.pods(name) if not pod.job) < 2:
+                world.submit(name, 3, seconds=world.random.uniform(20, 40), job="", recreated=False)
+        world.at(10, keep_all_busy)
+
+    keep_all_busy()
+    world.run(30)
+    waiting = [uid for _ in range(6) for uid in arrive(world, 20, priority=0)]
+
+    def starving():
+        gated = [uid for uid in waiting if uid in world.lives and world.lives[uid].pod.gated]
+        return {uid: why for uid in gated if (why := world.why(uid)) is None or why.code != "CannotFit"}
+
+    for _ in range(100):
+        if not starving():
+            break
+        world.run(100)
+    assert starving() == {}
