@@ -11,7 +11,8 @@ from fleetshare.sandbox import control_plane, programs
 from fleetshare.sandbox.nodes import Kubelets
 from tests.cluster.balancer import balancer_for
 from tests.cluster.proxy import proxy_to
-from tests.cluster.world import CONTROLLER_USER, World
+from tests.cluster.queued import Queued
+from tests.cluster.world import CONTROLLER_USER, POLICY, World
 
 WRITES = ["create", "update", "patch", "delete"]
 
@@ -68,3 +69,11 @@ async def proxy(world):
         token = await world.plane.token(SYSTEM_NAMESPACE, "fleetshare")
         made.kubeconfig = world.plane.write_kubeconfig("proxied", {"token": token}, made.url)
         yield made
+
+
+@pytest.fixture
+async def queue(world):
+    """A running controller, which reclaims at once."""
+    await world.api.create(POLICY.new("default", spec={"reclaimAfter": "0", "minRuntime": "0"}))
+    world.start()
+    return Queued(world)

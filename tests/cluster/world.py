@@ -6,18 +6,34 @@ import json
 import aiohttp
 
 from fleetshare.admission.certificates import SECRET_NAME
-from fleetshare.admission.webhooks import CONFIGURATION
+from fleetshare.admission.webhooks import CONFIGURATION, GATING
 from fleetshare.api import catalog, limits, sharing
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE, custom
 from fleetshare.demo import rig
 from fleetshare.kube.errors import ApiError
-from fleetshare.kube.kinds import LEASE, NODE, POD, RESOURCE_QUOTA, SECRET, Kind
+from fleetshare.kube.kinds import (
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    EVENT,
+    JOB,
+    LEASE,
+    NODE,
+    POD,
+    RESOURCE_QUOTA,
+    SECRET,
+    Kind,
+)
 from fleetshare.sandbox import nodes
 from tests.helpers import GPU, eventually, run
 
 CONTROLLER_USER = f"system:serviceaccount:{SYSTEM_NAMESPACE}:fleetshare"
 ALLOCATOR, GROUP, POLICY = map(custom.kind, (sharing.ALLOCATOR, sharing.GROUP, sharing.POLICY))
 GPU_QUOTA, ALLOCATOR_QUOTA, JOB_QUOTA = map(custom.kind, limits.LIMITS)
+
+REPLICA_SET, STATEFUL_SET, DAEMON_SET = (
+    Kind("apps/v1", kind, f"{kind.lower()}s") for kind in ("ReplicaSet", "StatefulSet", "DaemonSet")
+)
+WORKLOADS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, DAEMON_SET, JOB, DISRUPTION_BUDGET)
 
 _numbers = itertools.count(1000)
 
@@ -206,6 +222,11 @@ class World:
         assert (condition["type"], condition["status"]) == ("Ready", str(reason == "InForce"))
         return condition["message"]
 
+    async def events(self, namespace, reason):
+        """The messages of our Events with this reason, by the name of their subject."""
+        found = await self.api.items(EVENT, namespace, fieldSelector=f"reason={reason},source=fleetshare")
+        return {each["involvedObject"]["name"]: each["message"] for each in found}
+
     def writes(self):
         """What the controllers of this test have written so far, by resource, as the API server logged it."""
         with self._audit_log.open() as log:
@@ -226,11 +247,20 @@ class World:
         for replica in self.replicas:
             replica.process.kill()
             print(replica.process.log.read_text()[-20000:])
-        await self.api.delete(CONFIGURATION, "fleetshare")
+        for kind in (GATING, CONFIGURATION):
+            await self.api.delete(kind, "fleetshare")
         await self.api.delete(SECRET, SECRET_NAME, SYSTEM_NAMESPACE)
-        for kind in (*map(custom.kind, catalog.DEFINITIONS), RESOURCE_QUOTA, POD, NODE):
+        for kind in (*map(custom.kind, catalog.DEFINITIONS), RESOURCE_QUOTA, *WORKLOADS, POD, NODE):
             for namespace in {item["metadata"].get("namespace", "") for item in await self.api.items(kind)}:
-                await self.api.request("DELETE", kind.path(namespace), {"gracePeriodSeconds": 0})
+                options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+                await self.api.request("DELETE", kind.path(namespace), options)
+
+        async def left():
+            for namespace in (found := {each["metadata"]["namespace"] for each in await self.api.items(POD)}):
+                await self.api.request("DELETE", POD.path(namespace), {"gracePeriodSeconds": 0})
+            return len(found)
+
+        await eventually(left, 0)
         await self.api.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
         for replica in self.replicas:
             assert not [line for line in replica.logs() if "traceback" in line or line["level"] == "error"]

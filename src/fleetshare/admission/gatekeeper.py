@@ -70,7 +70,7 @@ class Gatekeeper:
             limits = self._applying(change.namespace)
             cut_off = not all(self._watcher.informers[each.kind].watching for each in LIMITS)
             doubtful = cut_off or revision != self._limits.revision
-            if doubtful or judge.needs(change, limits, time.time()):
+            if doubtful or judge.too_large(change, limits) or judge.needs(change, limits, time.time()):
                 try:
                     async with asyncio.timeout(DECIDE_SECONDS):
                         verdict = await self._decide(change, doubtful)
@@ -147,7 +147,12 @@ class Gatekeeper:
         counts = {limit: self._count(limit) for limit in limits if limit in touched}
         books = {limit: count.book for limit, count in counts.items()}
         before = {limit: dict(book.reservations) for limit, book in books.items()}
-        verdicts = [judge.decide(each.change, books, now, each.opened) for each in batch]
+        verdicts = [
+            Verdict(refusal)
+            if (refusal := judge.too_large(each.change, limits))
+            else judge.decide(each.change, books, now, each.opened)
+            for each in batch
+        ]
 
         # Everything to be written is fixed here, so each write is conditional on what it was decided from.
         writes = [

@@ -93,9 +93,20 @@ class Identity:
             lambda _, old, new: self._registration_changed(old, new),
             selectors={"fieldSelector": f"metadata.name={webhooks.NAME}"},
         )
+        self.gatings = Informer(
+            client,
+            webhooks.GATING,
+            _ConfigurationWire,
+            _read,
+            lambda *_: self.on_change(),
+            selectors={"fieldSelector": f"metadata.name={webhooks.NAME}"},
+        )
+        """The mutating configuration, which has the token and authorities of the validating one."""
 
     async def run(self) -> None:
-        await asyncio.gather(self.secrets.run(), self.registrations.run(), self._switch.run())
+        await asyncio.gather(
+            self.secrets.run(), self.registrations.run(), self.gatings.run(), self._switch.run()
+        )
 
     @property
     def stored(self) -> certificates.Stored | None:

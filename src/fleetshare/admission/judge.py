@@ -23,6 +23,18 @@ def needs(change: Change, limits: Iterable[Limit], now: float) -> dict[Limit, Re
     return found
 
 
+def too_large(change: Change, limits: Iterable[Limit]) -> str:
+    """The refusal of a new pod with our gate that alone exceeds a limit, and so would wait for ever."""
+    pod, clauses = change.new, []
+    for limit in limits:
+        if pod is not None and pod.gated and change.old is None and limit.terms.covers(pod):
+            hard = limit.terms.hard
+            charged = terms.charge(hard, pod.requests, pod.limits).items()
+            over = (Excess(key, amount, 0, hard[key]) for key, amount in charged if amount > hard[key])
+            clauses += [_prefix(limit) + _clause("quota", each) for each in over]
+    return "; ".join(dict.fromkeys(clauses))
+
+
 def decide(change: Change, books: Mapping[Limit, Book], now: float, opened: set[Limit]) -> Verdict:
     """Enter the change in all the books that it adds to, or in none.
 
@@ -45,11 +57,9 @@ def _verdict(uid: str, wanted: Mapping[Limit, Reservation], books: Mapping[Limit
     clauses, notes = [], []
     for limit, reservation in wanted.items():
         book = books[limit]
-        # Throttle's users match on its wording, so a GPUQuota's clauses stand bare.
-        prefix = "" if limit.definition is GPU_QUOTA else f"{limit.label}: "
         own = [
-            prefix + _clause(noun, each)
-            for noun, bounds in (("quota", limit.terms.hard), ("share", limit.share_bounds()))
+            _prefix(limit) + _clause(noun, each)
+            for noun, bounds in (("quota", limit.terms.hard), ("share", limit.enforced_share()))
             for each in book.excess(uid, reservation, bounds)
         ]
         clauses += own
@@ -73,6 +83,11 @@ def warnings(change: Change, limits: Iterable[Limit]) -> list[str]:
             if unset := [key for key in keys if key not in charged]:
                 found.append(f"{limit.label} cannot count {', '.join(unset)}, of which this pod sets none")
     return found
+
+
+def _prefix(limit: Limit) -> str:
+    """Throttle's users match on its wording, so a GPUQuota's clauses stand bare."""
+    return "" if limit.definition is GPU_QUOTA else f"{limit.label}: "
 
 
 def _clause(noun: str, excess: Excess) -> str:

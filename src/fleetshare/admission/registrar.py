@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import secrets
 import time
 from collections.abc import Callable
@@ -11,16 +10,17 @@ import msgspec
 
 from fleetshare.admission import certificates, webhooks
 from fleetshare.admission.certificates import SECRET_NAME
-from fleetshare.admission.identity import Identity
-from fleetshare.admission.webhooks import CONFIGURATION, Endpoint
+from fleetshare.admission.identity import Identity, Registration
+from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster import MANAGED_BY_US, SYSTEM_NAMESPACE
 from fleetshare.cluster.limits import Limit
-from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.problems import Problem, without_token
 from fleetshare.cluster.state import Listener, State
 from fleetshare.kube import pki
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ConflictError, KubeError
-from fleetshare.kube.kinds import EVENT, Json
+from fleetshare.kube.informer import Informer
+from fleetshare.kube.kinds import EVENT, Json, Kind
 from fleetshare.kube.workqueue import WorkQueue
 
 _GATHER_SECONDS = 0.02
@@ -46,12 +46,13 @@ class Registrar(Listener):
 
     def __init__(self, client: Client, state: State, identity: Identity, endpoint: Endpoint) -> None:
         self.queue = WorkQueue[None]("webhook", self._reconcile)
-        self.on_verdict: Callable[[], None] = lambda: None
+        self.on_verdict: list[Callable[[], None]] = []
         self._client, self._state, self._identity, self._endpoint = client, state, identity, endpoint
         # A failed call shows its URL to whoever made the pod. So an outage, which ends a term, ends a token.
         self._token = secrets.token_hex(16)
         self._retire_at: dict[bytes, float] = {}
-        self._proof = ""
+        self._own_user = ""
+        self._proofs: dict[Kind, str] = {}
         self._proven: set[object] = set()
         self._failing_since: float | None = None
         self._problem: Problem | None = None
@@ -66,34 +67,61 @@ class Registrar(Listener):
             self._identity.on_change = lambda: None
 
     def enforcement(self, limit: Limit) -> list[Problem] | None:
-        if self._problem is not None:
-            return [self._problem]
-        return [] if limit.reach in self._proven else None
+        return self._verdict(limit.reach)
+
+    def gating(self, namespace: str) -> list[Problem] | None:
+        return self._verdict(namespace)
 
     def limits_changed(self) -> None:
         self.queue.add(None, _GATHER_SECONDS)
+
+    def queues_changed(self, namespace: str) -> None:
+        self._proven.discard(namespace)
+        self.limits_changed()
+
+    def _verdict(self, subject: object) -> list[Problem] | None:
+        if self._problem is not None:
+            return [self._problem]
+        return [] if subject in self._proven else None
 
     async def _reconcile(self, _: None) -> float | None:
         identity = self._identity
         await identity.secrets.synced.wait()
         await identity.registrations.synced.wait()
+        await identity.gatings.synced.wait()
         try:
             stored = await self._ensure_certificate()
+            if self._state.queues and not self._own_user:
+                self._own_user = await self._ask_own_user()
             limits = [
                 each
                 for ns in self._state.limits.by_namespace
                 for each in self._state.limits.of(ns)
                 if each.applies
             ]
-            covered: set[object] = {limit.reach for limit in limits}
-            proof = await self._register(limits, self._authorities(stored))
-            if proof and proof != self._proof and not await self._probe(proof):
-                return self._failed("it has not loaded the webhook configuration")
+            queues, authorities = set(self._state.queues if self._own_user else ()), self._authorities(stored)
+            covered: set[object] = {*queues, *(limit.reach for limit in limits)}
+            validating = {
+                "review": webhooks.entries(limits),
+                "guard": webhooks.guard_entries(queues, self._own_user),
+            }
+            # Replicas learn the token from the validating configuration, so that comes first.
+            proofs = {
+                identity.registrations.kind: await self._register(
+                    identity.registrations, validating, authorities
+                ),
+                identity.gatings.kind: await self._register(
+                    identity.gatings, {"gate": webhooks.gate_entries(queues)}, authorities
+                ),
+            }
+            for kind, proof in proofs.items():
+                if proof and proof != self._proofs.get(kind) and not await self._probe(kind, proof):
+                    return self._failed("it has not loaded the webhook configuration")
         except ConflictError:
             raise
         except KubeError as error:
             return self._failed(str(error))
-        self._proof, self._failing_since = proof, None
+        self._proofs, self._failing_since = proofs, None
         self._conclude(None, covered)
         waits = [at - time.monotonic() for at in self._retire_at.values()]
         waits += [stored.renewal_in(self._endpoint.host)] * stored.ours
@@ -104,7 +132,7 @@ class Registrar(Listener):
         self._failing_since = since = self._failing_since or now
         if now - since < _PATIENCE_SECONDS:
             return min(0.02 + (now - since) / 2, 0.5)
-        why = re.sub(r"/(review|probe)/[0-9a-f/]+", "/...", why)  # the URL holds the token
+        why = without_token(why)
         cure = "Pods that it covers may be refused meanwhile; check that it can reach the controller."
         self._conclude(
             Problem("WebhookNotWorking", f"The API server cannot use our webhook: {why}. {cure}"), set()
@@ -116,7 +144,8 @@ class Registrar(Listener):
             log.warning("the webhook is not working", extra={"error": problem.message})
         if (problem, proven) != (self._problem, self._proven):
             self._problem, self._proven = problem, proven
-            self.on_verdict()
+            for hear in self.on_verdict:
+                hear()
 
     async def _ensure_certificate(self) -> certificates.Stored:
         stored, host = self._identity.stored, self._endpoint.host
@@ -139,44 +168,53 @@ class Registrar(Listener):
         self._retire_at = {each: at for each, at in retire_at.items() if at > now}
         return b"".join([*current, *self._retire_at])
 
-    async def _register(self, limits: list[Limit], authorities: bytes) -> str:
-        """Make the configuration what these limits need. Return what a probe of it would answer."""
-        live, entries, revision = (
-            self._identity.registration,
-            webhooks.entries(limits),
+    async def _ask_own_user(self) -> str:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        answer = await self._client.request(
+            "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review
+        )
+        return str(msgspec.json.decode(answer)["status"]["userInfo"]["username"])
+
+    async def _register(
+        self, informer: Informer[Registration], by_route: dict[str, list[Json]], authorities: bytes
+    ) -> str:
+        """Make a configuration have these entries. Return what a probe of it would answer."""
+        kind, live, revision = (
+            informer.kind,
+            informer.records.get(("", webhooks.NAME)),
             self._state.limits.revision,
         )
-        for entry in entries:
-            entry["clientConfig"] = self._endpoint.client_config(
-                f"/review/{revision}/{self._token}", authorities
-            )
+        entries = []
+        for route, found in by_route.items():
+            path = f"/{route}/{revision if route == 'review' else 0}/{self._token}"
+            entries += [
+                each | {"clientConfig": self._endpoint.client_config(path, authorities)} for each in found
+            ]
         proof = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()[:16] if entries else ""
         if entries:
             probe = self._endpoint.client_config(f"/probe/{proof}/{self._token}", authorities)
-            entries.append(webhooks.probe_entry() | {"clientConfig": probe})
+            entries.append(webhooks.probe_entry(kind) | {"clientConfig": probe})
         if webhooks.is_current(live.entries if live else [], entries):
             return proof
         if live is not None and not live.ours:
             if not entries:
                 return proof
-            raise _BlockedError(
-                f"{CONFIGURATION.kind} {webhooks.NAME} exists and is not ours; delete or rename it"
-            )
-        self._proof = ""
+            raise _BlockedError(f"{kind.kind} {webhooks.NAME} exists and is not ours; delete or rename it")
+        self._proofs.pop(kind, None)
         if live is None:
             # RBAC can narrow the right to create to one name only for an apply.
-            manifest = CONFIGURATION.new(webhooks.NAME, metadata={"labels": MANAGED_BY_US}, webhooks=entries)
+            manifest = kind.new(webhooks.NAME, metadata={"labels": MANAGED_BY_US}, webhooks=entries)
             written = await self._client.apply(manifest)
         else:
             patch = {"metadata": {"resourceVersion": live.version}, "webhooks": entries}
-            written = await self._client.patch(CONFIGURATION, webhooks.NAME, "", patch)
-        self._identity.registrations.learn(written)
+            written = await self._client.patch(kind, webhooks.NAME, "", patch)
+        informer.learn(written)
         log.info("registered the webhook", extra={"entries": [entry["name"] for entry in entries]})
         return proof
 
-    async def _probe(self, proof: str) -> bool:
+    async def _probe(self, kind: Kind, proof: str) -> bool:
         """Have the API server call us, with an Event that is never stored. We refuse it with the proof."""
-        metadata: Json = {"labels": {webhooks.PROBE_LABEL: "true"}}
+        metadata: Json = {"labels": webhooks.probe_labels(kind)}
         event = EVENT.new("fleetshare-probe", webhooks.PROBE_NAMESPACE, metadata, involvedObject={})
         try:
             await self._client.request("POST", EVENT.path(webhooks.PROBE_NAMESPACE), event, {"dryRun": "All"})

@@ -7,8 +7,9 @@ import msgspec
 
 from fleetshare.cluster import pods, volumes
 from fleetshare.cluster.consumers import Consumer, ConsumerMeta
+from fleetshare.cluster.pod_wire import PodWire
 from fleetshare.cluster.terms import Meter
-from fleetshare.kube.kinds import CLAIM, POD
+from fleetshare.kube.kinds import CLAIM, POD, Json
 
 _NULL = msgspec.Raw(b"null")
 
@@ -50,6 +51,8 @@ class Change:
     new: Consumer | None = None
     unstated: frozenset[Meter] = frozenset()
     """The requests and limits of CPU and memory that some container leaves out."""
+    pods: tuple[PodWire, ...] = ()
+    """The new pod, and the old if there is one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,34 +60,40 @@ class Verdict:
     refusal: str = ""
     status: int = 403
     warnings: list[str] = field(default_factory=list)
+    patch: list[Json] = field(default_factory=list)
 
 
 _REVIEWS = msgspec.json.Decoder(_Review)
-_PODS, _CLAIMS = msgspec.json.Decoder(pods.PodWire), msgspec.json.Decoder(volumes.ClaimWire)
+_PODS, _CLAIMS = msgspec.json.Decoder(PodWire), msgspec.json.Decoder(volumes.ClaimWire)
 
 
-def read(body: bytes) -> Change:
+def read(body: bytes, *, mutating: bool = False) -> Change:
+    """A pod that is being mutated has no UID yet, and may have no name."""
     try:
         request = _REVIEWS.decode(body).request
         head, resource = (request.uid, request.namespace, bool(request.dry_run)), request.resource.resource
         if resource not in (POD.plural, CLAIM.plural) or request.operation not in ("CREATE", "UPDATE"):
             return Change(*head)
         meta: ConsumerMeta
-        updating, unstated = request.operation == "UPDATE", frozenset[Meter]()
+        updating, unstated, wires = request.operation == "UPDATE", frozenset[Meter](), tuple[PodWire, ...]()
         if resource == POD.plural:
-            pod = _PODS.decode(request.object)
-            meta, new = pod.metadata, pods.read(pod, resizing=request.sub_resource == "resize")
-            old = pods.read(_PODS.decode(request.old_object)) if updating else None
-            unstated = frozenset(Meter(side == "limits", (name,)) for side, name in pods.unstated(pod))
+            wires = tuple(map(_PODS.decode, (request.object, request.old_object)[: 1 + updating]))
+            meta, new = wires[0].metadata, pods.read(wires[0], resizing=request.sub_resource == "resize")
+            old = pods.read(wires[1]) if updating else None
+            if not (updating or mutating):
+                unstated = frozenset(
+                    Meter(side == "limits", (name,)) for side, name in pods.unstated(wires[0])
+                )
         else:
             claim = _CLAIMS.decode(request.object)
             meta, new = claim.metadata, volumes.read(claim)
             old = volumes.read(_CLAIMS.decode(request.old_object)) if updating else None
     except (ValueError, RecursionError) as error:
         raise MalformedError(str(error)[:200]) from None
-    if not (0 < len(meta.uid) <= 64 and 0 < len(meta.name) <= 253 and 0 < len(request.namespace) <= 63):
+    is_named = mutating or (0 < len(meta.uid) <= 64 and 0 < len(meta.name) <= 253)
+    if not (is_named and 0 < len(request.namespace) <= 63):
         raise MalformedError("the object needs a UID, a name and a namespace")
-    return Change(*head, meta.name, old, new, unstated)
+    return Change(*head, meta.name, old, new, unstated, wires)
 
 
 def answer(change: Change, verdict: Verdict) -> bytes:
@@ -92,6 +101,11 @@ def answer(change: Change, verdict: Verdict) -> bytes:
     if verdict.refusal:
         reason = "Forbidden" if verdict.status == 403 else "ServiceUnavailable"
         response["status"] = {"code": verdict.status, "reason": reason, "message": verdict.refusal}
+    if verdict.patch:
+        response |= {
+            "patchType": "JSONPatch",
+            "patch": msgspec.json.encode(verdict.patch),
+        }  # bytes go as base64
     if verdict.warnings:
         response["warnings"] = verdict.warnings
     return msgspec.json.encode(

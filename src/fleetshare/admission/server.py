@@ -5,22 +5,27 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from fleetshare.admission import review
+from fleetshare.admission import gating, review
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
+from fleetshare.cluster.state import State
 
 _LARGEST_BODY = 7 * 2**20  # an update carries two objects, of up to 3 MiB each
 _READ_SECONDS = 5
 
 
 class Server:
-    def __init__(self, identity: Identity, gatekeeper: Gatekeeper, is_ready: Callable[[], bool]) -> None:
+    def __init__(
+        self, identity: Identity, gatekeeper: Gatekeeper, state: State, is_ready: Callable[[], bool]
+    ) -> None:
         self.draining = False
         """Once set, every answer closes its connection, so that the API server moves to another replica."""
         self.app = web.Application(client_max_size=_LARGEST_BODY)
         # The prefix is that of --webhook-url, for a proxy that routes by path.
-        self.app.router.add_post("/{prefix:(?:[^/]+/)*}{what:review|probe}/{revision}/{token}", self._handle)
-        self._identity, self._gatekeeper, self._is_ready = identity, gatekeeper, is_ready
+        self.app.router.add_post(
+            "/{prefix:(?:[^/]+/)*}{what:review|probe|gate|guard}/{revision}/{token}", self._handle
+        )
+        self._identity, self._gatekeeper, self._state, self._is_ready = identity, gatekeeper, state, is_ready
 
     async def _handle(self, request: web.Request) -> web.Response:
         parts = request.match_info
@@ -30,7 +35,7 @@ class Server:
             return web.Response(status=403, text="this is not the URL in the webhook configuration\n")
         try:
             async with asyncio.timeout(_READ_SECONDS):
-                change = review.read(await request.read())
+                change = review.read(await request.read(), mutating=parts["what"] == "gate")
         except (TimeoutError, ConnectionError):
             return web.Response(status=408, text="the review did not arrive in time\n")
         except (review.MalformedError, web.RequestPayloadError) as error:
@@ -40,6 +45,10 @@ class Server:
             return web.Response(status=503, text="the caches are not full yet\n")
         if parts["what"] == "probe":
             verdict = review.Verdict(f"probe {parts['revision']}")
+        elif parts["what"] == "gate":
+            verdict = gating.gate(change, self._state)
+        elif parts["what"] == "guard":
+            verdict = gating.guard(change)
         else:
             verdict = await self._gatekeeper.admit(change, parts["revision"])
         response = web.Response(body=review.answer(change, verdict), content_type="application/json")

@@ -1,18 +1,20 @@
-"""The ValidatingWebhookConfiguration: which writes the API server must ask us about, and no others.
+"""The webhook configurations: which writes the API server must ask us about, and no others.
 
-Every entry leads to the same code, which checks all of a namespace's limits. A create matches one at most,
-so that it is decided once, and never holds room in one limit while another refuses it.
+Every entry for hard limits leads to the same code, which checks all of a namespace's limits. A create
+matches one at most, so that it is decided once, and never holds room in one limit while another refuses it.
 """
 
 import base64
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from fleetshare.api.limits import GPU_QUOTA
-from fleetshare.cluster import SYSTEM_NAMESPACE, terms
+from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE, SYSTEM_NAMESPACE, terms
 from fleetshare.cluster.limits import Limit
+from fleetshare.cluster.pod_wire import MIRROR
 from fleetshare.cluster.volumes import CLASS_ANNOTATION
 from fleetshare.engine import resources
 from fleetshare.kube.kinds import Json, Kind
@@ -20,12 +22,20 @@ from fleetshare.kube.kinds import Json, Kind
 CONFIGURATION = Kind(
     "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
 )
+GATING = Kind(CONFIGURATION.api_version, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
 NAME = "fleetshare"
 SERVICE = "fleetshare-webhook"
 PORT, SERVICE_PORT = 9443, 443
 PROBE_LABEL = "fleetshare.dev/probe"
 PROBE_NAMESPACE = "default"
 TIMEOUT_SECONDS = 10
+
+_GATED = "(has({0}.spec.schedulingGates) && {0}.spec.schedulingGates.exists(g, g.name == '" + GATE + "'))"
+_UNGATES = f"{_GATED.format('oldObject')} && !{_GATED.format('object')}"
+_OF_DAEMON_SET = (
+    "(has({0}.metadata.ownerReferences)"
+    " && {0}.metadata.ownerReferences.exists(o, o.kind == 'DaemonSet' && o.apiVersion == 'apps/v1'))"
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,7 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
     claim_fields = ("metadata.?labels", "spec.?resources.?requests", "spec.?storageClassName")
     claim_class = f"metadata.?annotations[?'{CLASS_ANNOTATION}']"
     claim_changes = f"request.operation == 'CREATE' || {_changes(*claim_fields, claim_class)}"
+    bounded = reach.gpu_pods - reach.all_pods
     by_device = reach.device_pods - reach.all_pods
     found = [
         _entry("gpuquota.example.com", reach.gpu_pods, "pods", "CREATE", asks_for_gpu),
@@ -100,6 +111,9 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
             "CREATE",
             f"!({asks_for_gpu})",
         ),
+        # Anyone can put our gate on a pod, so these hold with or without a queue.
+        _entry("release.fleetshare.dev", reach.all_pods, "pods", "UPDATE", _UNGATES),
+        _entry("release-devices.fleetshare.dev", bounded, "pods", "UPDATE", _UNGATES, asks_for_device),
         _entry("resize.fleetshare.dev", reach.all_pods, "pods/resize", "UPDATE"),
         # Labels can be changed through the status subresource too.
         _entry(
@@ -120,10 +134,50 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
     return [each for each in found if each["namespaceSelector"]["matchExpressions"][0]["values"]]
 
 
-def probe_entry() -> Json:
+def gate_entries(queues: Collection[str]) -> list[Json]:
+    """Anyone can claim that a pod belongs to a node. It is let by only if its creator could be believed."""
+    is_daemon = f"{_OF_DAEMON_SET.format('object')} && {_may_report('apps', 'daemonsets')}"
+    is_mirror = f"object.metadata.?annotations[?'{MIRROR}'].hasValue() && {_may_report('', 'pods')}"
+    entry = _entry("queue.fleetshare.dev", queues, "pods", "CREATE", f"!({is_daemon})", f"!({is_mirror})")
+    # Another webhook could replace the gates, or set the node, after we have been called.
+    return [entry | {"reinvocationPolicy": "IfNeeded"}] if queues else []
+
+
+def guard_entries(queues: Collection[str], own_user: str) -> list[Json]:
+    fixed = [f"metadata.?labels[?'{JOB_LABEL}']"]
+    fixed += [f"metadata.?annotations[?'{name}']" for name in (MIN_PODS, RECLAIMABLE)]
+    is_adopted = " && ".join(
+        (
+            _OF_DAEMON_SET.format("object"),
+            "!" + _OF_DAEMON_SET.format("oldObject"),
+            "!" + _may_report("apps", "daemonsets"),
+        )
+    )
+    is_theirs = f"request.userInfo.username != {json.dumps(own_user, ensure_ascii=False)}"
+    touches = f"({_UNGATES}) || {_changes(*fixed)} || ({is_adopted})"
+    # As one expression, so that the second part is not evaluated for our own writes.
+    return (
+        [_entry("guard.fleetshare.dev", queues, "pods", "UPDATE", f"{is_theirs} && ({touches})")]
+        if queues
+        else []
+    )
+
+
+def probe_entry(kind: Kind) -> Json:
     """Matches only the dry-run Event with which the leader tests that the API server reaches us."""
     entry = _entry("probe.fleetshare.dev", [PROBE_NAMESPACE], "events", "CREATE")
-    return entry | {"objectSelector": {"matchLabels": {PROBE_LABEL: "true"}}}
+    entry |= {"reinvocationPolicy": "Never"} if kind == GATING else {}
+    return entry | {"objectSelector": {"matchLabels": probe_labels(kind)}}
+
+
+def probe_labels(kind: Kind) -> dict[str, str]:
+    return {PROBE_LABEL: "gating" if kind == GATING else "true"}
+
+
+def _may_report(group: str, resource: str) -> str:
+    """Whether the user may write its status, which a namespace's own users may not."""
+    status = f"authorizer.group('{group}').resource('{resource}').subresource('status')"
+    return f"{status}.namespace(request.namespace).check('update').allowed()"
 
 
 def _entry(name: str, namespaces: Iterable[str], resource: str, operations: str, *conditions: str) -> Json:

@@ -1,5 +1,6 @@
 """Field types that several kinds share."""
 
+import re
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
@@ -39,6 +40,12 @@ Duration: TypeAlias = Annotated[
         extra={"hint": "write it like 30s or 1h30m"},
     ),
 ]
+
+
+def duration_seconds(text: str) -> float:
+    """Of a valid `Duration`."""
+    units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([0-9.]+)(ms|s|m|h)", text))
 
 
 def doc(text: str) -> Meta:

@@ -144,13 +144,15 @@ class JobQuotaSpec(LimitSpec, frozen=True):
         LabelSelector | None, doc("The labels of its pods and volume claims. `{}` picks all.")
     ] = None
     weight: Annotated[
-        Weight, doc("Its part of the tenant's share, relative to other jobs with a `request`.")
+        Weight, doc("Its part of the tenant's share. In a Quota tenant, this needs a `request`.")
     ] = 1
-    request: Annotated[Request | None, doc("With this it gets a share, and pods past that are refused.")] = (
-        None
-    )
+    request: Annotated[
+        Request | None,
+        doc("Gives it a share. A Quota tenant refuses pods past that; a queue puts those past this last."),
+    ] = None
     min_pods: Annotated[
-        Annotated[int, Meta(ge=1, le=2**31 - 1)] | None, doc("The size of its gang. This needs a queue.")
+        Annotated[int, Meta(ge=1, le=2**31 - 1)] | None,
+        doc("How many of its pods are released together, in a Queue tenant."),
     ] = None
 
     required: ClassVar = ("selector",)

@@ -38,13 +38,13 @@ class Request(Fields, frozen=True):
 
 class AllocatorSpec(Fields, frozen=True):
     weight: _Weight = 1
-    request: Annotated[Request | None, doc("What the tenant wants. Without it, the whole pool.")] = None
+    request: Annotated[Request | None, doc("What a Quota tenant wants. Without it, the whole pool.")] = None
     guarantee: _Guarantee = {}
     limit: _Limit = {}
     group: Annotated[ObjectName, doc("The QuotaGroup that it belongs to.")] = ""
     enforcement: Annotated[
         Literal["Quota", "Queue", "Observe"],
-        doc("How the share is held. This version supports only `Quota`: by the namespace's ResourceQuota."),
+        doc("`Quota` refuses pods past the share; in a `Queue` they wait or borrow. Not yet: `Observe`."),
     ] = "Quota"
     job_order: Annotated[
         Literal["DRF", "Priority", "FIFO"], doc("The order of jobs in a queue. A Quota tenant has no queue.")
@@ -55,6 +55,9 @@ class AllocatorStatus(Fields, frozen=True):
     share: Annotated[ResourceMap, doc("The share that is in force.")] = {}
     used: _Used = {}
     waiting: _Waiting = {}
+    assured: Annotated[
+        ResourceMap, doc("A Queue tenant's share if every such tenant wanted everything.")
+    ] = {}
     units: Annotated[int, doc("How many of the requested units the share holds.")] = 0
     conditions: Conditions = ()
 
@@ -121,6 +124,8 @@ ALLOCATOR = Definition(
         _WEIGHT,
         *amount_columns("share"),
         Column("Group", ".spec.group"),
+        Column("GPU-Used", r".status.used.nvidia\.com/gpu", wide=True),
+        Column("GPU-Waiting", r".status.waiting.nvidia\.com/gpu", wide=True),
         Column("Enforcement", ".spec.enforcement", wide=True),
     ),
 )

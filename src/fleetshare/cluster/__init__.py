@@ -7,3 +7,9 @@ MANAGED_BY_US = {"app.kubernetes.io/managed-by": "fleetshare"}
 
 PROTECTED_NAMESPACES = ("kube-system", SYSTEM_NAMESPACE)
 """Nothing is enforced here, so that the cluster and Fleetshare itself can always start."""
+
+# On pods.
+GATE = "fleetshare.dev/fair-share"
+JOB_LABEL = "fleetshare.dev/job"
+MIN_PODS = "fleetshare.dev/min-pods"
+RECLAIMABLE = "fleetshare.dev/reclaimable"

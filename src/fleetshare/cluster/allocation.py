@@ -10,10 +10,10 @@ from fleetshare.cluster.hierarchy import Hierarchy
 from fleetshare.cluster.jobs import JobShare
 from fleetshare.cluster.pool import Pool
 from fleetshare.cluster.problems import Problem
-from fleetshare.cluster.state import Allocator, Snapshot, is_tenant
+from fleetshare.cluster.state import Allocator, Snapshot, is_queue, is_tenant
 from fleetshare.cluster.terms import Terms
 from fleetshare.engine import resources, shares
-from fleetshare.engine.claims import Group, Tenant, Total, Units
+from fleetshare.engine.claims import Division, Group, Tenant, Total, Units
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Key
 
@@ -30,7 +30,15 @@ class TenantShare:
     units: int = 0
 
     @property
+    def queued(self) -> bool:
+        """If so, `share` is what it would have if every Queue tenant wanted everything."""
+        return is_queue(self.allocator)
+
+    @property
     def caveat(self) -> str:
+        if self.queued:
+            unused = "Its demand is its pods, so spec.request has no effect until spec.enforcement is Quota."
+            return unused if self.allocator.spec.request else ""
         return demands.caveat(self.allocator.spec.request, self.share, self.units)
 
 
@@ -54,6 +62,9 @@ class Allocation:
     jobs: dict[Key, JobShare] = field(default_factory=dict)
     idle: dict[Key, Problem] = field(default_factory=dict)
     """The allocators that have no effect, and why."""
+    claims: tuple[Tenant | Group, ...] = ()
+    """What was divided."""
+    division: Division = field(default_factory=lambda: Division({}, {}))
 
 
 def allocate(snapshot: Snapshot) -> Allocation:
@@ -80,7 +91,8 @@ def allocate(snapshot: Snapshot) -> Allocation:
             groups.append(Group(name, claims_in(name), spec.weight, *bounds))
         return (*members[parent], *groups)
 
-    division = shares.divide(pool.amounts, claims_in(""))
+    result.claims = claims_in("")
+    result.division = division = shares.divide(pool.amounts, result.claims)
 
     for name, group in snapshot.groups.items():
         share = division.groups[name]
@@ -94,8 +106,9 @@ def allocate(snapshot: Snapshot) -> Allocation:
         for name in result.groups.keys() & tenant.groups:
             result.groups[name].namespaces.append(namespace)
     for namespace, limits in snapshot.limits.items():
-        to_divide = result.tenants[namespace].share if namespace in result.tenants else None
-        result.jobs |= {(namespace, name): job for name, job in jobs.divide(to_divide, limits).items()}
+        owner = result.tenants.get(namespace)
+        divided = jobs.divide(owner.share if owner else None, limits, queued=bool(owner and owner.queued))
+        result.jobs |= {(namespace, name): job for name, job in divided.items()}
     return result
 
 
@@ -107,7 +120,8 @@ def _tenant(
     allocator: Allocator, snapshot: Snapshot, pool: Pool, hierarchy: Hierarchy
 ) -> tuple[Tenant, TenantShare]:
     """Its claim, and all of its outcome that does not depend on the division."""
-    namespace, spec, demand = allocator.meta.namespace, allocator.spec, demands.of(allocator.spec.request)
+    namespace, spec, queued = allocator.meta.namespace, allocator.spec, is_queue(allocator)
+    demand = None if queued else demands.of(spec.request)
     roles = quotas.roles(snapshot.quotas.get(namespace, ()), allocator.meta.name)
     caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
     for kind, hard_limit, _ in snapshot.limits.get(namespace, ()):
@@ -128,5 +142,5 @@ def _tenant(
         if problem := checks.of_unit(demand, limit, available):
             found.append(problem)
             demand = Units(demand.unit, 0)
-    held = demands.held(snapshot.used.get(namespace, {}))
+    held = {} if queued else demands.held(snapshot.used.get(namespace, {}))
     return Tenant(namespace, spec.weight, demand, resources.parse(spec.guarantee), limit, held), outcome

@@ -52,6 +52,11 @@ class Bookkeeper(Listener):
             if old is None or old.jobs.get(key) != job:
                 self.queue.add((key[0], "JobQuota", key[1]))
 
+    def standing_changed(self, namespace: str) -> None:
+        for limit in self._state.limits.of(namespace):
+            if limit.wants_share:
+                self.limit_changed(limit)
+
     def limit_changed(self, limit: Limit) -> None:
         meta = limit.subject.meta
         self.queue.add((meta.namespace, limit.definition.kind, meta.name), _GATHER_SECONDS * limit.is_counted)
@@ -81,7 +86,8 @@ class Bookkeeper(Listener):
             self._behind_since.pop(key, None)
             fields = limit.status_for(count.book, count.versions, share)
             if isinstance(limit.subject.spec, JobQuotaSpec) and share is not None:
-                fields |= {"share": resources.render(share) or None, "waiting": {}}
+                waiting = {name: amount for name, amount in limit.tally.waiting.items() if name != "pods"}
+                fields |= {"share": resources.render(share) or None, "waiting": resources.render(waiting)}
             await self._status.write(
                 limit.definition,
                 limit.subject,
@@ -112,7 +118,10 @@ class Bookkeeper(Listener):
             return {}, []
         meta = limit.subject.meta
         job = self._allocation.jobs.get((meta.namespace, meta.name)) if self._allocation else None
-        return (job.share, job.problems) if job and job.revision == limit.subject.revision else (None, None)
+        if job is None or job.revision != limit.subject.revision:
+            return None, None
+        live = self._state.live.jobs.get((meta.namespace, meta.name), {}) if limit.queued else {}
+        return {name: live.get(name, amount) for name, amount in job.share.items()}, job.problems
 
     def _caveat(self, limit: Limit) -> str:
         meta, jobs = limit.subject.meta, self._allocation.jobs if self._allocation else {}

@@ -5,11 +5,11 @@ from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec, Request
 from fleetshare.cluster import problems, quota_keys, quotas
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.pool import Pool
-from fleetshare.cluster.problems import Problem, listed
-from fleetshare.cluster.state import Allocator, Snapshot, is_tenant
+from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.state import Allocator, Snapshot, is_queue, is_tenant
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.claims import Share, Units
-from fleetshare.engine.resources import Amounts
+from fleetshare.engine.resources import Amounts, listed
 from fleetshare.kube.kinds import Key
 
 
@@ -53,9 +53,9 @@ def idle_allocators(snapshot: Snapshot) -> dict[Key, Problem]:
                 f"Namespace {namespace} already has QuotaAllocator {first.meta.name}, "
                 "and only one can count; delete one of them.",
             )
-        if first.spec.enforcement != "Quota":
-            cure = "set it to Quota. Until then this allocator has no effect"
-            message = f"This version does not support spec.enforcement {first.spec.enforcement}; {cure}."
+        if first.spec.enforcement == "Observe":
+            cure = "set it to Quota or Queue. Until then this allocator has no effect"
+            message = f"This version does not support spec.enforcement Observe; {cure}."
             idle[namespace, first.meta.name] = Problem("NotSupported", message)
         elif not is_tenant(first):
             idle[namespace, first.meta.name] = problems.protected(namespace)
@@ -86,16 +86,32 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
         + pool.emptiness()
         + pool.problems(resource_maps(allocator.spec))
     )
-    if allocator.spec.job_order != "DRF":
-        found.append(Problem("NotSupported", "spec.jobOrder has no effect on a Quota tenant; remove it."))
+    if is_queue(allocator):
+        found += _refusing_quotas(roles, pool)
+    elif allocator.spec.job_order != "DRF":
+        cure = "remove it, or set spec.enforcement to Queue"
+        found.append(Problem("NotSupported", f"spec.jobOrder has no effect on a Quota tenant; {cure}."))
+    return found
+
+
+def _refusing_quotas(roles: quotas.Roles, pool: Pool) -> list[Problem]:
+    found = []
+    for quota in roles.foreign:
+        if keys := [key for key in quota.pod_keys if quota_keys.resource_of(key) in pool.amounts]:
+            message = (
+                f"ResourceQuota {quota.name} bounds {', '.join(keys)}, and Kubernetes charges waiting pods"
+            )
+            cure = f"move those keys to an AllocatorQuota, or annotate it {quotas.ADOPT}=true"
+            found.append(Problem("QuotaRefusesWaitingPods", f"{message} to it, so it refuses them; {cure}."))
     return found
 
 
 def _quota_problems(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Problem]:
     found = []
+    needs_one = not is_queue(allocator) or any(map(resources.is_storage, pool.amounts))
     for quota in roles.foreign:
         it = f"ResourceQuota {quota.name}"
-        if roles.carrier is None and quota.name == quotas.name_for(allocator.meta.name):
+        if needs_one and roles.carrier is None and quota.name == quotas.name_for(allocator.meta.name):
             cure = f"annotate it {quotas.ADOPT}=true, or delete it. Until then the share is not enforced"
             found.append(Problem("QuotaNameTaken", f"{it} exists and is not ours; {cure}."))
         if quota.unreadable_mark:

@@ -15,6 +15,7 @@ import msgspec
 from fleetshare.cluster import pods, volumes
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.limits import Limit, Tally
+from fleetshare.cluster.pod_wire import PodWire
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.engine.reservations import Book, Reservation
 from fleetshare.engine.resources import Amounts
@@ -75,7 +76,7 @@ class Counter:
     async def fresh_view(self, namespace: str) -> FreshView:
         view = FreshView(time.monotonic(), {POD.kind: {}, CLAIM.kind: {}})
         async for page in self._client.pages(POD, namespace, {}):
-            for pod in (msgspec.json.decode(item, type=pods.PodWire) for item in page.items or ()):
+            for pod in (msgspec.json.decode(item, type=PodWire) for item in page.items or ()):
                 if consumer := pods.read(pod):
                     view.by_kind[POD.kind][pod.metadata.name] = consumer
         async for page in self._client.pages(CLAIM, namespace, {}):

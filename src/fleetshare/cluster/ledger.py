@@ -20,8 +20,10 @@ class Supply:
 class Ledger:
     def __init__(self) -> None:
         self.used: dict[str, dict[str, int]] = {}
-        """By namespace: the requests of its unfinished pods, bound or not."""
-        self._nodes: dict[str, Node] = {}
+        """By namespace: the requests of its unfinished pods, bound or not, but for those behind our gate."""
+        self.waiting: dict[str, dict[str, int]] = {}
+        """Likewise, of those behind our gate."""
+        self.nodes: dict[str, Node] = {}
         self._selector: Mapping[str, str] = {}
         self._tenants: set[str] = set()
         self.pods: dict[str, dict[str, Consumer]] = {}
@@ -34,20 +36,22 @@ class Ledger:
 
     def set_node(self, name: str, node: Node | None) -> bool:
         """Return whether the supply may have changed."""
-        old = self._nodes.pop(name, None)
+        old = self.nodes.pop(name, None)
         if node is not None:
-            self._nodes[name] = node
+            self.nodes[name] = node
         self._stale.add(name)
         return self._standing(old) != self._standing(node)
 
     def set_pod(self, namespace: str, name: str, pod: Consumer | None) -> bool:
         """Return whether the supply may have changed."""
         pods, used = self.pods.setdefault(namespace, {}), self.used.setdefault(namespace, {})
-        tenant, matters = namespace in self._tenants, False
+        tenant, matters, waiting = namespace in self._tenants, False, self.waiting.pop(namespace, {})
         for each, sign in ((pods.pop(name, None), -1), (pod, 1)):
             if each is not None:
-                resources.add(used, each.requests, sign)
+                resources.add(waiting if each.gated else used, each.requests, sign)
                 matters |= self._hold(each, tenant, sign)
+        if waiting:
+            self.waiting[namespace] = waiting
         if pod is not None:
             pods[name] = pod
         elif not pods:
@@ -64,7 +68,7 @@ class Ledger:
     def select(self, selector: Mapping[str, str]) -> None:
         if selector != self._selector:
             self._selector = selector
-            self._stale.update(self._nodes)
+            self._stale.update(self.nodes)
 
     def supply(self) -> Supply:
         while self._stale:
@@ -87,7 +91,7 @@ class Ledger:
         resources.add(held, pod.requests, sign)
         if not held:
             del self._held[pod.node, tenant]
-        node = self._nodes.get(pod.node)
+        node = self.nodes.get(pod.node)
         if node is None or (tenant and node.open):
             return False
         self._stale.add(pod.node)
@@ -95,7 +99,7 @@ class Ledger:
 
     def _offer(self, name: str) -> Amounts | None:
         """An open node offers what outsiders leave. A closed one offers only what tenants hold on it."""
-        node = self._nodes.get(name)
+        node = self.nodes.get(name)
         if node is None or not node.is_selected(self._selector):
             return None
         outsiders, tenants = self._held.get((name, False), {}), self._held.get((name, True), {})

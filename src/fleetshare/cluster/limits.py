@@ -28,6 +28,7 @@ class Tally:
     def __init__(self, covered_by: Terms, consumers: Iterable[Consumer]) -> None:
         self._terms = covered_by
         self.requests: dict[str, int] = {}
+        self.waiting: dict[str, int] = {}
         self._limits: dict[str, int] = {}
         self._terminating: dict[str, Consumer] = {}
         for consumer in consumers:
@@ -38,8 +39,10 @@ class Tally:
         if not self._terms.covers(consumer):
             return False
         if consumer.charged_until is None:
-            resources.add(self.requests, consumer.requests, sign)
-            resources.add(self._limits, consumer.limits, sign)
+            requests, limits = consumer.charged
+            resources.add(self.requests, requests, sign)
+            resources.add(self._limits, limits, sign)
+            resources.add(self.waiting, consumer.requests, sign * consumer.gated)
         elif sign > 0:
             self._terminating[consumer.uid] = consumer
         else:
@@ -50,7 +53,7 @@ class Tally:
         used = terms.charge(keys, self.requests, self._limits)
         for consumer in self._terminating.values():
             if consumer.is_charged(now):
-                resources.add(used, terms.charge(keys, consumer.requests, consumer.limits))
+                resources.add(used, terms.charge(keys, *consumer.charged))
         return used
 
     def changes_in(self, now: float) -> float | None:
@@ -69,6 +72,8 @@ class Limit:
         self.tally = Tally(self.terms, consumers)
         self.first_seen: dict[tuple[str, str], float] = {}
         """By UID and request: when each reservation came into view, on our own monotonic clock."""
+        self.queued = False
+        """Whether its namespace is a Queue tenant."""
         self.update(subject)
 
     def update(self, subject: Custom[LimitSpec]) -> None:
@@ -113,13 +118,18 @@ class Limit:
         amounts = (self.share if share is None else share) if self.wants_share else {}
         return {key: amount for name, amount in amounts.items() if (key := quota_keys.key_for(name))}
 
+    def enforced_share(self) -> dict[str, int]:
+        """In a queue a job's share sets the order of its pods, and refuses none."""
+        bounds = self.share_bounds().items()
+        return {key: amount for key, amount in bounds if not self.queued or terms.meter(key).of_claims}
+
     def keys(self, share: Amounts | None = None) -> list[str]:
         return list({**self.terms.hard, **self.share_bounds(share)})
 
     def charge(self, consumer: Consumer | None, now: float) -> dict[str, int]:
         if consumer is None or not consumer.is_charged(now) or not self.terms.covers(consumer):
             return {}
-        return terms.charge(self.keys(), consumer.requests, consumer.limits)
+        return terms.charge(self.keys(), *consumer.charged)
 
     def stored_book(self) -> Book:
         return Book(self._used, dict(self._reservations))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from fleetshare.engine import resources
+from fleetshare.engine.queue.values import Taint
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Meta
 
@@ -16,8 +17,15 @@ class _Meta(Meta):
     labels: dict[str, str] | None = None
 
 
+class _Taint(msgspec.Struct):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class _Spec(msgspec.Struct):
     unschedulable: bool = False
+    taints: tuple[_Taint, ...] = ()
 
 
 class _Condition(msgspec.Struct):
@@ -42,6 +50,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     allocatable: Amounts
     open: bool
     """Whether it takes new pods: it is neither cordoned nor reported as not ready."""
+    taints: tuple[Taint, ...] = ()
+    """Those that keep pods off."""
 
     def is_selected(self, selector: Mapping[str, str]) -> bool:
         """A control-plane node is selected only by a selector that names its role."""
@@ -54,6 +64,8 @@ def read(node: NodeWire) -> Node:
     status = node.status or _Status()
     ready = all(str(c.status) == "True" for c in status.conditions or () if c.type == "Ready")
     allocatable = resources.parse(status.allocatable or status.capacity or {})
-    return Node(
-        node.metadata.labels or {}, allocatable, ready and not (node.spec and node.spec.unschedulable)
+    spec = node.spec or _Spec()
+    taints = (
+        Taint(each.key, each.value, each.effect) for each in spec.taints if each.effect != "PreferNoSchedule"
     )
+    return Node(node.metadata.labels or {}, allocatable, ready and not spec.unschedulable, tuple(taints))

@@ -2,90 +2,12 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from datetime import datetime
-from typing import Any, Literal
 
-import msgspec
-
-from fleetshare.cluster.consumers import Consumer, ConsumerMeta, shared
+from fleetshare.cluster import GATE, traits
+from fleetshare.cluster.consumers import Consumer, shared
+from fleetshare.cluster.pod_wire import Container, PodWire, Side
 from fleetshare.engine import quantity, resources
-from fleetshare.kube.kinds import version_number
-
-_Quantities = dict[str, str | int | float]
-_Side = Literal["requests", "limits"]
-
-
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Resources(_Wire):
-    requests: _Quantities | None = None
-    limits: _Quantities | None = None
-
-    def side(self, side: _Side) -> dict[str, int]:
-        return resources.parse((self.requests if side == "requests" else self.limits) or {})
-
-
-class _Container(_Wire):
-    name: str = ""
-    resources: _Resources = msgspec.field(default_factory=_Resources)
-    restart_policy: str | None = None
-
-
-class _Term(_Wire):
-    namespaces: tuple[str, ...] = ()
-    namespace_selector: dict[str, Any] | None = None
-
-
-class _WeightedTerm(_Wire):
-    pod_affinity_term: _Term = msgspec.field(default_factory=_Term)
-
-
-class _Terms(_Wire):
-    required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
-    preferred_during_scheduling_ignored_during_execution: tuple[_WeightedTerm, ...] = ()
-
-
-class _Affinity(_Wire):
-    pod_affinity: _Terms | None = None
-    pod_anti_affinity: _Terms | None = None
-
-
-class _Spec(_Wire):
-    node_name: str = ""
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    overhead: _Quantities | None = None
-    resources: _Resources | None = None
-    active_deadline_seconds: int | None = None
-    priority_class_name: str = ""
-    affinity: _Affinity | None = None
-
-
-class _ContainerStatus(_Wire):
-    name: str = ""
-    resources: _Resources | None = None
-    allocated_resources: _Quantities | None = None
-
-
-class _Condition(_Wire):
-    type: str = ""
-    reason: str = ""
-
-
-class _Status(_Wire):
-    phase: str = ""
-    qos_class: str = ""
-    conditions: tuple[_Condition, ...] = ()
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
-
-
-class PodWire(_Wire):
-    metadata: ConsumerMeta
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-    status: _Status = msgspec.field(default_factory=_Status)
+from fleetshare.kube.kinds import seconds, version_number
 
 
 def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
@@ -111,9 +33,7 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
 
     until = None
     if meta.deletion_timestamp and meta.deletion_grace_period_seconds is not None:
-        until = (
-            datetime.fromisoformat(meta.deletion_timestamp).timestamp() + meta.deletion_grace_period_seconds
-        )
+        until = seconds(meta.deletion_timestamp) + meta.deletion_grace_period_seconds
     return Consumer(
         meta.uid,
         shared(requests),
@@ -123,6 +43,10 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
         sys.intern(spec.node_name),
         until,
         version_number(meta.resource_version),
+        gated=any(gate.name == GATE for gate in spec.scheduling_gates),
+        traits=traits.read(pod),
+        created=seconds(meta.creation_timestamp),
+        started=traits.started(pod),
     )
 
 
@@ -138,17 +62,17 @@ def unstated(pod: PodWire) -> Iterator[tuple[str, str]]:
             yield from ((side, name) for name in ("cpu", "memory") if name not in (stated or ()))
 
 
-def _containers(pod: PodWire, side: _Side, infeasible: bool) -> dict[str, int]:
+def _containers(pod: PodWire, side: Side, infeasible: bool) -> dict[str, int]:
     """The most that runs at one time: an init container and the sidecars before it, or all the rest."""
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
     reported = {each.name: each for each in statuses}
 
-    def asked(container: _Container) -> dict[str, int]:
+    def asked(container: Container) -> dict[str, int]:
         # The API server copies a missing request from the limit. Pods in files have not been through it.
         own = container.resources
         return own.side("limits") | own.side("requests") if side == "requests" else own.side(side)
 
-    def held(container: _Container) -> dict[str, int]:
+    def held(container: Container) -> dict[str, int]:
         """While a resize is under way, the larger size counts."""
         actual = reported.get(container.name)
         if actual is None or actual.resources is None:

@@ -1,10 +1,8 @@
 """Why a setting is not in force."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
-
-from fleetshare.engine import resources
-from fleetshare.engine.resources import Amounts
 
 
 class Problem(NamedTuple):
@@ -23,5 +21,6 @@ def protected(namespace: str) -> Problem:
     return Problem("ProtectedNamespace", message)
 
 
-def listed(amounts: Amounts) -> str:
-    return ", ".join(f"{name} {value}" for name, value in resources.render(amounts).items()) or "nothing"
+def without_token(error: str) -> str:
+    """The API server's report of a failed call to our webhook has the URL, which holds a secret."""
+    return re.sub(r"/(review|probe|gate|guard)/[0-9a-f/]+", "/...", error)

@@ -5,12 +5,13 @@ A quota that we manage carries the annotation `fleetshare.dev/managed`, which is
     {"quota": "rq01", "created": false, "original": {"requests.cpu": "0", "requests.nvidia.com/gpu": null}}
 
 `original` has each key that we set, with the value to put back; null means that the key was absent.
+While the tenant is a Queue, its keys for pods are taken out of the quota, and stay in `original`.
 `quota` is the object's own name, so that a user's copy of it under another name is not taken for ours.
 `"asked": true` is added if it was adopted for its annotation, and so goes back when that is removed.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +80,15 @@ class Quota:
     def own_values(self) -> Mapping[str, str]:
         """`hard` as its user wrote it."""
         original = self.mark.original if self.mark else {}
-        return {key: own for key, value in self.hard.items() if (own := original.get(key, value)) is not None}
+        return {key: own for key, own in {**self.hard, **original}.items() if own is not None}
+
+    @property
+    def pod_keys(self) -> list[str]:
+        """The keys that pods are charged to."""
+        of_resources = {
+            key for key in self.hard if not resources.is_storage(quota_keys.resource_of(key) or "storage")
+        }
+        return sorted(of_resources | self.hard.keys() & {"pods", "count/pods", "limits.ephemeral-storage"})
 
     @property
     def adoptable(self) -> bool:
@@ -207,17 +216,28 @@ def to_create(allocator: Meta, share: Amounts) -> Json:
     return RESOURCE_QUOTA.new(name, allocator.namespace, metadata, spec={"hard": hard})
 
 
-def to_patch(quota: Quota, allocator: Meta, share: Amounts) -> Json | None:
-    """The merge patch that makes `quota` carry `share`, or None if it does."""
+def to_patch(quota: Quota, allocator: Meta, share: Amounts, lifted: Collection[str] = ()) -> Json | None:
+    """The merge patch that makes `quota` carry `share`, and bound none of `lifted`. None if it does."""
     old = quota.mark or Mark(quota.name, False, {}, asked=not quota.is_zeros)
-    wanted = _hard_for(share, quota.hard)
-    original = {key: old.original.get(key, None if old.created else quota.hard.get(key)) for key in wanted}
+    present = {**quota.own_values, **quota.hard}
+    wanted = _hard_for(share, present)
+    removed = [key for key in present if quota_keys.resource_of(key) in lifted]
+    original = {
+        key: old.original.get(key, None if old.created else quota.hard.get(key))
+        for key in (*wanted, *removed)
+    }
     hard: dict[str, str | None] = {
         key: value
         for key, value in wanted.items()
         if key not in quota.hard or quantity.parse(quota.hard[key]) != quantity.parse(value)
     }
-    hard |= {key: value for key, value in old.original.items() if key not in wanted and key in quota.hard}
+    hard |= {
+        key: value
+        for key, value in old.original.items()
+        if key not in original and quota.hard.get(key) != value
+    }
+    hard |= {key: None for key in removed if key in quota.hard}
+    original = {key: value for key, value in original.items() if key in wanted or value is not None}
 
     metadata: dict[str, Any] = {}
     if (mark := Mark(quota.name, old.created, original, old.asked)) != quota.mark:

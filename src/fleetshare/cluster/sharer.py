@@ -10,7 +10,7 @@ from fleetshare.cluster.allocation import Allocation, TenantShare, allocate
 from fleetshare.cluster.pacing import Pacer
 from fleetshare.cluster.state import Listener
 from fleetshare.cluster.status import StatusWriter
-from fleetshare.cluster.tenants import TenantReconciler
+from fleetshare.cluster.tenants import Gating, TenantReconciler
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.engine import resources
 from fleetshare.kube.client import Client
@@ -26,14 +26,16 @@ _GROUP, _POLICY = custom.kind(GROUP), custom.kind(POLICY)
 class Sharer(Listener):
     """Lasts one term of leadership. Run it only once the watcher has synced."""
 
-    def __init__(self, client: Client, watcher: Watcher, status: StatusWriter, events: Recorder) -> None:
+    def __init__(
+        self, client: Client, watcher: Watcher, status: StatusWriter, events: Recorder, gating: Gating
+    ) -> None:
         self.allocation: Allocation | None = None
-        self.on_allocation: Callable[[Allocation], None] = lambda _: None
+        self.on_allocation: list[Callable[[Allocation], None]] = []
         self.division_seconds = 0.0
         self._state, self._status = watcher.state, status
-        self._tenants = TenantReconciler(client, watcher, status, events, self._room_freed)
+        self._tenants = TenantReconciler(client, watcher, status, events, self._room_freed, gating)
         self._pacer = Pacer()
-        self._rules_changed = True
+        self._rules_changed, self._dividing = True, False
         self._divisions = WorkQueue[None]("division", self._divide)
         self._wakeups = WorkQueue[None]("budget", self._wake_the_waiting)
         self._namespaces = WorkQueue[str]("tenant", self._reconcile_namespace, workers=8)
@@ -49,6 +51,14 @@ class Sharer(Listener):
                 for queue in self.queues:
                     group.create_task(queue.run())
 
+    def is_current(self) -> bool:
+        """Whether the allocation has taken in every change of a spec or a node."""
+        return not (self._rules_changed or self._dividing)
+
+    def review_queues(self) -> None:
+        for namespace in self._state.queues:
+            self._namespaces.add(namespace)
+
     def rules_changed(self) -> None:
         self._rules_changed = True
         self._divisions.add(None, _GATHER_SECONDS)
@@ -58,10 +68,10 @@ class Sharer(Listener):
         self._divisions.add(None, self._pacer.due_in(now) or 0)
 
     def usage_changed(self, namespace: str) -> None:
-        self._namespaces.add(namespace, _USAGE_SECONDS)
-        if self.allocation and (tenant := self.allocation.tenants.get(namespace)):
-            for name in tenant.groups:
-                self._summaries.add((_GROUP, name), _USAGE_SECONDS)
+        self._report(namespace, _USAGE_SECONDS)
+
+    def standing_changed(self, namespace: str) -> None:
+        self._report(namespace, 0)
 
     def namespace_changed(self, namespace: str) -> None:
         self._tenants.recount(namespace)
@@ -69,6 +79,12 @@ class Sharer(Listener):
 
     def status_changed(self, kind: Kind, name: str) -> None:
         self._summaries.add((kind, name), _USAGE_SECONDS)
+
+    def _report(self, namespace: str, delay: float) -> None:
+        self._namespaces.add(namespace, delay)
+        if self.allocation and (tenant := self.allocation.tenants.get(namespace)):
+            for name in tenant.groups:
+                self._summaries.add((_GROUP, name), delay)
 
     def _room_freed(self) -> None:
         self._wakeups.add(None, _GATHER_SECONDS)
@@ -81,7 +97,7 @@ class Sharer(Listener):
         started, for_pods = time.monotonic(), not self._rules_changed
         if for_pods and ((wait := self._pacer.due_in(started)) is None or wait > 0):
             return wait
-        self._rules_changed = False
+        self._rules_changed, self._dividing = False, not for_pods
         self._pacer.caught_up()
         try:
             # Thousands of tenants take most of a second, during which the loop must go on.
@@ -89,10 +105,13 @@ class Sharer(Listener):
         except Exception:
             self._rules_changed = True
             raise
+        finally:
+            self._dividing = False
         old, self.allocation = self.allocation, new
         self.division_seconds = time.monotonic() - started
         self._tenants.budget.pool = new.pool
-        self.on_allocation(new)
+        for hear in self.on_allocation:
+            hear(new)
 
         namespaces = {*self._state.quotas, *new.snapshot.allocators, *(old.tenants if old else ())}
         changed = [ns for ns in sorted(namespaces) if old is None or _outcome(old, ns) != _outcome(new, ns)]
@@ -103,7 +122,7 @@ class Sharer(Listener):
         self._summaries.add((_POLICY, POLICY.only_name))
         self._room_freed()
         if for_pods and (changed or self.division_seconds > _USAGE_SECONDS / 10):
-            self._pacer.rewrote(time.monotonic(), len(changed))
+            self._pacer.rewrote(time.monotonic(), len(set(changed) - self._state.queues))
         return self._pacer.due_in(time.monotonic())
 
     async def _reconcile_namespace(self, namespace: str) -> float | None:
@@ -124,13 +143,14 @@ class Sharer(Listener):
             return
         group, outcome = self._state.groups.get(name), allocation.groups.get(name)
         if group and outcome and group.revision == outcome.group.revision:
-            used: dict[str, int] = {}
+            used, waiting = dict[str, int](), dict[str, int]()
             for namespace in outcome.namespaces:
                 resources.add(used, self._state.used(namespace, outcome.share))
+                resources.add(waiting, self._state.waiting(namespace, outcome.share))
             fields = {
-                "share": resources.render(outcome.share),
+                "share": resources.render({**outcome.share, **self._state.live.groups.get(name, {})}),
                 "used": resources.render(dict.fromkeys(outcome.share, 0) | used),
-                "waiting": {},
+                "waiting": resources.render(waiting),
             }
             message = f"Tenants in it: {len(outcome.namespaces)}."
             await self._status.write(GROUP, group, fields, outcome.problems, message)

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, AllocatorSpec, GroupSpec, PolicySpec
-from fleetshare.cluster import PROTECTED_NAMESPACES, custom, nodes, pods, quotas, volumes
+from fleetshare.cluster import PROTECTED_NAMESPACES, batch, custom, disruption, nodes, pods, quotas, volumes
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.custom import Custom, CustomWire
 from fleetshare.cluster.ledger import Ledger, Supply
 from fleetshare.cluster.limits import Limit, Limits
+from fleetshare.cluster.pod_wire import PodWire
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.kube.kinds import CLAIM, NODE, POD, RESOURCE_QUOTA, Key, Kind
+from fleetshare.kube.kinds import CLAIM, DISRUPTION_BUDGET, JOB, NODE, POD, RESOURCE_QUOTA, Key, Kind
 
 Allocator = Custom[AllocatorSpec]
 Record = TypeVar("Record")
@@ -41,6 +42,15 @@ class Snapshot:
     quotas: Mapping[str, list[quotas.Quota]]
     used: Mapping[str, Amounts]
     limits: Mapping[str, list[LimitInForce]]
+
+
+@dataclass
+class LiveShares:
+    """Shares by live demand, of Queue tenants, their groups and their jobs. Only the leader has any."""
+
+    tenants: dict[str, Amounts] = field(default_factory=dict)
+    groups: dict[str, Amounts] = field(default_factory=dict)
+    jobs: dict[Key, Amounts] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,21 @@ class Listener:
     def limit_changed(self, limit: Limit) -> None:
         """It was written, or what it covers changed."""
 
+    def queues_changed(self, namespace: str) -> None:
+        """It became a Queue tenant, or stopped being one."""
+
+    def standing_changed(self, namespace: str) -> None:
+        """What a Queue tenant's objects should show has changed."""
+
+    def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None: ...
+
+    def node_changed(self, name: str, node: nodes.Node | None) -> None: ...
+
+    def batch_job_changed(self, old: batch.Job | None, new: batch.Job | None) -> None: ...
+
+    def budget_loosened(self) -> None:
+        """A PodDisruptionBudget allows more than it did."""
+
 
 class State:
     def __init__(self) -> None:
@@ -87,6 +112,12 @@ class State:
         self.allocators: dict[str, list[Allocator]] = {}
         self.quotas: dict[str, list[quotas.Quota]] = {}
         self.claims: dict[str, dict[str, Consumer]] = {}
+        self.queues: set[str] = set()
+        """The namespaces of Queue tenants."""
+        self.live = LiveShares()
+        self.batch_jobs: dict[str, batch.Job] = {}
+        """By UID."""
+        self.budgets: dict[str, list[disruption.Budget]] = {}
         self.limits = Limits(
             lambda ns: (each for found in self.consumers(ns).values() for each in found.values())
         )
@@ -105,8 +136,13 @@ class State:
             Feed(CLAIM, volumes.ClaimWire, volumes.read, self._put_claim),
             Feed(RESOURCE_QUOTA, quotas.QuotaWire, quotas.read, self._put_quota),
             Feed(NODE, nodes.NodeWire, nodes.read, self._put_node),
-            Feed(POD, pods.PodWire, pods.read, self._put_pod),
+            Feed(POD, PodWire, pods.read, self._put_pod),
         )
+        self.eviction_feeds: tuple[Feed[Any], ...] = (
+            Feed(JOB, batch.JobWire, batch.read, self._put_batch_job),
+            Feed(DISRUPTION_BUDGET, disruption.BudgetWire, disruption.read, self._put_budget),
+        )
+        """No share depends on these."""
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -120,15 +156,14 @@ class State:
         """By kind and name."""
         return {POD.kind: self.ledger.pods.get(namespace, {}), CLAIM.kind: self.claims.get(namespace, {})}
 
+    def limits_in_force(self, namespace: str) -> list[LimitInForce]:
+        applying = (each for each in self.limits.of(namespace) if each.applies)
+        return [
+            LimitInForce(each.definition.kind, each.subject, dict(each.tally.requests)) for each in applying
+        ]
+
     def snapshot(self) -> Snapshot:
-        limits = {
-            namespace: [
-                LimitInForce(each.definition.kind, each.subject, dict(each.tally.requests))
-                for each in found.values()
-                if each.applies
-            ]
-            for namespace, found in self.limits.by_namespace.items()
-        }
+        limits = {namespace: self.limits_in_force(namespace) for namespace in self.limits.by_namespace}
         used = {namespace: dict(self.ledger.used.get(namespace, {})) for namespace in self.allocators}
         return Snapshot(
             self.ledger.supply(),
@@ -146,6 +181,14 @@ class State:
         for quota in self.quotas.get(namespace, ()):
             resources.raise_to(used, quota.storage_used)
         return {resource: used.get(resource, 0) for resource in shared}
+
+    def waiting(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
+        """Zeros are left out."""
+        waiting = self.ledger.waiting.get(namespace, {})
+        return {resource: waiting[resource] for resource in shared if resource in waiting}
+
+    def note_standing(self, namespace: str) -> None:
+        self._tell(lambda each: each.standing_changed(namespace))
 
     def _put_policy(self, key: Key, old: Custom[PolicySpec] | None, new: Custom[PolicySpec] | None) -> None:
         if key[1] == POLICY.only_name:
@@ -166,6 +209,10 @@ class State:
         found = _replace(self.allocators, namespace, old, new)
         found.sort(key=lambda allocator: (allocator.meta.creation_timestamp or "~", allocator.meta.name))
         self.ledger.set_tenant(namespace, bool(found) and is_tenant(found[0]))
+        if (namespace in self.queues) != (bool(found) and is_queue(found[0])):
+            self.queues ^= {namespace}
+            self._mark_limits(namespace)
+            self._tell(lambda each: each.queues_changed(namespace))
         self._note_spec(old, new)
         self._tell(lambda each: each.namespace_changed(namespace))
 
@@ -185,11 +232,26 @@ class State:
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
         if self.ledger.set_node(key[1], new):
             self._tell(lambda each: each.rules_changed())
+        self._tell(lambda each: each.node_changed(key[1], new))
+
+    def _put_batch_job(self, _: Key, old: batch.Job | None, new: batch.Job | None) -> None:
+        if old is not None:
+            del self.batch_jobs[old.uid]
+        if new is not None:
+            self.batch_jobs[new.uid] = new
+        self._tell(lambda each: each.batch_job_changed(old, new))
+
+    def _put_budget(self, key: Key, old: disruption.Budget | None, new: disruption.Budget | None) -> None:
+        _replace(self.budgets, key[0], old, new)
+        if old is not None and (new is None or new.allowed > old.allowed or new.selector != old.selector):
+            self._tell(lambda each: each.budget_loosened())
 
     def _put_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         matters = self.ledger.set_pod(*key, new)
         self._note_consumer(POD, key[0], old, new)
-        if key[0] in self.allocators and (pod := new or old):
+        for listener in self._listeners:
+            listener.pod_changed(key, old, new)
+        if key[0] in self.allocators and key[0] not in self.queues and (pod := new or old):
             self._tell(lambda each: each.usage_changed(key[0]))
             matters = matters or any(map(resources.is_gpu, pod.requests))
         if matters:
@@ -212,6 +274,7 @@ class State:
         new: Custom[LimitSpec] | None,
     ) -> None:
         self.limits.put(definition, *key, new)
+        self._mark_limits(key[0])
         self._note_spec(old, new)
         if old is None or new is None or _bounded(old) != _bounded(new):
             self._tell(lambda each: each.limits_changed())
@@ -219,6 +282,10 @@ class State:
             self._tell(
                 lambda each: each.limit_changed(self.limits.by_namespace[key[0]][definition.kind, key[1]])
             )
+
+    def _mark_limits(self, namespace: str) -> None:
+        for limit in self.limits.of(namespace):
+            limit.queued = namespace in self.queues
 
     def _note_consumer(self, kind: Kind, namespace: str, old: Consumer | None, new: Consumer | None) -> None:
         if new is not None and new.version > self.newest[kind.kind]:
@@ -245,7 +312,11 @@ class State:
 
 def is_tenant(allocator: Allocator) -> bool:
     """Whether the first allocator of a namespace takes part in the division."""
-    return allocator.spec.enforcement == "Quota" and allocator.meta.namespace not in PROTECTED_NAMESPACES
+    return allocator.spec.enforcement != "Observe" and allocator.meta.namespace not in PROTECTED_NAMESPACES
+
+
+def is_queue(allocator: Allocator) -> bool:
+    return allocator.spec.enforcement == "Queue" and is_tenant(allocator)
 
 
 def _bounded(limit: Custom[LimitSpec]) -> object:

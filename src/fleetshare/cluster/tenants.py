@@ -8,13 +8,13 @@ from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom, quotas
 from fleetshare.cluster.allocation import Allocation, TenantShare
 from fleetshare.cluster.budget import Budget
-from fleetshare.cluster.problems import Problem, listed
+from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.quotas import Quota, Roles
 from fleetshare.cluster.state import Allocator
 from fleetshare.cluster.status import StatusWriter
 from fleetshare.cluster.watcher import Watcher
 from fleetshare.engine import resources
-from fleetshare.engine.resources import Amounts
+from fleetshare.engine.resources import Amounts, listed
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ConflictError, NotFoundError
 from fleetshare.kube.events import Recorder
@@ -23,6 +23,8 @@ from fleetshare.kube.kinds import RESOURCE_QUOTA
 # A change takes a few round trips. It is reported as stuck once no quota at all has moved for this long.
 _PATIENCE_SECONDS = 3
 _LONGEST_PATIENCE_SECONDS = 60
+
+_FIGURES = ("share", "used", "waiting", "assured", "units")
 
 _NOT_ENFORCED = Problem(
     "QuotaPending",
@@ -35,6 +37,9 @@ _HELD_BACK = Problem(
     "reason is QuotaWriteFailed or QuotaPending.",
 )
 
+Gating = Callable[[str], list[Problem] | None]
+"""Why a namespace's new pods are not gated: nothing if they are, and None if that is not known yet."""
+
 log = logging.getLogger(__name__)
 
 
@@ -46,10 +51,12 @@ class TenantReconciler:
         status: StatusWriter,
         events: Recorder,
         on_freed: Callable[[], None],
+        gating: Gating,
     ) -> None:
         self.budget = Budget()
         self._client, self._watcher, self._state = client, watcher, watcher.state
         self._status, self._events, self._on_freed = status, events, on_freed
+        self._gating = gating
         self._writing: dict[str, Amounts] = {}
         self._unsettled_since: dict[str, float] = {}
         self._last_progress = 0.0
@@ -69,9 +76,7 @@ class TenantReconciler:
             return None  # a new allocation is on its way
         for allocator in allocators:
             if problem := allocation.idle.get((namespace, allocator.meta.name)):
-                await self._status.write(
-                    ALLOCATOR, allocator, dict.fromkeys(("share", "used", "units")), [problem]
-                )
+                await self._status.write(ALLOCATOR, allocator, dict.fromkeys(_FIGURES), [problem])
         tenant = allocation.tenants.get(namespace)
         if tenant is not None and not tenant.allocator.faults:
             return await self._enforce(allocators[0], tenant)
@@ -91,6 +96,11 @@ class TenantReconciler:
 
     async def _enforce(self, allocator: Allocator, tenant: TenantShare) -> float | None:
         namespace, roles = allocator.meta.namespace, self._roles(allocator)
+        lifted = [
+            resource for resource in tenant.share if tenant.queued and not resources.is_storage(resource)
+        ]
+        if tenant.queued and await self._queue_takes_over(allocator, tenant, roles):
+            return None
         if roles.carrier is None:
             if in_the_way := [q for q in roles.surplus if q.name == quotas.name_for(allocator.meta.name)]:
                 await self._give_back(in_the_way)
@@ -105,15 +115,16 @@ class TenantReconciler:
         # GPUs whose nodes are all gone stay at zero. Without the key, pods could pile up past any share.
         vanished = filter(resources.is_gpu, written) if not self._shares_only_listed() else ()
         share = {**dict.fromkeys(vanished, 0), **tenant.share}
+        if tenant.queued:
+            share = {resource: amount for resource, amount in share.items() if resources.is_storage(resource)}
         granted = self.budget.ask(namespace, share)
         patience = self._patience(namespace)
         try:
             if granted == share or patience <= 0:
-                await self._write(allocator, granted)
+                await self._write(allocator, granted, lifted)
             elif any(written.get(resource, 0) > amount for resource, amount in share.items()):
-                await self._write(
-                    allocator, {r: min(amount, share.get(r, amount)) for r, amount in written.items()}
-                )
+                lowered = {r: min(n, share.get(r, n)) for r, n in written.items() if r not in lifted}
+                await self._write(allocator, lowered, lifted)
         except ApiError as error:
             if 400 <= error.status < 500 and error.status not in (404, 409, 429):
                 message = (
@@ -137,6 +148,19 @@ class TenantReconciler:
             )
         return _PATIENCE_SECONDS
 
+    async def _queue_takes_over(self, allocator: Allocator, tenant: TenantShare, roles: Roles) -> bool:
+        """Return False if a quota has to be written: one that was adopted, or one for storage."""
+        trouble = self._gating(allocator.meta.namespace)
+        is_adopted = roles.carrier is not None and roles.carrier.adoptable
+        if trouble == [] and (is_adopted or any(map(resources.is_storage, tenant.share))):
+            return False
+        self.budget.leave(allocator.meta.namespace)
+        if trouble == []:  # until new pods are gated, the quota stays as it is
+            await self._give_back([*roles.surplus, *filter(None, [roles.carrier])])
+        if trouble is not None:
+            await self._report(allocator, tenant, None, trouble)
+        return True
+
     def _shares_only_listed(self) -> bool:
         return bool(self._state.policy and self._state.policy.spec.resources)
 
@@ -151,9 +175,9 @@ class TenantReconciler:
             min(max(since, self._last_progress) + _PATIENCE_SECONDS, since + _LONGEST_PATIENCE_SECONDS) - now
         )
 
-    async def _write(self, allocator: Allocator, share: Amounts) -> None:
+    async def _write(self, allocator: Allocator, share: Amounts, lifted: list[str]) -> None:
         meta, carrier = allocator.meta, self._roles(allocator).carrier
-        patch = carrier and quotas.to_patch(carrier, meta, share)
+        patch = carrier and quotas.to_patch(carrier, meta, share, lifted)
         if carrier and not patch:
             return
         name = carrier.name if carrier else quotas.name_for(meta.name)
@@ -177,9 +201,12 @@ class TenantReconciler:
             "set quota", extra={"namespace": meta.namespace, "quota": name, "share": resources.render(share)}
         )
         reason = "QuotaCreated" if carrier is None else "QuotaUpdated" if carrier.mark else "QuotaAdopted"
-        self._events.record(
-            custom.kind(ALLOCATOR), meta, reason, f"Set ResourceQuota {name} to {listed(share)}."
-        )
+        message = f"Set ResourceQuota {name} to {listed(share)}."
+        if lifted and not share:
+            message = (
+                f"Took the keys of shared resources out of ResourceQuota {name}, as the queue holds those."
+            )
+        self._events.record(custom.kind(ALLOCATOR), meta, reason, message)
 
     async def _give_back(self, ours: list[Quota]) -> None:
         for quota in ours:
@@ -193,16 +220,27 @@ class TenantReconciler:
     async def _report(
         self, allocator: Allocator, tenant: TenantShare, carrier: Quota | None, trouble: list[Problem]
     ) -> None:
-        share = carrier.share_in_force if carrier else {}
+        namespace, share = allocator.meta.namespace, carrier.share_in_force if carrier else {}
+        message = f"ResourceQuota {carrier.name} enforces the share." if carrier else ""
+        if tenant.queued:
+            if namespace not in self._state.live.tenants:
+                return  # the queue has yet to take the tenant in
+            share = {**tenant.share, **self._state.live.tenants[namespace], **(share if not trouble else {})}
+            message = "Its pods are queued."
+            for quota in self._state.quotas.get(namespace, ()):
+                if quota.pod_keys:
+                    keys = ", ".join(quota.pod_keys)
+                    message += (
+                        f" ResourceQuota {quota.name} counts waiting pods too, and refuses those past {keys}."
+                    )
         fields = {
             "share": resources.render(share),
-            "used": resources.render(self._state.used(allocator.meta.namespace, share or tenant.share)),
-            "waiting": {},
+            "used": resources.render(self._state.used(namespace, share or tenant.share)),
+            "waiting": resources.render(self._state.waiting(namespace, tenant.share)),
+            "assured": resources.render(tenant.share) if tenant.queued else None,
             "units": tenant.units if carrier and not trouble else 0,
         }
-        message = (
-            f"ResourceQuota {carrier.name} enforces the share. {tenant.caveat}".strip() if carrier else ""
-        )
+        message = f"{message} {tenant.caveat}".strip() if message else ""
         for source, bounds in tenant.caps.items():
             if reached := [
                 r for r, bound in bounds.items() if share.get(r, -1) >= bound - bound % resources.grain(r)

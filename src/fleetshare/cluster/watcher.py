@@ -14,7 +14,7 @@ class Watcher:
         self.state = State()
         self.informers: dict[str, Informer[Any]] = {
             feed.kind.kind: Informer(client, feed.kind, feed.wire, feed.read, feed.put)
-            for feed in self.state.feeds
+            for feed in (*self.state.feeds, *self.state.eviction_feeds)
         }
 
     async def run(self) -> None:

@@ -1,21 +1,36 @@
 """Install and uninstall. Neither touches an object that has one of our names and is not ours."""
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
 from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import PROVIDED, SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE, custom, quotas, status
-from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.problems import Problem, without_token
+from fleetshare.cluster.queueing import gates
 from fleetshare.install import manifests
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
-from fleetshare.kube.kinds import CRD, DEPLOYMENT, LEASE, NAMESPACE, RESOURCE_QUOTA, SECRET, Json, kind_of
+from fleetshare.kube.kinds import (
+    CRD,
+    DEPLOYMENT,
+    LEASE,
+    NAMESPACE,
+    POD,
+    RESOURCE_QUOTA,
+    SECRET,
+    Json,
+    Key,
+    kind_of,
+)
 
 Report = Callable[[str], None]
 
 _WAIT_SECONDS = 90
+_LAPSE_SECONDS = 5  # for the API server to stop calling a webhook that was deleted
 _UNINSTALLED = Problem(
     "Uninstalled", "Fleetshare is uninstalled; `fleetshare install` puts this in force again."
 )
@@ -58,8 +73,15 @@ async def uninstall(client: Client, report: Report) -> None:
     # Rights take a moment to lapse, so it is looked for once more at the end.
     *rest, deployment = manifests.controller(manifests.DEFAULT_IMAGE)
     binding = next(each for each in rest if each["kind"] == "ClusterRoleBinding")
-    webhook, secret = webhooks.CONFIGURATION.new(webhooks.NAME), SECRET.new(SECRET_NAME, SYSTEM_NAMESPACE)
-    for manifest in (binding, webhook, deployment, *reversed(rest), webhook, secret):
+    hooks = [kind.new(webhooks.NAME) for kind in (webhooks.GATING, webhooks.CONFIGURATION)]
+    for manifest in (
+        binding,
+        *hooks,
+        deployment,
+        *reversed(rest),
+        *hooks,
+        SECRET.new(SECRET_NAME, SYSTEM_NAMESPACE),
+    ):
         if (present := await _find(client, manifest)) and _is_ours(present):
             await _remove(client, present)
             report(f"{_label(manifest)} deleted")
@@ -67,7 +89,7 @@ async def uninstall(client: Client, report: Report) -> None:
             report(f"{_label(manifest)} is not ours, and is left as it is")
     await client.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
 
-    stuck = []
+    stuck = await _ungate(client, report)
     for item in await client.items(RESOURCE_QUOTA):
         try:
             await _give_back(client, item, report)
@@ -76,8 +98,38 @@ async def uninstall(client: Client, report: Report) -> None:
     await _mark_uninstalled(client)
     if stuck:
         raise KubeError(
-            "\n".join(["these quotas were not given back; remove what refuses, and run this again:", *stuck])
+            "\n".join(
+                ["these were not set free or given back; remove what refuses, and run this again:", *stuck]
+            )
         )
+
+
+async def _ungate(client: Client, report: Report) -> list[str]:
+    """Return what could not be."""
+    pending = await client.items(POD, fieldSelector="spec.nodeName=")
+    gated = [
+        (each["metadata"]["namespace"], each["metadata"]["name"]) for each in pending if gates.has_gate(each)
+    ]
+    deadline, stuck, slots = time.monotonic() + _LAPSE_SECONDS, dict[Key, str](), asyncio.Semaphore(16)
+
+    async def lift(key: Key) -> None:
+        async with slots:
+            while True:
+                try:
+                    await gates.lift(client, key)
+                except NotFoundError:
+                    pass
+                except ApiError as error:
+                    if time.monotonic() < deadline:
+                        await asyncio.sleep(0.1)
+                        continue
+                    stuck[key] = without_token(str(error))
+                return
+
+    await asyncio.gather(*map(lift, gated))
+    for namespace, count in sorted(Counter(key[0] for key in gated if key not in stuck).items()):
+        report(f"{count} waiting pod{'s' * (count != 1)} in {namespace} released")
+    return [f"pod/{name} in {namespace}: {why}" for (namespace, name), why in stuck.items()]
 
 
 async def _mark_uninstalled(client: Client) -> None:

@@ -9,7 +9,7 @@ from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.api.limits import LIMITS
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE
-from fleetshare.kube.kinds import DEPLOYMENT, NAMESPACE, SERVICE_ACCOUNT, Json, Kind
+from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, NAMESPACE, SERVICE_ACCOUNT, Json, Kind
 
 NAME = "fleetshare"
 DEFAULT_IMAGE = f"fleetshare:{__version__}"
@@ -22,7 +22,6 @@ _CLUSTER_ROLE = Kind(f"{_RBAC}/v1", "ClusterRole", "clusterroles")
 _CLUSTER_ROLE_BINDING = Kind(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebindings")
 _ROLE = Kind(f"{_RBAC}/v1", "Role", "roles")
 _ROLE_BINDING = Kind(f"{_RBAC}/v1", "RoleBinding", "rolebindings")
-_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 _SERVICE = Kind("v1", "Service", "services")
 _NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 _USER_ID = 65532
@@ -45,7 +44,7 @@ def controller(image: str, api_server_ranges: Sequence[str] = ()) -> list[Json]:
     }
     return [
         *map(_ours, _rights()),
-        _ours(_BUDGET.new(NAME, SYSTEM_NAMESPACE, spec=budget)),
+        _ours(DISRUPTION_BUDGET.new(NAME, SYSTEM_NAMESPACE, spec=budget)),
         *map(_ours, _network(api_server_ranges)),
         _ours(_deployment(image)),
     ]
@@ -65,6 +64,10 @@ def _rule(group: str, resources: str, verbs: str, *names: str) -> Json:
 def _rights() -> list[Json]:
     cluster_rules = [
         _rule("", "nodes pods persistentvolumeclaims", "list watch"),
+        _rule("", "pods", "get patch"),
+        _rule("", "pods/eviction", "create"),
+        _rule("batch", "jobs", "get list watch patch"),
+        _rule("policy", "poddisruptionbudgets", "list watch"),
         _rule("", "resourcequotas", "get list watch create patch delete"),
         _rule("", "events", "create"),
         *(_rule(each.group, each.plural, "list watch") for each in catalog.DEFINITIONS),
@@ -72,7 +75,7 @@ def _rights() -> list[Json]:
         *(_rule(each.group, each.plural, "get") for each in LIMITS),
         _rule(
             "admissionregistration.k8s.io",
-            webhooks.CONFIGURATION.plural,
+            f"{webhooks.CONFIGURATION.plural} {webhooks.GATING.plural}",
             "get list watch create patch",
             webhooks.NAME,
         ),

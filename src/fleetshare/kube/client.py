@@ -20,12 +20,23 @@ _PAGE_SIZE = 500
 _THROTTLED_TRIES = 6
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
 _WATCH_SECONDS = 60
-_MERGE_PATCH = "application/merge-patch+json"
+_BUDGET_CAUSE = "DisruptionBudget"  # of a 429 that refuses an eviction, and is no throttling
+MERGE_PATCH = "application/merge-patch+json"
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: tuple[_Cause, ...] = ()
 
 
 class _Status(msgspec.Struct):
     message: str = ""
     reason: str = ""
+    details: _Details | None = None
 
 
 class _ListMeta(msgspec.Struct, rename="camel"):
@@ -95,7 +106,7 @@ class Client:
 
     async def patch(self, kind: Kind, name: str, namespace: str, patch: Json, subresource: str = "") -> Json:
         """Merge `patch` into the object. A `resourceVersion` or `uid` in its metadata is a condition."""
-        return await self._json("PATCH", kind.path(namespace, name, subresource), patch, None, _MERGE_PATCH)
+        return await self._json("PATCH", kind.path(namespace, name, subresource), patch, None, MERGE_PATCH)
 
     async def post(self, kind: Kind, name: str, namespace: str, subresource: str, body: Json) -> Json:
         return await self._json("POST", kind.path(namespace, name, subresource), body)
@@ -202,7 +213,11 @@ class Client:
             if error.status == 401 and not refreshed:
                 self._credentials.doubt(identity, rejected=True)
                 refreshed = True
-            elif error.status == 429 and (throttled := throttled + 1) < _THROTTLED_TRIES:
+            elif (
+                error.status == 429
+                and error.reason != _BUDGET_CAUSE
+                and (throttled := throttled + 1) < _THROTTLED_TRIES
+            ):
                 wait = min(int(retry_after), 32) if retry_after.isdecimal() else 1
                 await asyncio.sleep(wait + random.uniform(0, 0.2))
             else:
@@ -221,6 +236,9 @@ def _refusal(status: int, body: bytes) -> ApiError:
         answer = _Status(body[:200].decode(errors="replace"))
     if status == 401:
         answer.message = "the API server rejected our credentials; log in again, or renew the kubeconfig"
+    for cause in answer.details.causes if answer.details else ():
+        if cause.reason == _BUDGET_CAUSE:
+            answer.message, answer.reason = cause.message, cause.reason
     return api_error(status, " ".join(answer.message.split()) or f"HTTP status {status}", answer.reason)
 
 

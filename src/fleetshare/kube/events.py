@@ -10,7 +10,7 @@ from fleetshare.kube.errors import KubeError
 from fleetshare.kube.kinds import EVENT, Json, Kind, Meta
 
 _BACKLOG = 1000
-_EVENTS_A_SECOND = 20
+_EVENTS_A_SECOND = 50
 _LONGEST_MESSAGE = 1024
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,10 @@ class Recorder:
     def __init__(self, client: Client, component: str) -> None:
         self._client, self._component = client, component
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
+
+    @property
+    def backlog(self) -> int:
+        return self._backlog.qsize()
 
     def record(self, kind: Kind, about: Meta, reason: str, message: str, *, warning: bool = False) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,6 +1,8 @@
 """Where the kinds of object live in the API, and the metadata that they all share."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
@@ -53,10 +55,18 @@ def version_number(resource_version: str) -> int:
     return int(resource_version) if resource_version.isdecimal() else 0
 
 
+@lru_cache(maxsize=4096)
+def seconds(timestamp: str | None) -> float:
+    """Since the epoch; 0 for none."""
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
+
+
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 EVENT = Kind("v1", "Event", "events")
+JOB = Kind("batch/v1", "Job", "jobs")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
 NODE = Kind("v1", "Node", "nodes")

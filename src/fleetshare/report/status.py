@@ -31,6 +31,7 @@ async def read(client: Client, namespace: str) -> Report:
     report = Report({}, [], [], [])
     for each in allocators:
         own = {"namespace": each.meta.namespace, "units": each.status.get("units", 0)}
+        own["waiting"] = _text(each.status.get("waiting"))
         report.tenants.append(Row(group=each.spec.group, weight=each.spec.weight, **own, **_common(each)))
 
     for definition in LIMITS:
@@ -46,7 +47,12 @@ async def read(client: Client, namespace: str) -> Report:
     with suppress(ApiError):
         if not namespace:
             report.groups = [
-                Row(group=each.spec.parent, weight=each.spec.weight, **_common(each))
+                Row(
+                    group=each.spec.parent,
+                    weight=each.spec.weight,
+                    waiting=_text(each.status.get("waiting")),
+                    **_common(each),
+                )
                 for each in await _list(client, GROUP)
             ]
             for policy in await _list(client, POLICY):

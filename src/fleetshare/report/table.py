@@ -24,6 +24,7 @@ class Row(msgspec.Struct, kw_only=True):
     weight: int
     share: dict[str, str]
     used: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    waiting: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     units: int | msgspec.UnsetType = msgspec.UNSET
     ready: bool
     reason: str
@@ -97,7 +98,7 @@ def print_table(report: Report) -> None:
 def _table(*headers: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
-        is_figure = header in ("WEIGHT", "USED", "SHARE", "MOST")
+        is_figure = header in ("WEIGHT", "WAITING", "USED", "SHARE", "MOST")
         table.add_column(header, justify="right" if is_figure else "left", overflow="fold")
     return table
 
@@ -110,9 +111,9 @@ def _print(console: Console, table: Table) -> None:
 
 def _tenants(report: Report, rows: list[tuple[int, Row]], ascii_only: bool) -> Table:
     with_use = any(row.used is not msgspec.UNSET for _, row in rows)
-    table = _table(
-        "TENANT", "WEIGHT", "RESOURCE", *["USED"] * with_use, "SHARE", "OF SHARE" if with_use else "OF POOL"
-    )
+    with_queue = any(row.waiting for _, row in rows)
+    figures = [*["WAITING"] * with_queue, *["USED"] * with_use, "SHARE"]
+    table = _table("TENANT", "WEIGHT", "RESOURCE", *figures, "OF SHARE" if with_use else "OF POOL")
     for depth, row in rows:
         units = f" ({row.units} unit{'s' * (row.units != 1)})" if row.units else ""
         head = [
@@ -124,7 +125,8 @@ def _tenants(report: Report, rows: list[tuple[int, Row]], ascii_only: bool) -> T
         for name, share in row.share.items():
             used = (row.used or {}).get(name, "0")
             part, whole = (used, share) if with_use else (share, report.pool.get(name, "0"))
-            figures = [_rounded(name, used)] * with_use + [_rounded(name, share)]
+            figures = [_rounded(name, (row.waiting or {}).get(name, "0"))] * with_queue
+            figures += [_rounded(name, used)] * with_use + [_rounded(name, share)]
             table.add_row(*head, printable(name), *figures, _bar(part, whole, ascii_only))
             head = [Text(), Text()]
     return table

@@ -18,6 +18,9 @@ from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
 from fleetshare.cluster.bookkeeper import Bookkeeper
 from fleetshare.cluster.counting import Counter
+from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.queueing.dispatcher import Dispatcher
+from fleetshare.cluster.queueing.strays import Strays
 from fleetshare.cluster.sharer import Sharer
 from fleetshare.cluster.status import StatusWriter
 from fleetshare.cluster.watcher import Watcher
@@ -56,7 +59,9 @@ class Controller:
         self._metrics = Metrics(self._watcher, self._gatekeeper)
         client_ca = settings.webhook_client_ca or (CLIENT_CA if in_cluster and CLIENT_CA.exists() else None)
         self._identity = Identity(client, client_ca)
-        self._server = Server(self._identity, self._gatekeeper, lambda: not self._watcher.unsynced)
+        self._server = Server(
+            self._identity, self._gatekeeper, self._watcher.state, lambda: not self._watcher.unsynced
+        )
         self._endpoint: Endpoint | None = None
 
     async def run(self) -> None:
@@ -87,7 +92,10 @@ class Controller:
             serving(app, "--http-listen", settings.http_listen, HTTP_PORT, in_cluster=inside)
         )
         if not (inside or settings.webhook_url or is_loopback(urlsplit(self._client.server).hostname or "")):
-            log.warning("keeping ResourceQuotas only", extra={"cure": "for hard limits, pass --webhook-url"})
+            log.warning(
+                "keeping ResourceQuotas only",
+                extra={"cure": "for hard limits and queues, pass --webhook-url"},
+            )
             return
         # With --webhook-url, something is set up to reach the usual port, so no other will do.
         usual = Address("127.0.0.1", webhooks.PORT) if settings.webhook_url and not inside else None
@@ -120,19 +128,26 @@ class Controller:
     async def _lead(self) -> None:
         client, state = self._client, self._watcher.state
         status = StatusWriter(client, self._watcher, self._events)
-        sharer = Sharer(client, self._watcher, status, self._events)
         registrar = self._endpoint and Registrar(client, state, self._identity, self._endpoint)
-        bookkeeper = Bookkeeper(
-            state, self._counter, status, registrar.enforcement if registrar else lambda _: [NO_WEBHOOK]
+        gating, enforcement = (
+            (registrar.gating, registrar.enforcement) if registrar else (_no_webhook, _no_webhook)
         )
-        sharer.on_allocation = bookkeeper.allocated
-        with self._metrics.leading(sharer, [*sharer.queues, bookkeeper.queue]):
+        sharer = Sharer(client, self._watcher, status, self._events, gating)
+        bookkeeper = Bookkeeper(state, self._counter, status, enforcement)
+        dispatcher = Dispatcher(client, state, self._events, sharer.is_current)
+        strays = Strays(client, state, self._events)
+        sharer.on_allocation += [bookkeeper.allocated, dispatcher.allocated]
+        with self._metrics.leading(sharer, dispatcher, [*sharer.queues, bookkeeper.queue, strays.queue]):
             async with asyncio.TaskGroup() as group:
-                group.create_task(sharer.run())
-                group.create_task(bookkeeper.run())
+                for part in (dispatcher, sharer, bookkeeper, strays):
+                    group.create_task(part.run())
                 if registrar:
-                    registrar.on_verdict = bookkeeper.review_all
+                    registrar.on_verdict += [bookkeeper.review_all, sharer.review_queues]
                     group.create_task(registrar.run())
+
+
+def _no_webhook(_: object) -> list[Problem] | None:
+    return [NO_WEBHOOK]
 
 
 async def run(target: Target, settings: Settings) -> None:

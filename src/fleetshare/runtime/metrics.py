@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fleetshare.admission.gatekeeper import Gatekeeper
+from fleetshare.cluster.queueing.dispatcher import Dispatcher
 from fleetshare.cluster.sharer import Sharer
 from fleetshare.cluster.status import ready_condition
 from fleetshare.cluster.watcher import Watcher
@@ -36,18 +37,21 @@ class Metrics(Collector):
     def __init__(self, watcher: Watcher, gatekeeper: Gatekeeper) -> None:
         self._watcher, self._gatekeeper = watcher, gatekeeper
         self._sharer: Sharer | None = None
+        self._dispatcher: Dispatcher | None = None
         self._queues: Sequence[WorkQueue[Any]] = ()
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
     @contextmanager
-    def leading(self, sharer: Sharer, queues: Sequence[WorkQueue[Any]]) -> Iterator[None]:
-        self._sharer, self._queues = sharer, queues
+    def leading(
+        self, sharer: Sharer, dispatcher: Dispatcher, queues: Sequence[WorkQueue[Any]]
+    ) -> Iterator[None]:
+        self._sharer, self._dispatcher, self._queues = sharer, dispatcher, queues
         try:
             yield
         finally:
-            self._sharer, self._queues = None, ()
+            self._sharer, self._dispatcher, self._queues = None, None, ()
 
     def collect(self) -> Iterator[Metric]:
         sharer, informers, outcomes = self._sharer, self._watcher.informers.items(), self._gatekeeper.outcomes
@@ -62,8 +66,10 @@ class Metrics(Collector):
             ["kind"],
             (([k], i.watching) for k, i in informers),
         )
-        if sharer is None or sharer.allocation is None:
+        if sharer is None or sharer.allocation is None or self._dispatcher is None:
             return
+        yield counter("releases", "Pods released from a queue.", [], [([], self._dispatcher.released)])
+        yield counter("evictions", "Pods evicted.", [], [([], self._dispatcher.evictor.evicted)])
         queues, allocation, state = self._queues, sharer.allocation, self._watcher.state
         yield gauge(
             "queue_depth", "Keys waiting to be reconciled.", ["queue"], (([q.name], len(q)) for q in queues)
@@ -84,7 +90,13 @@ class Metrics(Collector):
         units, labels = "in cores, bytes or devices.", ["namespace", "resource"]
         tenants = allocation.tenants.items()
         pool = (([resource], amount / MILLI) for resource, amount in allocation.pool.items())
-        share = (([ns, r], amount / MILLI) for ns, tenant in tenants for r, amount in tenant.share.items())
+        shares = {ns: {**tenant.share, **state.live.tenants.get(ns, {})} for ns, tenant in tenants}
+        share = (([ns, r], amount / MILLI) for ns, each in shares.items() for r, amount in each.items())
+        waiting = (
+            ([ns, r], state.ledger.waiting.get(ns, {}).get(r, 0) / MILLI)
+            for ns in state.queues & shares.keys()
+            for r in shares[ns]
+        )
         used = (
             ([ns, r], n / MILLI) for ns, tenant in tenants for r, n in state.used(ns, tenant.share).items()
         )
@@ -96,4 +108,5 @@ class Metrics(Collector):
         yield gauge("pool", f"What there is to share, {units}", ["resource"], pool)
         yield gauge("tenant_share", f"A tenant's share, {units}", labels, share)
         yield gauge("tenant_used", f"What a tenant uses, {units}", labels, used)
+        yield gauge("tenant_waiting", f"What a tenant's queued pods ask for, {units}", labels, waiting)
         yield gauge("allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"], ready)

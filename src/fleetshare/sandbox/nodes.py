@@ -65,6 +65,8 @@ class Kubelets:
         pod, (namespace, name) = self._pods.records.get(key), key
         if pod is None:
             self._started.pop(key, None)
+        elif pod.metadata.deletion_timestamp and pod.status.phase not in ("Succeeded", "Failed"):
+            await self._set_phase(pod, "Failed")
         elif pod.metadata.deletion_timestamp:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
             await self._client.delete(POD, name, namespace, options)
@@ -85,5 +87,12 @@ class Kubelets:
             "metadata": {"resourceVersion": meta.resource_version},
             "status": {"phase": phase, "conditions": conditions},
         }
+        # This kind of patch leaves the other conditions, such as the one that says that a pod was evicted.
+        path, merging = (
+            POD.path(meta.namespace, meta.name, "status"),
+            "application/strategic-merge-patch+json",
+        )
         with suppress(NotFoundError):
-            self._pods.learn(await self._client.patch(POD, meta.name, meta.namespace, patch, "status"))
+            self._pods.learn(
+                msgspec.json.decode(await self._client.request("PATCH", path, patch, None, merging))
+            )

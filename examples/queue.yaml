@@ -1,0 +1,21 @@
+# A tenant whose pods wait instead of failing, and that lends what it does not use.
+apiVersion: v1
+kind: Namespace
+metadata: {name: training}
+---
+apiVersion: arbitrator.incubator.k8s.io/v1
+kind: QuotaAllocator
+metadata: {name: training, namespace: training}
+spec:
+  enforcement: Queue
+  weight: 3
+  jobOrder: DRF
+---
+# How soon lent capacity is taken back. These are the defaults.
+apiVersion: fleetshare.dev/v1alpha1
+kind: SharePolicy
+metadata: {name: default}
+spec:
+  reclaim: Evict
+  reclaimAfter: 30s
+  minRuntime: 5m

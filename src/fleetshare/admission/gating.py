@@ -1,0 +1,74 @@
+"""Put our gate on a Queue tenant's new pods, and keep its users from getting round it. No I/O."""
+
+from contextlib import suppress
+
+from fleetshare.admission.review import Change, Verdict
+from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE, traits
+from fleetshare.cluster.consumers import Consumer
+from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.state import State
+from fleetshare.engine import quantity, resources
+
+_OF_NODE = "only the DaemonSet controller and kubelets may say that a pod belongs to a node; use a DaemonSet"
+
+
+def gate(change: Change, state: State) -> Verdict:
+    """The API server does not send us the pods that are let by."""
+    pod, wire = change.new, change.pods[0] if change.pods else None
+    if wire is None or len(change.pods) > 1:
+        return Verdict()
+    faults = traits.faults(wire)
+    if traits.read(wire).of_node:
+        faults.append(_OF_NODE)
+    elif wire.spec.node_name:
+        cure = f"use the nodeSelector kubernetes.io/hostname: {wire.spec.node_name[:253]}"
+        faults.append(f"spec.nodeName would pass the queue of {change.namespace} by; {cure}")
+    if faults:
+        return Verdict("; ".join(faults))
+    warnings = _warnings(change.namespace, pod, state) if pod else []
+    names, ours = [each.name for each in wire.spec.scheduling_gates], {"name": GATE}
+    path, value = ("/spec/schedulingGates/-", ours) if names else ("/spec/schedulingGates", [ours])
+    return Verdict(
+        warnings=warnings, patch=[] if GATE in names else [{"op": "add", "path": path, "value": value}]
+    )
+
+
+def guard(change: Change) -> Verdict:
+    """For an update by anyone but us that touches our gate, or what says how the pod is treated."""
+    if len(change.pods) < 2:
+        return Verdict()
+    new, old = change.pods
+    is_gated, was_gated = (
+        any(gate.name == GATE for gate in each.spec.scheduling_gates) for each in (new, old)
+    )
+    if was_gated and not is_gated:
+        cure = (
+            "`kubectl describe pod` says why it waits. If you replace the pod, keep its spec.schedulingGates"
+        )
+        return Verdict(f"only Fleetshare removes the gate {GATE}; {cure}")
+    if traits.read(new).of_node and not traits.read(old).of_node:
+        return Verdict(_OF_NODE)
+    if not was_gated:
+        fixed = f"{JOB_LABEL}, {MIN_PODS} and {RECLAIMABLE}"
+        return Verdict(f"{fixed} are fixed once a pod is released; set them on a new pod")
+    return Verdict("; ".join(traits.faults(new)))
+
+
+def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:
+    found, own = [], pod.traits
+    if own.reclaimable and own.min_pods == 1:
+        return []
+    queued = inputs.pod((namespace, ""), pod, inputs.bearings(state.limits.of(namespace)), state.batch_jobs)
+    if own.min_pods > 1 and not queued.job:
+        found.append(
+            f"this pod is in no job, so its gang can never form; give its pods one {JOB_LABEL} label"
+        )
+    if not own.reclaimable and (allocators := state.allocators.get(namespace)):
+        with suppress(quantity.QuantityError):
+            assured = resources.parse(allocators[0].status.get("assured") or {})
+            if short := {r: n for r, n in assured.items() if queued.quorum * pod.requests.get(r, 0) > n}:
+                found.append(
+                    f"this pod may not borrow, as it is not reclaimable, and needs more than its tenant is "
+                    f"assured of ({resources.listed(short)}); it will wait until that grows"
+                )
+    return found

@@ -1,0 +1,170 @@
+"""The fields of a pod that we decode."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from fleetshare.cluster import MIN_PODS, RECLAIMABLE
+from fleetshare.cluster.consumers import ConsumerMeta
+from fleetshare.engine import resources
+
+MIRROR = "kubernetes.io/config.mirror"
+
+_Quantities = dict[str, str | int | float]
+Side = Literal["requests", "limits"]
+
+
+class _Wire(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class _Hashable(msgspec.Struct, rename="camel", gc=False, frozen=True):
+    pass
+
+
+class _Resources(_Wire):
+    requests: _Quantities | None = None
+    limits: _Quantities | None = None
+
+    def side(self, side: Side) -> dict[str, int]:
+        return resources.parse((self.requests if side == "requests" else self.limits) or {})
+
+
+class _Port(_Wire):
+    host_port: int = 0
+
+
+class Container(_Wire):
+    name: str = ""
+    resources: _Resources = msgspec.field(default_factory=_Resources)
+    restart_policy: str | None = None
+    ports: tuple[_Port, ...] = ()
+
+
+class _Term(_Wire):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: dict[str, Any] | None = None
+
+
+class _WeightedTerm(_Wire):
+    pod_affinity_term: _Term = msgspec.field(default_factory=_Term)
+
+
+class _Terms(_Wire):
+    required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
+    preferred_during_scheduling_ignored_during_execution: tuple[_WeightedTerm, ...] = ()
+
+
+class _Expression(_Hashable, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeTerm(_Hashable, frozen=True):
+    match_expressions: tuple[_Expression, ...] = ()
+    match_fields: tuple[_Expression, ...] = ()
+
+
+class _NodeTerms(_Wire):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class _NodeAffinity(_Wire):
+    required_during_scheduling_ignored_during_execution: _NodeTerms | None = None
+
+
+class Toleration(_Hashable, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _Anything(_Wire):
+    pass
+
+
+class _Volume(_Wire):
+    persistent_volume_claim: _Anything | None = None
+
+
+class _Spread(_Wire):
+    when_unsatisfiable: str = ""
+
+
+class _Gate(_Wire):
+    name: str = ""
+
+
+class _Affinity(_Wire):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _Terms | None = None
+    pod_anti_affinity: _Terms | None = None
+
+
+class _Spec(_Wire):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    overhead: _Quantities | None = None
+    resources: _Resources | None = None
+    active_deadline_seconds: int | None = None
+    priority_class_name: str = ""
+    affinity: _Affinity | None = None
+    scheduling_gates: tuple[_Gate, ...] = ()
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    node_selector: dict[str, str] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+    topology_spread_constraints: tuple[_Spread, ...] = ()
+    resource_claims: tuple[_Anything, ...] = ()
+
+
+class _ContainerStatus(_Wire):
+    name: str = ""
+    resources: _Resources | None = None
+    allocated_resources: _Quantities | None = None
+
+
+class _Condition(_Wire):
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class _Status(_Wire):
+    phase: str = ""
+    qos_class: str = ""
+    start_time: str | None = None
+    conditions: tuple[_Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class _Annotations(_Wire):
+    min_pods: str | None = msgspec.field(default=None, name=MIN_PODS)
+    reclaimable: str | None = msgspec.field(default=None, name=RECLAIMABLE)
+    mirror: str | None = msgspec.field(default=None, name=MIRROR)
+
+
+class _Owner(_Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class _Meta(ConsumerMeta):
+    creation_timestamp: str | None = None
+    annotations: _Annotations = msgspec.field(default_factory=_Annotations)
+    owner_references: tuple[_Owner, ...] = ()
+
+
+class PodWire(_Wire):
+    metadata: _Meta
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)

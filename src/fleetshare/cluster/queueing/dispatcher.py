@@ -1,0 +1,202 @@
+"""Keep the engine's queue in step with the cluster, and act on each of its decisions."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from fleetshare.cluster import batch, disruption, nodes
+from fleetshare.cluster.allocation import Allocation
+from fleetshare.cluster.consumers import Consumer
+from fleetshare.cluster.problems import without_token
+from fleetshare.cluster.queueing import gates, inputs
+from fleetshare.cluster.queueing.evictions import Evictor
+from fleetshare.cluster.queueing.inputs import Bearing
+from fleetshare.cluster.queueing.notices import Notices
+from fleetshare.cluster.queueing.standings import Standings
+from fleetshare.cluster.state import Listener, LiveShares, State
+from fleetshare.engine.queue.core import Queue
+from fleetshare.engine.queue.values import Eviction, Pod, Release
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ApiError, NotFoundError, UnreachableError
+from fleetshare.kube.events import Recorder
+from fleetshare.kube.kinds import POD, Key, Meta
+
+_RELEASERS, _EVICTORS = 32, 4
+_RETRY_SECONDS = 0.5
+_LONGEST_SLEEP_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher(Listener):
+    """Lasts one term of leadership. It keeps no queue while there is no Queue tenant."""
+
+    def __init__(
+        self, client: Client, state: State, events: Recorder, is_current: Callable[[], bool]
+    ) -> None:
+        """`is_current` says whether the last allocation has taken in all changes of specs and nodes."""
+        self.released = 0
+        self.evictor = Evictor(client, state, events)
+        self._client, self._state, self._events, self._is_current = client, state, events, is_current
+        self._queue: Queue | None = None
+        self._allocation: Allocation | None = None
+        self._bearings: dict[str, list[Bearing]] = {}
+        """Has every Queue tenant."""
+        self._of_job: dict[str, dict[Key, None]] = {}
+        """By the UID of a batch Job: its pods, in Queue tenants."""
+        self._unshared_nodes: dict[str, bool] = {}
+        """Those that the pool may not have yet, each with whether the next allocation surely will."""
+        self._notices, self._standings = Notices(events), Standings(state)
+        self._wake = asyncio.Event()
+        self._releases: asyncio.Queue[tuple[Release, Consumer]] = asyncio.Queue()
+        self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
+
+    async def run(self) -> None:
+        try:
+            with self._state.listening(self):
+                async with asyncio.TaskGroup() as group:
+                    for work in [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._decide]:
+                        group.create_task(work())
+        finally:
+            self._state.live = LiveShares()
+
+    def allocated(self, allocation: Allocation) -> None:
+        state, now, old = self._state, time.time(), self._bearings
+        queues = [namespace for namespace, tenant in allocation.tenants.items() if tenant.queued]
+        self._allocation = allocation
+        self._bearings = {namespace: inputs.bearings(state.limits.of(namespace)) for namespace in queues}
+        if not queues:
+            self._queue, self._of_job, self._standings, state.live = None, {}, Standings(state), LiveShares()
+            return
+        namespaces = [each for each in {**old, **self._bearings} if old.get(each) != self._bearings.get(each)]
+        if self._queue is None:
+            self._queue, namespaces = Queue(self._budgets), list(state.ledger.pods)
+            self._unshared_nodes = dict.fromkeys(state.ledger.nodes, False)
+        for name, is_shared in list(self._unshared_nodes.items()):
+            self._unshared_nodes[name] = True
+            if is_shared or self._is_current():
+                del self._unshared_nodes[name]
+                self._queue.set_node(name, inputs.node(name, state.ledger.nodes.get(name)))
+        self._queue.set_rules(inputs.rules(allocation, self._bearings), now)
+        found = [
+            ((ns, name), pod) for ns in namespaces for name, pod in state.ledger.pods.get(ns, {}).items()
+        ]
+        for key, pod in sorted(found, key=lambda each: (each[1].created, each[1].version)):
+            self.pod_changed(key, pod, pod)
+        self._standings.moved(now, rules=True)
+        self._wake.set()
+
+    def node_changed(self, name: str, node: nodes.Node | None) -> None:
+        """A node's room is used only once it is in the shares, or the first to ask would take it all."""
+        if self._queue is not None and node is not None and node.open and not self._is_current():
+            self._unshared_nodes[name] = False
+        elif self._queue is not None:
+            self._queue.set_node(name, inputs.node(name, node))
+            self._standings.moved(time.time())
+            self._wake.set()
+
+    def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        if self._queue is None:
+            return
+        now, limits = time.time(), self._bearings.get(key[0])
+        if old is not None:
+            if new is None or new.uid != old.uid:
+                self._queue.remove_pod(key[0], old.uid, now)
+            if siblings := self._of_job.get(uid := inputs.batch_job(old)):
+                siblings.pop(key, None)
+                if not siblings:
+                    del self._of_job[uid]
+        if new is not None:
+            pod = inputs.pod(key, new, limits, self._state.batch_jobs)
+            self._queue.set_pod(pod, now)
+            if limits is not None and (uid := inputs.batch_job(new)):
+                self._of_job.setdefault(uid, {})[key] = None
+            if limits is not None and pod.gated:
+                self._notices.watch(pod, now)
+        if limits is not None:
+            self._standings.moved(now)
+        self._wake.set()
+
+    def batch_job_changed(self, old: batch.Job | None, new: batch.Job | None) -> None:
+        for uid in {each.uid for each in (old, new) if each}:
+            only_count = old and new and (old.uid, old.fragile) == (new.uid, new.fragile)
+            for key in list(self._of_job.get(uid, ())) if not only_count or self._is_gang(uid) else ():
+                pod = self._state.ledger.pods[key[0]][key[1]]
+                self.pod_changed(key, pod, pod)
+
+    def budget_loosened(self) -> None:
+        if self._queue is not None:
+            self._queue.try_reclaiming_again(time.time())
+            self._wake.set()
+
+    def _is_gang(self, job: str) -> bool:
+        key = next(iter(self._of_job.get(job, ())), None)
+        if key is None:
+            return False
+        has_quorums = any(each.min_pods > 1 for each in self._bearings.get(key[0], ()))
+        return has_quorums or self._state.ledger.pods[key[0]][key[1]].traits.min_pods > 1
+
+    def _budgets(self, pod: Pod) -> Sequence[tuple[str, int]]:
+        budgets, known = self._state.budgets.get(pod.namespace), self._known(pod)
+        return disruption.covering(budgets, known.labels) if budgets and known else ()
+
+    def _known(self, pod: Pod) -> Consumer | None:
+        found = self._state.ledger.pods.get(pod.namespace, {}).get(pod.name)
+        return found if found and found.uid == pod.uid else None
+
+    async def _decide(self) -> None:
+        loop, timer = asyncio.get_running_loop(), None
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            if timer is not None:
+                timer.cancel()
+            if self._queue is not None and self._allocation is not None:
+                due = self._round(self._queue, self._allocation, time.time())
+                timer = loop.call_later(
+                    min(max(0.001, due - time.time()), _LONGEST_SLEEP_SECONDS), self._wake.set
+                )
+
+    def _round(self, queue: Queue, allocation: Allocation, now: float) -> float:
+        """Return when the next is due."""
+        decisions = queue.decide(now, may_evict=self._is_current())
+        for release in decisions.releases:
+            if known := self._known(release.pod):
+                self._releases.put_nowait((release, known))
+        for eviction in decisions.evictions:
+            self._evictions.put_nowait(eviction)
+        for pod, reason in decisions.warnings:
+            self._events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=True)
+        if self._standings.due <= now:
+            self._standings.publish(queue, allocation, now)
+        if self._notices.due <= now:
+            self._notices.post(queue, now)
+        return min(queue.due, self._standings.due, self._notices.due)
+
+    async def _release(self) -> None:
+        while True:
+            (pod, avoid), judged = await self._releases.get()
+            while self._known(pod):
+                try:
+                    await gates.release(self._client, (pod.namespace, pod.name), judged, avoid)
+                    self.released += 1
+                except UnreachableError:  # it may have landed, so the pod keeps its place
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                except NotFoundError:
+                    pass
+                except ApiError as error:
+                    log.debug("cannot release", extra={"namespace": pod.namespace, "pod": pod.name})
+                    if self._queue is not None:
+                        self._queue.refused(pod, without_token(str(error)), time.time())
+                        self._wake.set()
+                break
+
+    async def _evict(self) -> None:
+        while True:
+            setback = await self.evictor.carry_out(await self._evictions.get())
+            if setback is not None and self._queue is not None:
+                self._queue.refused(setback.pod, setback.why, time.time())
+                self._queue.pardon(setback.spared, time.time())
+                self._wake.set()

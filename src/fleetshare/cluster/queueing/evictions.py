@@ -1,0 +1,98 @@
+"""Evict through the Eviction API, so that disruption budgets hold, and so that no batch Job fails."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from fleetshare.cluster import batch
+from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.state import State
+from fleetshare.engine.queue.values import Eviction, Pod
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.events import Recorder
+from fleetshare.kube.kinds import JOB, POD, Json, Meta
+
+_TRIES = 5
+
+log = logging.getLogger(__name__)
+
+
+class Setback(NamedTuple):
+    pod: Pod
+    why: str
+    spared: list[Pod]
+    """All that were not evicted."""
+
+
+class Evictor:
+    def __init__(self, client: Client, state: State, events: Recorder) -> None:
+        self.evicted = 0
+        self._client, self._state, self._events = client, state, events
+
+    async def carry_out(self, eviction: Eviction) -> Setback | None:
+        """Nothing is changed until a dry run has passed for every victim."""
+        left = [pod for pod, _ in eviction.victims]
+        pod = left[0]
+        try:
+            for pod in left:
+                await self._evict(pod, dry_run=True)
+            for name, of_job in self._by_job(left).items():
+                pod = of_job[0]
+                await self._spare_job(*name, of_job)
+            for pod, reason in eviction.victims:
+                if await self._evict(pod, dry_run=False):
+                    self.evicted += 1
+                    self._events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=True)
+                    log.info(
+                        "evicted", extra={"namespace": pod.namespace, "pod": pod.name, "why": reason.text}
+                    )
+                left = left[1:]
+        except KubeError as error:
+            log.info("cannot evict", extra={"namespace": pod.namespace, "pod": pod.name, "error": str(error)})
+            return Setback(
+                pod, f"an eviction was refused: {str(error).replace(pod.name, '...').rstrip('.')}", left
+            )
+        return None
+
+    async def _evict(self, pod: Pod, *, dry_run: bool) -> bool:
+        """Return False if the pod is gone already."""
+        options: Json = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+        try:
+            await self._client.post(
+                POD, pod.name, pod.namespace, "eviction", body | {"deleteOptions": options}
+            )
+        except NotFoundError:
+            return False
+        return True
+
+    def _by_job(self, pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
+        """By the namespace, name and UID of their batch Job."""
+        found = defaultdict(list)
+        for pod in pods:
+            known = self._state.ledger.pods.get(pod.namespace, {}).get(pod.name)
+            if known and known.uid == pod.uid and known.traits.owner and (uid := inputs.batch_job(known)):
+                found[pod.namespace, known.traits.owner.name, uid].append(pod)
+        return found
+
+    async def _spare_job(self, namespace: str, name: str, uid: str, victims: list[Pod]) -> None:
+        for attempt in range(1, _TRIES + 1):
+            live = await self._client.find(JOB, name, namespace)
+            if live is None or live["metadata"]["uid"] != uid:
+                return
+            job = msgspec.convert(live, batch.JobWire)
+            if fragile := batch.read(job).fragile:
+                raise KubeError(fragile)
+            known = self._state.ledger.pods.get(namespace, {}).values()
+            living = [each.uid for each in known if inputs.batch_job(each) == uid]
+            try:
+                if patch := batch.sparing_patch(job, (each.uid for each in victims), living):
+                    await self._client.patch(JOB, name, namespace, patch)
+                return
+            except ConflictError:
+                if attempt == _TRIES:
+                    raise

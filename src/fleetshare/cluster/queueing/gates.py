@@ -1,0 +1,70 @@
+"""Take our gate off a pod, in one write."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from fleetshare.cluster import GATE, pods
+from fleetshare.cluster.consumers import Consumer
+from fleetshare.cluster.pod_wire import PodWire
+from fleetshare.kube.client import MERGE_PATCH, Client
+from fleetshare.kube.errors import ConflictError
+from fleetshare.kube.kinds import POD, Json, Key
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_TRIES = 3
+
+
+async def release(client: Client, key: Key, judged: Consumer, avoid: Sequence[str]) -> None:
+    """Release a pod that has no other gate, if it is still as it was judged. Keep it off `avoid`."""
+    namespace, name = key
+    patch: Json = {"metadata": {"resourceVersion": str(judged.version)}, "spec": {"schedulingGates": None}}
+    for attempt in range(_TRIES):
+        # The cache's version is old if the pod has changed only in fields that we don't read.
+        if attempt or avoid:
+            live = await client.get(POD, name, namespace)
+            current = pods.read(msgspec.convert(live, PodWire))
+            if current is None or not current.gated:
+                return
+            if current != judged:
+                break
+            patch = without_gate(live)
+            if avoid:
+                patch["spec"]["affinity"] = _narrowed(live["spec"].get("affinity") or {}, avoid)
+        try:
+            await client.request("PATCH", POD.path(namespace, name), patch, None, MERGE_PATCH)
+        except ConflictError:
+            continue
+        return
+    raise ConflictError(409, "the pod has changed")
+
+
+def has_gate(pod: Json) -> bool:
+    return any(gate["name"] == GATE for gate in pod["spec"].get("schedulingGates", ()))
+
+
+def without_gate(pod: Json) -> Json:
+    """The merge patch that removes our gate and leaves the others."""
+    others = [gate for gate in pod["spec"].get("schedulingGates", ()) if gate["name"] != GATE]
+    unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+    return {"metadata": unchanged, "spec": {"schedulingGates": others or None}}
+
+
+async def lift(client: Client, key: Key) -> bool:
+    """Remove our gate, whatever else the pod has. Return whether it was there."""
+    while (live := await client.find(POD, key[1], key[0])) and has_gate(live):
+        try:
+            await client.patch(POD, key[1], key[0], without_gate(live))
+        except ConflictError:
+            continue
+        return True
+    return False
+
+
+def _narrowed(affinity: Json, avoid: Sequence[str]) -> Json:
+    """Kubernetes lets a gated pod's terms gain requirements. One on a field takes a single value."""
+    off = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in avoid]
+    terms = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms")
+    # An empty term matches no node, and must go on doing so.
+    narrowed = [term and term | {"matchFields": [*term.get("matchFields", ()), *off]} for term in terms or ()]
+    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": narrowed or [{"matchFields": off}]}}}

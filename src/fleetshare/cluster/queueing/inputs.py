@@ -1,0 +1,157 @@
+"""Put the cluster's objects in the terms of the engine's queue."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from fleetshare.api.fields import duration_seconds
+from fleetshare.api.limits import JobQuotaSpec
+from fleetshare.api.sharing import PolicySpec
+from fleetshare.cluster import JOB_LABEL, RECLAIMABLE, batch, demands, nodes, terms
+from fleetshare.cluster.allocation import Allocation
+from fleetshare.cluster.consumers import Consumer, Owner
+from fleetshare.cluster.limits import Limit
+from fleetshare.cluster.terms import Terms
+from fleetshare.engine import resources
+from fleetshare.engine.claims import Group, Tenant, Total, Units
+from fleetshare.engine.queue.values import NODE_NAME, JobRules, Node, Pod, Rules, TenantRules
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.kinds import Key
+
+_LEAVING_MARGIN_SECONDS = 5
+
+
+class Bearing(NamedTuple):
+    """How one hard limit bears on a Queue tenant's pods."""
+
+    label: str
+    terms: Terms
+    bounds: Amounts
+    """Those that hold at release. `pods` holds at creation."""
+    job: JobRules | None
+    """Set for a JobQuota."""
+    min_pods: int
+
+
+def bearings(limits: Iterable[Limit]) -> list[Bearing]:
+    """The oldest first."""
+    found = []
+    for limit in sorted(limits, key=lambda each: (each.subject.meta.creation_timestamp or "", each.label)):
+        if limit.applies:
+            spec, hard = limit.subject.spec, limit.terms.hard.items()
+            bounds = {key: most for key, most in hard if key != "pods" and not terms.meter(key).of_claims}
+            job, min_pods = None, 1
+            if isinstance(spec, JobQuotaSpec):
+                job, min_pods = JobRules(spec.weight, _total(demands.of(spec.request))), spec.min_pods or 1
+            found.append(Bearing(limit.label, limit.terms, bounds, job, min_pods))
+    return found
+
+
+def rules(allocation: Allocation, by_namespace: Mapping[str, list[Bearing]]) -> Rules:
+    def of_pods(amounts: Amounts) -> dict[str, int]:
+        return {
+            name: amounts[name]
+            for name in allocation.pool
+            if name in amounts and not resources.is_storage(name)
+        }
+
+    def fitted(claim: Tenant | Group) -> Tenant | Group:
+        if isinstance(claim, Group):
+            claim = replace(claim, members=tuple(map(fitted, claim.members)))
+        if claim.guarantee:
+            division = allocation.division
+            share = (division.groups if isinstance(claim, Group) else division.tenants)[claim.name].amounts
+            claim = replace(
+                claim, guarantee={r: min(n, share[r]) for r, n in of_pods(claim.guarantee).items()}
+            )
+        return claim
+
+    tenants = {
+        namespace: TenantRules(
+            tenant.queued,
+            of_pods(tenant.share),
+            tenant.allocator.spec.job_order,
+            {each.label: each.bounds for each in by_namespace.get(namespace, ())},
+        )
+        for namespace, tenant in allocation.tenants.items()
+    }
+    policy = allocation.snapshot.policy.spec if allocation.snapshot.policy else PolicySpec()
+    times = map(duration_seconds, (policy.reclaim_after, policy.min_runtime))
+    return Rules(
+        of_pods(allocation.pool),
+        tuple(map(fitted, allocation.claims)),
+        tenants,
+        policy.reclaim == "Evict",
+        *times,
+    )
+
+
+def node(name: str, found: nodes.Node | None) -> Node | None:
+    if found is None or not found.open:
+        return None
+    return Node(found.allocatable, {**found.labels, NODE_NAME: name}, found.taints)
+
+
+def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[str, batch.Job]) -> Pod:
+    """`limits` is None outside a Queue tenant."""
+    traits, until = found.traits, found.charged_until
+    made = Pod(
+        found.uid,
+        *key,
+        found.requests,
+        created=found.created,
+        gated=found.gated,
+        other_gates=traits.other_gates,
+        node=found.node,
+        started=found.started,
+        gone_by=until and until + _LEAVING_MARGIN_SECONDS,
+        unschedulable=traits.unschedulable,
+        own_scheduler=traits.own_scheduler,
+        fit=traits.fit,
+        unseen_needs=traits.unseen_needs,
+        priority=traits.priority,
+        of_node=traits.of_node,
+    )
+    if limits is None:
+        return made
+    covering = [each for each in limits if each.terms.covers(found)]
+    charges = ((each.label, terms.charge(each.bounds, found.requests, found.limits)) for each in covering)
+    made.charges = tuple((label, tuple(charged.items())) for label, charged in charges if charged)
+    if traits.of_node:
+        made.firm = "it belongs to its node"
+        return made
+
+    owner, quota = traits.owner, next((each for each in covering if each.job), None)
+    label = found.labels.get(JOB_LABEL)
+    made.job = f"job {label}" if label else quota.label if quota else _job_of(owner, found.labels)
+    made.recreated, made.quorum = owner is not None and owner.controls, traits.min_pods
+    if quota and quota.job:
+        made.job_rules, made.quorum = quota.job, max(made.quorum, quota.min_pods)
+    if not traits.reclaimable:
+        made.firm = f"it is annotated {RECLAIMABLE}=false"
+    if uid := batch_job(found):
+        job = jobs.get(uid)
+        made.firm = made.firm or (job.fragile if job else "its Job is not known")
+        if job and job.remaining is not None:  # the last pods of a Job may be fewer than its gang
+            made.quorum = max(1, min(made.quorum, job.remaining))
+    return made
+
+
+def batch_job(found: Consumer) -> str:
+    """The UID of the batch Job that owns it, if one does."""
+    owner = found.traits.owner
+    return owner.uid if owner and owner[:2] == ("batch/v1", "Job") else ""
+
+
+def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
+    if owner is None:
+        return ""
+    if owner.kind == "ReplicaSet" and owner.name.endswith(f"-{labels.get('pod-template-hash')}"):
+        return f"Deployment {owner.name.rpartition('-')[0]}"  # so that it stays one job through a rollout
+    return f"{owner.kind} {owner.name}"
+
+
+def _total(demand: Total | Units | None) -> Amounts | None:
+    if isinstance(demand, Units):
+        return {name: amount * demand.count for name, amount in demand.unit.items()}
+    return demand.amounts if demand else None

@@ -1,0 +1,45 @@
+"""Publish the Queue tenants' live shares, and have their objects rewritten, at a bounded rate.
+
+One pod can change the share of every tenant, so the gap between rounds grows with what a round rewrites.
+"""
+
+from fleetshare.cluster import jobs
+from fleetshare.cluster.allocation import Allocation
+from fleetshare.cluster.state import LiveShares, State
+from fleetshare.engine.queue.core import Queue
+
+_GATHER_SECONDS = 0.1
+_SHORTEST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.5, 60.0
+_GAP_SECONDS_A_WRITE, _GAP_SECONDS_A_TENANT = 0.2, 0.002
+
+
+class Standings:
+    def __init__(self, state: State) -> None:
+        self.due = float("inf")
+        self._state = state
+        self._shown: dict[str, object] = {}
+        self._not_before = 0.0
+
+    def moved(self, now: float, *, rules: bool = False) -> None:
+        self.due = now if rules else min(self.due, max(now + _GATHER_SECONDS, self._not_before))
+
+    def publish(self, queue: Queue, allocation: Allocation, now: float) -> None:
+        queue.divide(now)
+        state, live, shown = self._state, LiveShares(), dict[str, object]()
+        for namespace, account in queue.accounts.tenants.items():
+            if account.queued:
+                share = live.tenants[namespace] = account.share
+                above = {each.name: each.share for each in account.path[1:-1]}
+                live.groups |= above
+                limits = state.limits_in_force(namespace)
+                divided = jobs.divide(share, limits, queued=True) if limits else {}
+                of_jobs = {(namespace, name): job.share for name, job in divided.items()}
+                live.jobs |= of_jobs
+                use = state.used(namespace, allocation.pool), state.waiting(namespace, allocation.pool)
+                shown[namespace] = share, above, of_jobs, use
+        changed = [namespace for namespace, each in shown.items() if self._shown.get(namespace) != each]
+        state.live, self._shown, self.due = live, shown, float("inf")
+        for namespace in changed:
+            state.note_standing(namespace)
+        gap = len(changed) * _GAP_SECONDS_A_WRITE + len(shown) * _GAP_SECONDS_A_TENANT
+        self._not_before = now + min(max(gap, _SHORTEST_GAP_SECONDS), _LONGEST_GAP_SECONDS)

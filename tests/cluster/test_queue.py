@@ -1,0 +1,260 @@
+"""Who runs and who waits."""
+
+import asyncio
+import itertools
+import json
+
+import pytest
+
+from fleetshare.cluster import GATE, RECLAIMABLE
+from fleetshare.kube.kinds import DEPLOYMENT, JOB, NODE, POD, Kind
+from fleetshare.sandbox.nodes import RUN_SECONDS
+from tests.cluster.world import GPU_QUOTA, GROUP, JOB_QUOTA, POLICY, STATEFUL_SET, pod, refusal
+from tests.helpers import EXAMPLES, GPU, eventually, fleetshare
+
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+
+
+async def test_idle_gpus_are_lent_taken_back_and_lent_again(world, queue):
+    await world.node()
+    await world.api.create(GROUP.new("all", spec={}))
+    a, b = await queue.tenant(group="all"), await queue.tenant(weight=3, group="all")
+    await queue.deployment(a, 12)
+    await queue.wait(a, Running=8, Gated=4)
+    assert await world.hard(a) == "absent"
+    assert await queue.told(a, "NoRoom") == (
+        f"It needs {GPU} 1, and the most that is free on one of the nodes that it can use is {GPU} 0. "
+        f"The tenant uses {GPU} 8, and its share is {GPU} 8. It waits for its turn, or for idle capacity."
+    )
+
+    await queue.deployment(b, 12)
+    await queue.wait(b, Running=6, Gated=6)
+    await queue.wait(a, Running=2, Gated=10)
+    await queue.stays_still()
+    victims = await world.events(a, "Reclaimed")
+    assert len(victims) == await queue.evictions() == 6
+    assert all(message.startswith(f"Evicted for tenant {b}, ") for message in victims.values())
+
+    async def figures(namespace, name="a", kind=None):
+        status = await (world.status(namespace, name, kind) if kind else world.status(namespace))
+        return [status[field].get(GPU) for field in ("share", "used", "waiting")]
+
+    await eventually(lambda: figures(a), ["2", "2", "10"])
+    await eventually(lambda: figures("", "all", GROUP), ["8", "8", "16"])
+    shown = (await fleetshare("status", "--kubeconfig", world.plane.kubeconfig)).stdout
+    assert [GPU, "10", "2", "2"] in [line.split()[:4] for line in shown.splitlines()]
+
+    await world.api.delete(DEPLOYMENT, "d", b)
+    await queue.wait(a, Running=8, Gated=4)
+
+
+async def test_of_two_pods_that_do_not_fit_together_one_runs_and_then_the_other(world, queue):
+    await world.node(gpu=3)
+    a, b = await queue.tenant(), await queue.tenant()
+    for namespace in (a, b):
+        await queue.pods(namespace, 1, gpu=2)
+    await queue.wait(a, Running=1)
+    assert "nothing is evicted for it" in await queue.told(b, "NoRoom")
+    await queue.finish(a, "p-0")
+    await queue.wait(b, Running=1)
+    assert await queue.evictions() == 0
+
+
+async def test_a_gang_past_its_share_runs_against_a_stream_and_is_not_evicted(world, queue):
+    await world.node()
+    a, b = await queue.tenant(), await queue.tenant()
+
+    async def stream():
+        for number in itertools.count():
+            await queue.pods(a, 1, f"s{number}", annotations={RUN_SECONDS: str(1 + number % 5 / 4)})
+            await eventually(has_few_waiting)
+
+    async def has_few_waiting():
+        return (await queue.states(a)).get("Gated", 0) < 4
+
+    async def has_finished(count):
+        return (await queue.states(a)).get("Succeeded", 0) >= count
+
+    streaming = asyncio.create_task(stream())
+    try:
+        await eventually(lambda: has_finished(1))
+        await queue.pods(b, 5, gang=True)
+        await queue.wait(b, Running=5)
+        goal = (await queue.states(a))["Succeeded"] + 8
+        await eventually(lambda: has_finished(goal))
+    finally:
+        streaming.cancel()
+    assert (await queue.states(b), await world.events(b, "Reclaimed")) == ({"Running": 5}, {})
+
+
+async def test_two_gangs_under_a_hard_limit_run_one_after_the_other(world, queue):
+    await world.node(gpu=16)
+    a = await world.limit(GPU_QUOTA, {"requests.gpu": 8}, await queue.tenant())
+    await asyncio.gather(queue.pods(a, 6, "x", gang=True), queue.pods(a, 6, "y", gang=True))
+    await queue.wait(a, Running=6, Gated=6)
+    first, second = "xy" if await queue.states(a, "x") == {"Running": 6} else "yx"
+    assert await queue.states(a, second) == {"Gated": 6}
+    assert await queue.told(a, "LimitReached") == (
+        "Its gang of 6 pods would exceed GPUQuota l: requests.gpu, requested(6) + used(6) > limited(8)."
+    )
+    await world.wait_used(a, GPU_QUOTA, {"requests.gpu": "6"})
+    assert "requested(9) + used(0) > limited(8)" in await refusal(world.api.create(pod(a, "huge", 9)))
+    await queue.finish(a, *(f"{first}-{number}" for number in range(6)))
+    await queue.wait(a, second, Running=6)
+
+
+async def test_what_can_never_run_says_so_blocks_nothing_and_moves_no_share(world, queue):
+    await world.node("n1", gpu=4)
+    await world.node("n2", gpu=4)
+    await world.node("tainted", gpu=0, labels={"kind": "special"})
+    await world.api.patch(NODE, "tainted", "", {"spec": {"taints": [{"key": "k", "effect": "NoSchedule"}]}})
+    a, b = await queue.tenant(), await queue.tenant()
+    await queue.pods(b, 1, "large", gpu=5)
+    await queue.pods(b, 1, "lost", nodeSelector={"zone": "moon"})
+    await queue.pods(b, 1, "intolerant", gpu=0, nodeSelector={"kind": "special"})
+    await queue.pods(
+        b, 1, "tolerant", gpu=0, nodeSelector={"kind": "special"}, tolerations=[{"operator": "Exists"}]
+    )
+    await queue.pods(a, 12)
+    await queue.wait(a, Running=8, Gated=4)
+    assert f"even when they are idle is {GPU} 4. So it cannot run" in await queue.told(
+        b, "CannotFit", "large-0"
+    )
+    for name in ("lost-0", "intolerant-0"):
+        assert "fit none of the 3 open nodes" in await queue.told(b, "CannotFit", name)
+    await queue.wait(b, "tolerant", Running=1)
+    await world.wait_shares({a: 8, b: 0})
+    assert await queue.evictions() == 0
+
+    await world.node("moon", gpu=6, labels={"zone": "moon"})
+    await queue.wait(b, Running=3, Gated=1)
+
+
+@pytest.mark.parametrize(
+    ("order", "terms", "expected"),
+    [
+        ("DRF", {"weight": 3}, (2, 6)),
+        ("DRF", {"request": {"unit": {GPU: 1}, "count": 1}}, (7, 1)),
+        ("FIFO", {}, (8, 0)),
+        ("Priority", {}, (0, 8)),
+    ],
+)
+async def test_jobs_go_in_the_tenants_order(world, queue, order, terms, expected):
+    await world.node("small", gpu=0)
+    await world.api.apply(PRIORITY_CLASS.new("high", value=10, preemptionPolicy="Never"))
+    a = await queue.tenant(jobOrder=order)
+    await world.limit(
+        JOB_QUOTA,
+        {},
+        a,
+        selector={"matchLabels": {"app": "new"}},
+    )
+    await queue.pods(a, 8, "old")
+    await queue.deployment(
+        a, 8, "new", STATEFUL_SET, {"podManagementPolicy": "Parallel"}, priorityClassName="high"
+    )
+    await queue.wait(a, Gated=16)
+    await world.edit(a, "l", JOB_QUOTA, **terms)
+    await world.node()
+    await queue.wait(a, Running=8, Gated=8)
+    assert tuple([(await queue.states(a, app)).get("Running", 0) for app in ("old", "new")]) == expected
+
+    async def waiting():
+        return (await world.status(a, "l", JOB_QUOTA))["waiting"].get(GPU, "0")
+
+    await world.ready(a, name="l", kind=JOB_QUOTA)
+    await eventually(waiting, str(8 - expected[1]))
+
+
+async def test_a_gang_waits_for_its_quorum_and_a_replacement_does_not(world, queue):
+    await world.node()
+    a = await world.limit(
+        JOB_QUOTA, {}, await queue.tenant(), selector={"matchLabels": {"app": "d"}}, minPods=4
+    )
+    await queue.deployment(a, 3)
+    assert await queue.told(a, "GangIncomplete") == "Its gang needs 4 pods, and has 3 that are ready to go."
+    await world.api.patch(DEPLOYMENT, "d", a, {"spec": {"replicas": 4}})
+    await queue.wait(a, Running=4)
+    await world.api.delete(POD, name := (await world.api.items(POD, a))[0]["metadata"]["name"], a)
+
+    async def is_gone():
+        return await world.api.find(POD, name, a) is None
+
+    await eventually(is_gone)
+    await queue.wait(a, Running=4)
+
+
+async def test_a_job_whose_last_pods_are_fewer_than_its_gang_completes(world, queue):
+    await world.node()
+    a = await queue.tenant()
+    await queue.job(a, 4, gang=True, seconds=0.1, extra={"completions": 6})
+
+    async def succeeded():
+        return (await world.api.get(JOB, "j", a))["status"].get("succeeded")
+
+    await eventually(succeeded, 6)
+
+
+async def test_a_gang_that_a_crash_left_half_released_is_completed_first(world, queue):
+    await world.node("small", gpu=0)
+    a, b = await queue.tenant(), await queue.tenant(weight=100)
+    await queue.pods(b, 8)
+    await queue.pods(a, 6, gang=True)
+    await world.crash(world.replicas[0])
+    await world.node()
+    for name in ("p-0", "p-1"):  # as far as the old leader got
+        ungate = ("patch", "pod", name, "-n", a, "--type=merge", "-p", '{"spec": {"schedulingGates": null}}')
+        await world.kubectl("--kubeconfig", world.controller_kubeconfig, *ungate)
+    await world.edit("", "default", POLICY, reclaim="Never")
+    world.start()
+    await queue.wait(a, Running=6)
+    await queue.wait(b, Running=2, Gated=6)
+
+
+async def test_another_controllers_gate_stays_and_its_pod_holds_nothing(world, queue):
+    await world.node()
+    a, b = await queue.tenant(), await queue.tenant()
+    await queue.pods(a, 1, gpu=8, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])
+    assert "kueue.x-k8s.io/admission" in await queue.told(a, "OtherGate")
+    await queue.pods(b, 1, gpu=8)
+    await queue.wait(b, Running=1)
+    await queue.finish(b, "p-0")
+    gates = (await world.api.get(POD, "p-0", a))["spec"]["schedulingGates"]
+    assert gates == [{"name": "kueue.x-k8s.io/admission"}, {"name": GATE}]
+    await world.api.patch(POD, "p-0", a, {"spec": {"schedulingGates": [{"name": GATE}]}})
+    await queue.wait(a, Running=1)
+
+
+async def test_pods_that_cannot_be_reclaimed_never_borrow(world, queue):
+    await world.node()
+    a, _ = await queue.tenant(), await queue.tenant()
+
+    async def assured():
+        return (await world.status(a))["assured"].get(GPU)
+
+    await eventually(assured, "4")
+    await queue.pods(a, 5, annotations={RECLAIMABLE: "false"})
+    await queue.wait(a, Running=4, Gated=1)
+    assert "pods that cannot be reclaimed" in await queue.told(a, "LimitReached")
+    large = pod(a, "large", 5, metadata={"annotations": {RECLAIMABLE: "false"}})
+    done = await world.kubectl("create", "-f", "-", stdin=json.dumps(large).encode())
+    assert f"needs more than its tenant is assured of ({GPU} 4)" in done.stderr
+
+
+async def test_a_pod_that_no_node_takes_stops_its_job_and_soon_no_one_else(world, queue):
+    await world.node()
+    a, b = await queue.tenant(), await queue.tenant()
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}
+    await queue.pods(a, 2, gpu=8, volumes=[volume])
+    await queue.pods(b, 8)
+    await queue.wait(b, Running=8)
+    assert "No node has taken 1 released pod" in await queue.told(a, "JobStuck", "p-1")
+    assert (await queue.states(a), await queue.evictions()) == ({"Pending": 1, "Gated": 1}, 0)
+
+
+async def test_the_example_runs(world, queue):
+    await world.node()
+    await world.kubectl("apply", "-f", EXAMPLES / "queue.yaml")
+    await world.ready("training", name="training")
+    await world.kubectl("apply", "-f", EXAMPLES / "gang.yaml")
+    await queue.wait("training", Running=4)
