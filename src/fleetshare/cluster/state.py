@@ -49,6 +49,8 @@ class LiveShares:
     """Shares by live demand, of Queue tenants, their groups and their jobs. Only the leader has any."""
 
     tenants: dict[str, Amounts] = field(default_factory=dict)
+    usage: dict[str, tuple[Amounts, Amounts]] = field(default_factory=dict)
+    """What each tenant used and waited for when the shares were taken."""
     groups: dict[str, Amounts] = field(default_factory=dict)
     jobs: dict[Key, Amounts] = field(default_factory=dict)
 
@@ -214,7 +216,11 @@ class State:
             self._mark_limits(namespace)
             self._tell(lambda each: each.queues_changed(namespace))
         self._note_spec(old, new)
-        self._tell(lambda each: each.namespace_changed(namespace))
+        if old and new and old.revision == new.revision:
+            # Most likely our own write. Answering it at once would never end while pods keep coming.
+            self._tell(lambda each: each.usage_changed(namespace))
+        else:
+            self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_quota(self, key: Key, old: quotas.Quota | None, new: quotas.Quota | None) -> None:
         namespace = key[0]

@@ -222,11 +222,14 @@ class TenantReconciler:
     ) -> None:
         namespace, share = allocator.meta.namespace, carrier.share_in_force if carrier else {}
         message = f"ResourceQuota {carrier.name} enforces the share." if carrier else ""
+        used: Amounts = self._state.used(namespace, share or tenant.share)
+        waiting: Amounts = {}
         if tenant.queued:
             if namespace not in self._state.live.tenants:
                 return  # the queue has yet to take the tenant in
             share = {**tenant.share, **self._state.live.tenants[namespace], **(share if not trouble else {})}
-            message = "Its pods are queued."
+            message, (of_pods, waiting) = "Its pods are queued.", self._state.live.usage[namespace]
+            used = {name: (used if resources.is_storage(name) else of_pods).get(name, 0) for name in share}
             for quota in self._state.quotas.get(namespace, ()):
                 if quota.pod_keys:
                     keys = ", ".join(quota.pod_keys)
@@ -235,8 +238,8 @@ class TenantReconciler:
                     )
         fields = {
             "share": resources.render(share),
-            "used": resources.render(self._state.used(namespace, share or tenant.share)),
-            "waiting": resources.render(self._state.waiting(namespace, tenant.share)),
+            "used": resources.render(used),
+            "waiting": resources.render(waiting),
             "assured": resources.render(tenant.share) if tenant.queued else None,
             "units": tenant.units if carrier and not trouble else 0,
         }

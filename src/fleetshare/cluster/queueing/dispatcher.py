@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from fleetshare.cluster import batch, disruption, nodes
@@ -23,6 +24,7 @@ from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import POD, Key, Meta
 
 _RELEASERS, _EVICTORS = 32, 4
+_BUSY_ROUNDS, _BUSY_GAP_SECONDS = 16, 0.025
 _RETRY_SECONDS = 0.5
 _LONGEST_SLEEP_SECONDS = 60
 
@@ -147,16 +149,19 @@ class Dispatcher(Listener):
 
     async def _decide(self) -> None:
         loop, timer = asyncio.get_running_loop(), None
+        recent: deque[float] = deque([0] * _BUSY_ROUNDS, _BUSY_ROUNDS)
         while True:
             await self._wake.wait()
+            # A lone change is acted on at once. In a burst, deciding for several together costs less.
+            if loop.time() - recent[0] < _BUSY_ROUNDS * 1.5 * _BUSY_GAP_SECONDS:
+                await asyncio.sleep(recent[-1] + _BUSY_GAP_SECONDS - loop.time())
+            recent.append(loop.time())
             self._wake.clear()
             if timer is not None:
                 timer.cancel()
             if self._queue is not None and self._allocation is not None:
-                due = self._round(self._queue, self._allocation, time.time())
-                timer = loop.call_later(
-                    min(max(0.001, due - time.time()), _LONGEST_SLEEP_SECONDS), self._wake.set
-                )
+                wait = self._round(self._queue, self._allocation, time.time()) - time.time()
+                timer = loop.call_later(min(max(0.001, wait), _LONGEST_SLEEP_SECONDS), self._wake.set)
 
     def _round(self, queue: Queue, allocation: Allocation, now: float) -> float:
         """Return when the next is due."""

@@ -10,7 +10,7 @@ from fleetshare.engine.queue.core import Queue
 
 _GATHER_SECONDS = 0.1
 _SHORTEST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.5, 60.0
-_GAP_SECONDS_A_WRITE, _GAP_SECONDS_A_TENANT = 0.2, 0.002
+_GAP_SECONDS_A_WRITE, _GAP_SECONDS_A_TENANT = 0.25, 0.002
 
 
 class Standings:
@@ -36,6 +36,7 @@ class Standings:
                 of_jobs = {(namespace, name): job.share for name, job in divided.items()}
                 live.jobs |= of_jobs
                 use = state.used(namespace, allocation.pool), state.waiting(namespace, allocation.pool)
+                live.usage[namespace] = use
                 shown[namespace] = share, above, of_jobs, use
         changed = [namespace for namespace, each in shown.items() if self._shown.get(namespace) != each]
         state.live, self._shown, self.due = live, shown, float("inf")
