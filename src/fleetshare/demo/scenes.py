@@ -3,12 +3,11 @@
 import asyncio
 from collections import Counter
 
-from rich.console import Console
-
 from fleetshare.api.limits import GPU_QUOTA
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom
-from fleetshare.demo import rig
+from fleetshare.demo import lending, rig
+from fleetshare.demo.props import GPU, heading, pod
 from fleetshare.engine import quantity
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError
@@ -19,8 +18,7 @@ from fleetshare.sandbox import nodes
 from fleetshare.sandbox.control_plane import ControlPlane
 from fleetshare.sandbox.programs import SandboxError
 
-_GPU = "nvidia.com/gpu"
-_NODE: dict[str, str | int] = {"cpu": 32, "memory": "256Gi", _GPU: 8}
+_NODE: dict[str, str | int] = {"cpu": 32, "memory": "256Gi", GPU: 8}
 _GPU_QUOTA = custom.kind(GPU_QUOTA)
 _WEIGHTS = {"research": 3, "serving": 1}
 
@@ -37,8 +35,8 @@ async def play(plane: ControlPlane) -> None:
 
     heading("2. A pod is refused: serving starts three one-GPU pods")
     for number in (1, 2):
-        await _start(client, _pod("serving", f"model-{number}"))
-    if not (refusal := await _refusal(client, _pod("serving", "model-3"))):
+        await _start(client, pod("serving", f"model-{number}"))
+    if not (refusal := await _refusal(client, pod("serving", "model-3"))):
         raise SandboxError("model-3 was admitted, and should have been refused")
     say(f"model-3 is refused: {refusal}")
     await _show(client, shared=8, used=2)
@@ -46,31 +44,22 @@ async def play(plane: ControlPlane) -> None:
     heading("3. A node is added: the shares follow, and the same pod now runs")
     await client.create(nodes.node("node-2", _NODE))
     await _settled(client, shared=16, used=2)
-    await _start(client, _pod("serving", "model-3"))
+    await _start(client, pod("serving", "model-3"))
     await _show(client, shared=16, used=3)
 
     heading("4. A hard limit cannot be raced: research gets a GPUQuota of 8, and starts 40 pods at once")
     await client.create(_GPU_QUOTA.new("gpus", "research", spec={"hard": {"requests.gpu": 8}}))
     await _settled(client, shared=16, used=3, limits=1)
-    answers = await asyncio.gather(*(_refusal(client, _pod("research", f"run-{n}")) for n in range(40)))
+    answers = await asyncio.gather(*(_refusal(client, pod("research", f"run-{n}")) for n in range(40)))
     for refusal, count in Counter(answers).most_common():
         say(f"{count} are refused: {refusal}" if refusal else f"{count} are admitted")
     await _show(client, shared=16, used=3 + answers.count(""), limits=1)
 
-
-def heading(text: str) -> None:
-    Console(highlight=False).print(f"\n{text}\n", style="bold", soft_wrap=True)
+    await lending.play(client)
 
 
-def _pod(namespace: str, name: str, gpus: int = 1) -> Json:
-    resources = {"requests": {"cpu": "2", "memory": "16Gi"}, "limits": {_GPU: gpus}}
-    return POD.new(
-        name, namespace, spec={"containers": [{"name": "main", "image": "model", "resources": resources}]}
-    )
-
-
-async def _start(client: Client, pod: Json) -> None:
-    meta = (await client.create(pod))["metadata"]
+async def _start(client: Client, manifest: Json) -> None:
+    meta = (await client.create(manifest))["metadata"]
 
     async def node() -> str | None:
         live = await client.get(POD, meta["name"], meta["namespace"])
@@ -79,10 +68,10 @@ async def _start(client: Client, pod: Json) -> None:
     say(f"{meta['name']} runs on {await rig.until('a pod to run', node)}")
 
 
-async def _refusal(client: Client, pod: Json) -> str:
+async def _refusal(client: Client, manifest: Json) -> str:
     """Empty if the pod is admitted."""
     try:
-        await client.create(pod)
+        await client.create(manifest)
     except ApiError as refusal:
         return str(refusal)
     return ""
@@ -93,8 +82,8 @@ async def _settled(client: Client, *, shared: int, used: int, limits: int = 0) -
 
     async def report() -> table.Report | None:
         found = await status.read(client, "")
-        shares = sum(quantity.parse(row.share.get(_GPU, 0)) for row in found.tenants)
-        in_use = sum(quantity.parse((row.used or {}).get(_GPU, 0)) for row in found.tenants)
+        shares = sum(quantity.parse(row.share.get(GPU, 0)) for row in found.tenants)
+        in_use = sum(quantity.parse((row.used or {}).get(GPU, 0)) for row in found.tenants)
         done = (shares, in_use) == (quantity.parse(shared), quantity.parse(used))
         counted = [row for row in found.limits if row.ready and _agrees(row, found)]
         return found if done and len(counted) == limits and all(row.ready for row in found.tenants) else None
@@ -104,7 +93,7 @@ async def _settled(client: Client, *, shared: int, used: int, limits: int = 0) -
 
 def _agrees(limit: table.LimitRow, report: table.Report) -> bool:
     tenant = next(row for row in report.tenants if row.namespace == limit.namespace)
-    return (limit.used or {}).get("requests.gpu") == (tenant.used or {}).get(_GPU)
+    return (limit.used or {}).get("requests.gpu") == (tenant.used or {}).get(GPU)
 
 
 async def _show(client: Client, *, shared: int, used: int, limits: int = 0) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import shlex
 
 from fleetshare.demo import rig, scenes
+from fleetshare.demo.props import heading
 from fleetshare.report.output import say
 from fleetshare.sandbox import control_plane, programs
 from fleetshare.sandbox.nodes import Kubelets
@@ -22,7 +23,7 @@ async def run(*, keep: bool) -> None:
             try:
                 await scenes.play(plane)
                 if keep:
-                    scenes.heading("The sandbox stays up until you press Ctrl-C. In another terminal:")
+                    heading("The sandbox stays up until you press Ctrl-C. In another terminal:")
                     say(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
                     say(f"{shlex.quote(str(folder / 'kubectl'))} get fleetshare,quota -A")
                     await kubelets
