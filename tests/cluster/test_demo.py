@@ -54,6 +54,9 @@ async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
         "model-3 runs on",
         "32 are refused: admission webhook",
         "8 are admitted",
+        "A pod that waits is told why: It needs",
+        "Evicted for tenant research",
+        "And lent again",
     ):
         await read_until(demo, words)
     await demo.communicate()

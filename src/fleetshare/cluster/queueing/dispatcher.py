@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Concatenate, ParamSpec
 
 from fleetshare.cluster import batch, disruption, nodes
 from fleetshare.cluster.allocation import Allocation
@@ -25,10 +26,27 @@ from fleetshare.kube.kinds import POD, Key, Meta
 
 _RELEASERS, _EVICTORS = 32, 4
 _BUSY_ROUNDS, _BUSY_GAP_SECONDS = 16, 0.025
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _REBUILD_SECONDS = 0.5, 2.0
 _LONGEST_SLEEP_SECONDS = 60
 
+_P = ParamSpec("_P")
+
 log = logging.getLogger(__name__)
+
+
+def _recovering(
+    method: Callable[Concatenate["Dispatcher", _P], None],
+) -> Callable[Concatenate["Dispatcher", _P], None]:
+    """A fault in the queue must not take the webhook down with it. All that it knows can be read again."""
+
+    def guarded(self: "Dispatcher", /, *arguments: _P.args, **options: _P.kwargs) -> None:
+        try:
+            method(self, *arguments, **options)
+        except Exception:
+            log.exception("the queue failed; building it anew")
+            self.start_over()
+
+    return guarded
 
 
 class Dispatcher(Listener):
@@ -51,6 +69,8 @@ class Dispatcher(Listener):
         """Those that the pool may not have yet, each with whether the next allocation surely will."""
         self._notices, self._standings = Notices(events), Standings(state)
         self._wake = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._rebuild_at: float | None = None
         self._releases: asyncio.Queue[tuple[Release, Consumer]] = asyncio.Queue()
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
 
@@ -63,6 +83,7 @@ class Dispatcher(Listener):
         finally:
             self._state.live = LiveShares()
 
+    @_recovering
     def allocated(self, allocation: Allocation) -> None:
         state, now, old = self._state, time.time(), self._bearings
         queues = [namespace for namespace, tenant in allocation.tenants.items() if tenant.queued]
@@ -89,6 +110,7 @@ class Dispatcher(Listener):
         self._standings.moved(now, rules=True)
         self._wake.set()
 
+    @_recovering
     def node_changed(self, name: str, node: nodes.Node | None) -> None:
         """A node's room is used only once it is in the shares, or the first to ask would take it all."""
         if self._queue is not None and node is not None and node.open and not self._is_current():
@@ -98,6 +120,7 @@ class Dispatcher(Listener):
             self._standings.moved(time.time())
             self._wake.set()
 
+    @_recovering
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         if self._queue is None:
             return
@@ -132,6 +155,14 @@ class Dispatcher(Listener):
             self._queue.try_reclaiming_again(time.time())
             self._wake.set()
 
+    def start_over(self) -> None:
+        self._queue, self._notices, self._rebuild_at = (
+            None,
+            Notices(self._events),
+            time.time() + _REBUILD_SECONDS,
+        )
+        self._wake.set()
+
     def _is_gang(self, job: str) -> bool:
         key = next(iter(self._of_job.get(job, ())), None)
         if key is None:
@@ -148,7 +179,7 @@ class Dispatcher(Listener):
         return found if found and found.uid == pod.uid else None
 
     async def _decide(self) -> None:
-        loop, timer = asyncio.get_running_loop(), None
+        loop = asyncio.get_running_loop()
         recent: deque[float] = deque([0] * _BUSY_ROUNDS, _BUSY_ROUNDS)
         while True:
             await self._wake.wait()
@@ -157,14 +188,26 @@ class Dispatcher(Listener):
                 await asyncio.sleep(recent[-1] + _BUSY_GAP_SECONDS - loop.time())
             recent.append(loop.time())
             self._wake.clear()
-            if timer is not None:
-                timer.cancel()
-            if self._queue is not None and self._allocation is not None:
-                wait = self._round(self._queue, self._allocation, time.time()) - time.time()
-                timer = loop.call_later(min(max(0.001, wait), _LONGEST_SLEEP_SECONDS), self._wake.set)
+            self._round(time.time())
 
-    def _round(self, queue: Queue, allocation: Allocation, now: float) -> float:
-        """Return when the next is due."""
+    @_recovering
+    def _round(self, now: float) -> None:
+        if self._rebuild_at is not None and self._rebuild_at <= now and self._allocation is not None:
+            self._rebuild_at = None
+            self.allocated(self._allocation)
+        due = (
+            self._act(self._queue, self._allocation, now)
+            if self._queue and self._allocation
+            else self._rebuild_at
+        )
+        if self._timer is not None:
+            self._timer.cancel()
+        if due is not None:
+            wait = min(max(0.001, due - time.time()), _LONGEST_SLEEP_SECONDS)
+            self._timer = asyncio.get_running_loop().call_later(wait, self._wake.set)
+
+    def _act(self, queue: Queue, allocation: Allocation, now: float) -> float:
+        """Return when to do so again."""
         decisions = queue.decide(now, may_evict=self._is_current())
         for release in decisions.releases:
             if known := self._known(release.pod):
@@ -193,15 +236,18 @@ class Dispatcher(Listener):
                     pass
                 except ApiError as error:
                     log.debug("cannot release", extra={"namespace": pod.namespace, "pod": pod.name})
-                    if self._queue is not None:
-                        self._queue.refused(pod, without_token(str(error)), time.time())
-                        self._wake.set()
+                    self._refused(pod, without_token(str(error)), ())
                 break
 
     async def _evict(self) -> None:
         while True:
             setback = await self.evictor.carry_out(await self._evictions.get())
-            if setback is not None and self._queue is not None:
-                self._queue.refused(setback.pod, setback.why, time.time())
-                self._queue.pardon(setback.spared, time.time())
-                self._wake.set()
+            if setback is not None:
+                self._refused(*setback)
+
+    @_recovering
+    def _refused(self, pod: Pod, why: str, spared: Sequence[Pod]) -> None:
+        if self._queue is not None:
+            self._queue.refused(pod, why, time.time())
+            self._queue.pardon(spared, time.time())
+            self._wake.set()

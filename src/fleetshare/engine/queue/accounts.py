@@ -41,8 +41,8 @@ class Account:
         """Of a tenant's pods that cannot be evicted."""
         self.charged: dict[str, dict[str, int]] = {}
         """By hard limit."""
-        self.cooling_until = float("-inf")
-        """A step larger than its share was evicted. Until then no way is made for another."""
+        self.cooling: dict[tuple[str, int], float] = {}
+        """By the size of an evicted step that exceeded the share: until when its like gets no hold."""
 
     @property
     def queued(self) -> bool:

@@ -1,9 +1,7 @@
 """The queue: told of rules, nodes and pods as they change, it says what to release and what to evict.
 
-A line is in one of three sets. It is `awake` while it may have become able to go, `blocked` once it has
-been found unable, and `barren` if it could not go even on an idle cluster. A decision looks at the awake
-lines, and at the blocked ones only if something came free. So its cost follows the number of tenants and
-of different shapes that wait, and not that of pods or nodes.
+A decision looks at the first step of each line that may have become able to go. So its cost follows the
+number of tenants and of different shapes that wait, and not that of pods or nodes.
 """
 
 from collections import Counter
@@ -22,6 +20,7 @@ from fleetshare.engine.queue.roster import Roster
 from fleetshare.engine.queue.space import Shape
 from fleetshare.engine.queue.turns import Turns
 from fleetshare.engine.queue.values import Decisions, Node, Pod, Release, Rules
+from fleetshare.engine.queue.waiting import Waiting
 
 _NEVER = float("inf")
 _MOST_AT_ONCE = 256  # releases and evictions, so that the caller can attend to other things in between
@@ -39,14 +38,10 @@ class Queue:
         self.roster = Roster(self.accounts, self.room)
         self.holds = Holds(self.room, self.roster)
         self.overtaking = Overtaking(self.room, self.holds)
-        self.barren: dict[Line, None] = {}
         self._lifecycle = Lifecycle(self.accounts, self.room, self.roster)
-        self._reclaimer = Reclaimer(
-            self.accounts, (self.room, self.roster, self.holds), self._lifecycle, budgets
-        )
-        self._awake: dict[Line, None] = {}
-        self._blocked: dict[Account, dict[Line, None]] = {}
-        self._turns: Turns | None = None
+        books = self.room, self.roster, self.holds
+        self._reclaimer = Reclaimer(self.accounts, books, self._lifecycle, budgets)
+        self._waiting = Waiting(self.accounts, books, self.overtaking)
         self._clock = 0
         self._recheck = False
         self._divide_at = self._wake_at = _NEVER
@@ -105,7 +100,7 @@ class Queue:
         """These were to be evicted, and will not be."""
         for entry in filter(None, map(self.roster.find, pods)):
             self._lifecycle.pardon(entry, now)
-        self._reclaimer.due = now
+            self._reclaimer.due = now
 
     def try_reclaiming_again(self, now: float) -> None:
         """A disruption budget allows more than it did."""
@@ -113,18 +108,17 @@ class Queue:
 
     def divide(self, now: float) -> None:
         """Bring the shares up to date, in `accounts`."""
-        self._refile(now)
-        self._check_reach()
+        self._catch_up(now)
         if self.roster.demand_moved:
             demands = {
-                tenant: demand.of(tenant, self._able_lines(tenant))
+                tenant: demand.of(tenant, self._waiting.able(tenant))
                 for tenant in self.accounts.tenants.values()
                 if tenant.queued
             }
             changed = demand.divide(self.accounts, dict(demands))
             self.roster.stale_tenants.update(dict.fromkeys(changed))
             self.roster.demand_moved, self._divided_at = False, now
-            if self._blocked.keys() & changed:
+            if self._waiting.blocked.keys() & changed:
                 self._wake_at = now
         self._divide_at = _NEVER
 
@@ -135,24 +129,21 @@ class Queue:
         self._lifecycle.tick(now, self._decisions)
         self._lifecycle.replace_the_displaced()
         self._reclaimer.drop_broken_claims(now)
-        self._refile(now)
-        self._check_reach()
+        self._catch_up(now)
         if self._wake_at <= now:
-            self._wake(line for tenant in self.overtaking.passed for line in self._blocked.get(tenant, ()))
-        self._wake_at = min(
-            (each.until or _NEVER for each in self.overtaking.passed.values()), default=_NEVER
-        )
-        self._wake_at = _NEVER if self._wake_at <= now else self._wake_at
+            self._waiting.wake_tenants(self.overtaking.passed)
+        lapses = (each.until for each in self.overtaking.passed.values() if each.until and each.until > now)
+        self._wake_at = min(lapses, default=_NEVER)
         try:
             self._settle()
             while self._reclaimer.due <= now and self._reclaim(may_evict):
                 self._settle()
             self._settle()
         except _PauseError:
-            self._turns = None
+            self._waiting.turns, self._waiting.hopeful = None, {}
             self._reclaimer.due = max(self._reclaimer.due, now + 0.05)
             self._divide_at = max(self._divide_at, now + 0.05)
-        if self.roster.demand_moved and self._blocked and self._divide_at == _NEVER:
+        if self.roster.demand_moved and self._waiting.blocked and self._divide_at == _NEVER:
             self._divide_at = max(self._next_division(), now + 0.01)
         return self._decisions
 
@@ -173,8 +164,8 @@ class Queue:
         while True:
             self._refile(self._now)
             lifted, self.overtaking.lifted = self.overtaking.lifted, {}
-            self._wake(line for tenant in lifted for line in self._blocked.get(tenant, ()))
-            if self._blocked or self._is_contended():
+            self._waiting.wake_tenants(lifted)
+            if self._waiting.blocked or self._is_contended():
                 self._divide_if_due()
             if free.clock != self._clock or roster.freed or self.holds.loosened:
                 self._hand_on()
@@ -182,7 +173,7 @@ class Queue:
                 stale, roster.stale_tenants = roster.stale_tenants, {}
                 for tenant in stale:
                     self._entitle(tenant)
-            elif self._awake:
+            elif self._waiting.awake:
                 self._take_turns()
             elif not self.overtaking.lifted:
                 return
@@ -193,28 +184,19 @@ class Queue:
         for claim in list(self.holds.claims):
             self._serve(claim)
         grown, freed = list(free.grown_since(self._clock)), roster.freed
-        has_room: dict[Shape, bool] = {}
         self._clock, roster.freed, self.holds.loosened = free.clock, {}, False
-        woken = []
-        for tenant, lines in self._blocked.items():
-            for line in lines:
-                shape = line.needs[0][0]
-                if shape not in has_room:
-                    has_room[shape] = any(True for _ in free.roomy(shape))
-                if has_room[shape] or tenant in freed:
-                    woken.append(line)
-        self._wake(woken)
+        self._waiting.wake_for_room(freed)
         is_oldest = True
         for hold in sorted(self.holds.of.values(), key=lambda hold: hold.rank):
-            if hold.line not in self.holds.of or not (grown or hold.line in self._awake):
+            if hold.line not in self.holds.of or not (grown or hold.line in self._waiting.awake):
                 continue
-            fits = hold.line in self._awake and self.slots_for(hold.line, hold.rank) is not None
+            fits = hold.line in self._waiting.awake and self.slots_for(hold.line, hold.rank) is not None
             if not fits:
                 self.holds.gather(hold, grown, self._now)
                 fits = bool(hold.slots) and self.holds.is_complete(hold)
             # Steps within their shares that fit without having gathered anything take their turns.
             if fits and (hold.slots or hold.line.urgent or (is_oldest and not hold.within)):
-                self._wake([hold.line])
+                self._waiting.wake([hold.line])
                 self._try(hold.line)
             elif fits:
                 is_oldest = False
@@ -237,19 +219,24 @@ class Queue:
 
     def _take_turns(self) -> None:
         """First the rest of gangs. Then steps within their shares, so that none goes only to be evicted."""
-        for line in sorted((each for each in self._awake if each.urgent), key=lambda each: each.first.since):
-            if line in self._awake:
+        for line in sorted(
+            (each for each in self._waiting.awake if each.urgent), key=lambda each: each.first.since
+        ):
+            if line in self._waiting.awake:
                 self._try(line)
         pool, root = self.accounts.rules.pool, self.accounts.root
         scarce = [name for name in pool if self._is_scarce(name)]
         for lending in (False, True) if scarce else (True,):
-            self._turns = turns = Turns(root, pool)
-            for line in self._awake:
+            self._waiting.turns = turns = Turns(root, pool)
+            for line in self._waiting.awake:
                 turns.add(line)
-            while next_line := turns.take():
-                if next_line in self._awake and (lending or self._has_the_right(next_line, scarce)):
+            while self._waiting.awake and (next_line := turns.take()):
+                if next_line in self._waiting.awake and (lending or self._has_the_right(next_line, scarce)):
+                    released = len(self._decisions.releases)
                     self._try(next_line)
-        self._turns = None
+                    if released < len(self._decisions.releases):
+                        self._waiting.put_back_the_hopeful(next_line)
+        self._waiting.turns, self._waiting.hopeful = None, {}
 
     def _has_the_right(self, line: Line, scarce: list[str]) -> bool:
         tenant, asked = line.tenant, line.amounts
@@ -272,8 +259,7 @@ class Queue:
         for rank in dict.fromkeys((LAST, self.holds.rank(line))) if may_go else ():
             if (slots := self.slots_for(line, rank)) and self._release(line, line.first, slots, rank):
                 return
-        del self._awake[line]
-        self._blocked.setdefault(tenant, {})[line] = None
+        self._waiting.block(line)
         if may_go and line in self.holds.of:
             self.holds.gather(self.holds.of[line], (), now)
         elif may_go and self._entitled[tenant] < holds.MOST_A_TENANT:
@@ -312,7 +298,7 @@ class Queue:
         else:
             self.holds.drop(line)
             if not line.ungated:
-                self.overtaking.note(self._blocked.get(tenant, ()), step, self._now)
+                self.overtaking.note(self._waiting.blocked.get(tenant, ()), step, self._now)
         for entry, node, avoid in placed:
             self._lifecycle.launch(entry, node, self._now, narrowed=bool(avoid))
             if not line.ungated:
@@ -326,11 +312,12 @@ class Queue:
 
     def _entitle(self, tenant: Account) -> None:
         passed = self.overtaking.current(tenant)
+        self._waiting.hopeful.pop(tenant, None)
         lines = [
             line
             for line in (
-                *self._blocked.get(tenant, ()),
-                *(each for each in self.holds.lines(tenant) if each in self._awake),
+                *self._waiting.blocked.get(tenant, ()),
+                *(each for each in self.holds.lines(tenant) if each in self._waiting.awake),
             )
             if not (passed and passed.until and self.overtaking.bars(line, _NEVER, self._now))
         ]
@@ -338,7 +325,7 @@ class Queue:
             if self.slots_for(hold.line, hold.rank) is None:
                 self.holds.gather(hold, None, self._now)
             else:
-                self._wake([hold.line])
+                self._waiting.wake([hold.line])
         for line in self.holds.lines(tenant):
             self._reclaimer.expect(self.holds.of[line], self._now)
 
@@ -359,67 +346,23 @@ class Queue:
         return self._reclaimer.run(self._now, self._decisions, may_evict, is_current)
 
     def _refile(self, now: float) -> None:
-        roster = self.roster
-        stale, roster.stale_jobs = roster.stale_jobs, {}
+        stale, self.roster.stale_jobs = self.roster.stale_jobs, {}
         for job in stale:
-            for line, is_new, first_changed in roster.refile(job, now):
-                roster.demand_moved = True
-                if not line.steps:
-                    self._forget(line)
-                elif is_new and obstacles.out_of_reach(line, self.room):
-                    self.barren[line] = None
-                elif is_new or (line in self._awake and first_changed):
-                    self._wake([line])
-                elif first_changed:
-                    roster.stale_tenants[line.tenant] = None
-                if first_changed and (passed := self.overtaking.current(line.tenant)) and passed.until:
-                    self.overtaking.lifted[line.tenant] = None  # some may now be ahead of it
+            self._waiting.refile(job, now)
             self._lifecycle.watch_gang(job, now)
 
-    def _check_reach(self) -> None:
-        """Rules or nodes have changed, and with them what could ever run."""
+    def _catch_up(self, now: float) -> None:
+        self._refile(now)
         if self._recheck:
-            self._recheck, self.barren, self.roster.demand_moved = False, {}, True
-            self.holds.loosened = True
-            for line in [line for lines in self.roster.lines.values() for line in lines.values()]:
-                self.roster.stale_tenants[line.tenant] = None
-                if obstacles.out_of_reach(line, self.room):
-                    self._forget(line)
-                    self.barren[line] = None
-                else:
-                    self._wake([line])
-
-    def _forget(self, line: Line) -> None:
-        self.holds.drop(line)
-        self.barren.pop(line, None)
-        self._awake.pop(line, None)
-        self._unblock(line)
-        self.roster.stale_tenants[line.tenant] = None
-        if (passed := self.overtaking.passed.get(line.tenant)) and passed.line is line:
-            self.overtaking.forget(line.tenant)
-
-    def _wake(self, lines: Iterable[Line]) -> None:
-        for line in list(lines):
-            self._unblock(line)
-            self._awake[line] = None
-            if self._turns is not None and line.steps:
-                self._turns.add(line)
-
-    def _unblock(self, line: Line) -> None:
-        if line in (lines := self._blocked.get(line.tenant, {})):
-            del lines[line]
-            if not lines:
-                del self._blocked[line.tenant]
-
-    def _able_lines(self, tenant: Account) -> list[Line]:
-        return [line for line in self.roster.lines.get(tenant, {}).values() if line not in self.barren]
+            self._recheck = False
+            self._waiting.start_over()
 
     def _is_scarce(self, resource: str) -> bool:
         root = self.accounts.root
         return root.taken(resource) + self.roster.wanted.get(resource, 0) > root.limit[resource]
 
     def _is_contended(self) -> bool:
-        return bool(self._awake) and any(map(self._is_scarce, self.accounts.rules.pool))
+        return bool(self._waiting.awake) and any(map(self._is_scarce, self.accounts.rules.pool))
 
     def _next_division(self) -> float:
         return self._divided_at + max(0, len(self.accounts.tenants) - _FEW_TENANTS) * _SECONDS_A_TENANT

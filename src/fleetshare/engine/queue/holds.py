@@ -306,7 +306,7 @@ def may_exceed_share(line: Line, now: float) -> bool:
     tenant = line.tenant
     return (
         tenant.queued
-        and now >= tenant.cooling_until
+        and all(now >= tenant.cooling.get(size, now) for size in line.amounts.items())
         and all(each.weight for each in tenant.path)
         and not obstacles.beside_guarantees(line)
     )

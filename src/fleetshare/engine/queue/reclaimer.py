@@ -1,10 +1,11 @@
 """Turn the holds that have waited long enough into claims, and look after those."""
 
+from collections import deque
 from collections.abc import Callable
 
 from fleetshare.engine import resources
 from fleetshare.engine.queue import obstacles
-from fleetshare.engine.queue.accounts import Accounts
+from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.holds import PATIENCE_SECONDS, Claim, Hold, Holds
 from fleetshare.engine.queue.jobs import Entry, State
 from fleetshare.engine.queue.lifecycle import Lifecycle
@@ -26,6 +27,7 @@ class Reclaimer:
         self.due = float("inf")
         self._accounts, self._books, self._lifecycle, self._budgets = accounts, books, lifecycle, budgets
         self._room, self._roster, self._holds = books
+        self._cooling: deque[tuple[float, Account]] = deque()
 
     def expect(self, hold: Hold, now: float) -> None:
         self.due = min(self.due, self._ready_at(hold), now + hold.patience)
@@ -40,9 +42,10 @@ class Reclaimer:
         broken = [claim for claim in self._holds.claims if not self._is_coming(claim)]
         for claim in broken:
             self._end(claim, now)
-        if broken:
+        if broken or self._end_cooling(now):
             return True
-        due = now + _CHECK_CLAIMS_SECONDS if self._holds.claims else float("inf")
+        due = self._cooling[0][0] if self._cooling else float("inf")
+        due = min(due, now + _CHECK_CLAIMS_SECONDS) if self._holds.claims else due
         changed = False
         for hold in sorted(self._holds.of.values(), key=lambda hold: hold.rank):
             if self._ready_at(hold) <= now and may_evict:
@@ -71,6 +74,14 @@ class Reclaimer:
             )
             if not all(each.claiming for each in claim.step.entries) or obstacles.first_exceeded(bounds):
                 self._end(claim, now)
+
+    def _end_cooling(self, now: float) -> bool:
+        before = len(self._cooling)
+        while self._cooling and self._cooling[0][0] <= now:
+            _, tenant = self._cooling.popleft()
+            tenant.cooling = {size: until for size, until in tenant.cooling.items() if until > now}
+            self._roster.stale_tenants[tenant] = None
+        return len(self._cooling) < before
 
     def _ready_at(self, hold: Hold) -> float:
         rules, step = self._accounts.rules, hold.line.first
@@ -104,9 +115,11 @@ class Reclaimer:
         self._holds.loosened = True
         for victim in plan.victims:
             assert victim.tenant is not None
-            tenant, size = victim.tenant, victim.pod.quorum
-            if any(size * victim.pod.requests.get(name, 0) > tenant.share[name] for name in hold.judged):
-                tenant.cooling_until = now + PATIENCE_SECONDS
+            tenant = victim.tenant
+            for name in hold.judged:
+                if (size := victim.pod.quorum * victim.pod.requests.get(name, 0)) > tenant.share[name]:
+                    tenant.cooling[name, size] = now + PATIENCE_SECONDS
+                    self._cooling.append((now + PATIENCE_SECONDS, tenant))
             self._lifecycle.condemn(victim)
         for entry in claim.step.entries:
             self._roster.move(entry, entry.state, claiming=True)

@@ -1,0 +1,126 @@
+"""Which lines need looking at.
+
+A line is in one of three sets. It is `awake` while it may have become able to go, `blocked` once it has
+been found unable, and `barren` if it could not go even on an idle cluster.
+"""
+
+from collections.abc import Container, Iterable
+from functools import cache
+
+from fleetshare.engine.queue import obstacles
+from fleetshare.engine.queue.accounts import Account, Accounts
+from fleetshare.engine.queue.holds import Holds
+from fleetshare.engine.queue.jobs import Job, Line
+from fleetshare.engine.queue.overtaking import Overtaking
+from fleetshare.engine.queue.room import Room
+from fleetshare.engine.queue.roster import Roster
+from fleetshare.engine.queue.space import Shape
+from fleetshare.engine.queue.turns import Turns
+
+
+class Waiting:
+    def __init__(self, accounts: Accounts, books: tuple[Room, Roster, Holds], overtaking: Overtaking) -> None:
+        self.awake: dict[Line, None] = {}
+        self.blocked: dict[Account, dict[Line, None]] = {}
+        self.barren: dict[Line, None] = {}
+        self.hopeful: dict[Account, list[Line]] = {}
+        """Awake only because room came free. If others take that, nothing has changed for them."""
+        self.turns: Turns | None = None
+        """While it is set, lines that wake join it."""
+        self._accounts, (self._room, self._roster, self._holds), self._overtaking = (
+            accounts,
+            books,
+            overtaking,
+        )
+
+    def able(self, tenant: Account) -> list[Line]:
+        return [line for line in self._roster.lines.get(tenant, {}).values() if line not in self.barren]
+
+    def refile(self, job: Job, now: float) -> None:
+        roster, overtaking = self._roster, self._overtaking
+        for line, is_new, first_changed in roster.refile(job, now):
+            roster.demand_moved = True
+            if not line.steps:
+                self._forget(line)
+            elif is_new and obstacles.out_of_reach(line, self._room):
+                self.barren[line] = None
+            elif is_new or (line in self.awake and first_changed):
+                self.wake([line])
+            elif first_changed:
+                roster.stale_tenants[line.tenant] = None
+            if first_changed and (passed := overtaking.current(line.tenant)) and passed.until:
+                overtaking.lifted[line.tenant] = None  # some may now be ahead of it
+
+    def start_over(self) -> None:
+        """Rules or nodes have changed, and with them what could ever run."""
+        self.barren, self._roster.demand_moved, self._holds.loosened = {}, True, True
+        for line in [line for lines in self._roster.lines.values() for line in lines.values()]:
+            self._roster.stale_tenants[line.tenant] = None
+            if obstacles.out_of_reach(line, self._room):
+                self._forget(line)
+                self.barren[line] = None
+            else:
+                self.wake([line])
+
+    def wake(self, lines: Iterable[Line]) -> None:
+        for line in list(lines):
+            self._unblock(line)
+            self.awake[line] = None
+            if self.turns is not None and line.steps:
+                self.turns.add(line)
+
+    def wake_tenants(self, tenants: Iterable[Account]) -> None:
+        self.wake(line for tenant in tenants for line in self.blocked.get(tenant, ()))
+
+    def wake_for_room(self, freed: Container[Account]) -> None:
+        """Those that some node has room for, and all of the tenants whose own use has fallen."""
+
+        @cache
+        def has_room(shape: Shape) -> bool:
+            return any(True for _ in self._room.free.roomy(shape)) and not self._is_spent(shape)
+
+        for tenant, lines in list(self.blocked.items()):
+            if tenant in freed or not tenant.queued:
+                self.wake(lines)
+            elif woken := [line for line in lines if line.ungated or has_room(line.needs[0][0])]:
+                self.wake(woken)
+                self.hopeful.setdefault(tenant, []).extend(line for line in woken if not line.ungated)
+
+    def put_back_the_hopeful(self, released: Line) -> None:
+        """If that release took the last of the room."""
+        self.hopeful.pop(released.tenant, None)
+        if self.hopeful and self._is_spent(released.needs[0][0]):
+            is_spent = cache(self._is_spent)
+            for lines in self.hopeful.values():
+                for line in lines:
+                    if line in self.awake and len(line.needs) == 1 and is_spent(line.needs[0][0]):
+                        self.block(line)
+            self.hopeful = {}
+
+    def block(self, line: Line) -> None:
+        del self.awake[line]
+        self.blocked.setdefault(line.tenant, {})[line] = None
+
+    def _is_spent(self, shape: Shape) -> bool:
+        """Whether some resource of it is all taken, so that there is not even part of its room to hold."""
+        root = self._accounts.root
+        return any(
+            (name in root.limit and root.taken(name) >= root.limit[name])
+            or not any(self._room.free.richest(shape.fit, name))
+            for name in shape.requests
+        )
+
+    def _forget(self, line: Line) -> None:
+        self._holds.drop(line)
+        self.barren.pop(line, None)
+        self.awake.pop(line, None)
+        self._unblock(line)
+        self._roster.stale_tenants[line.tenant] = None
+        if (passed := self._overtaking.passed.get(line.tenant)) and passed.line is line:
+            self._overtaking.forget(line.tenant)
+
+    def _unblock(self, line: Line) -> None:
+        if line in (lines := self.blocked.get(line.tenant, {})):
+            del lines[line]
+            if not lines:
+                del self.blocked[line.tenant]
