@@ -10,12 +10,3 @@ spec:
   enforcement: Queue
   weight: 3
   jobOrder: DRF
----
-# How soon lent capacity is taken back. These are the defaults.
-apiVersion: fleetshare.dev/v1alpha1
-kind: SharePolicy
-metadata: {name: default}
-spec:
-  reclaim: Evict
-  reclaimAfter: 30s
-  minRuntime: 5m

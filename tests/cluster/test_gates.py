@@ -61,8 +61,15 @@ async def test_a_tenant_cannot_get_round_the_queue(world, queue, user):
     assert "schedulingGates" in await refusal(world.api.post(POD, "waits", ns, "binding", binding))
 
     owned = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "x", "uid": "1"}]}
+    behind = {
+        "ownerReferences": [
+            {"apiVersion": "v1", "kind": "ConfigMap", "name": "x", "uid": "2"},
+            *owned["ownerReferences"],
+        ]
+    }
     for request in (
         client.create(pod(ns, "daemon", 1, metadata=owned)),
+        client.create(pod(ns, "hidden", 1, metadata=behind)),
         client.create(pod(ns, "mirror", 1, metadata={"annotations": {MIRROR: "x"}}, nodeName="node")),
         client.patch(POD, "runs", ns, {"metadata": owned}),
     ):

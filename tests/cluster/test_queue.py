@@ -7,7 +7,7 @@ import json
 import pytest
 
 from fleetshare.cluster import GATE, RECLAIMABLE
-from fleetshare.kube.kinds import DEPLOYMENT, JOB, NODE, POD, Kind
+from fleetshare.kube.kinds import DEPLOYMENT, EVENT, JOB, NODE, POD, Kind
 from fleetshare.sandbox.nodes import RUN_SECONDS
 from tests.cluster.world import GPU_QUOTA, GROUP, JOB_QUOTA, POLICY, STATEFUL_SET, pod, refusal
 from tests.helpers import EXAMPLES, GPU, eventually, fleetshare
@@ -258,3 +258,37 @@ async def test_the_example_runs(world, queue):
     await world.ready("training", name="training")
     await world.kubectl("apply", "-f", EXAMPLES / "gang.yaml")
     await queue.wait("training", Running=4)
+
+
+async def test_a_rollout_can_replace_a_pod_that_no_node_takes(world, queue):
+    await world.node()
+    a = await queue.tenant()
+    await queue.deployment(a, 2, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "typo"}}])
+
+    async def is_turned_down():
+        return await world.api.items(EVENT, a, fieldSelector="reason=FailedScheduling")
+
+    await eventually(is_turned_down)
+    await world.api.patch(DEPLOYMENT, "d", a, {"spec": {"template": {"spec": {"volumes": None}}}})
+    await queue.wait(a, Running=2)
+
+
+async def test_the_gangs_of_two_jobs_under_one_job_quota_do_not_mix(world, queue):
+    await world.node(gpu=16)
+    a = await world.limit(JOB_QUOTA, {f"requests.{GPU}": 8}, await queue.tenant(), selector={})
+    await asyncio.gather(queue.job(a, 6, "x", gang=True), queue.job(a, 6, "y", gang=True))
+    await queue.wait(a, Running=6, Gated=6)
+    assert await queue.states(a, "x") in ({"Running": 6}, {"Gated": 6})
+
+
+async def test_pods_on_nodes_outside_the_pool_take_nothing_of_it(world, queue):
+    for name in ("in", "out"):
+        await world.node(name, labels={"pool": name})
+    a, b = await queue.tenant(), await queue.tenant()
+    await queue.pods(a, 8, nodeSelector={"pool": "out"})
+    await queue.wait(a, Running=8)
+    await world.edit("", "default", POLICY, nodeSelector={"pool": "in"})
+    await world.ready("", name="default", kind=POLICY)
+    await queue.pods(b, 8, nodeSelector={"pool": "in"})
+    await queue.wait(b, Running=8)
+    assert await queue.evictions() == 0

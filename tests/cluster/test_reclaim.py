@@ -43,7 +43,7 @@ async def test_one_node_is_cleared_for_a_large_pod_while_small_ones_keep_coming(
 
     assert await nodes() == ["n1"] * 4 + ["n2"] * 4
     await queue.pods(b, 1, gpu=8)
-    assert "no tenant with reclaimable pods is above its share" in await queue.told(b, "ReclaimBlocked")
+    assert "no tenant is above its share" in await queue.told(b, "ReclaimBlocked")
     for replicas in range(9, 21):
         await world.api.patch(DEPLOYMENT, "d", a, {"spec": {"replicas": replicas}})
     await queue.wait(b, Running=1)

@@ -96,7 +96,7 @@ def test_one_node_is_cleared_for_a_large_pod():
     world.run(1).node("n0", 8)
     world.node("n1", 8)
     large = world.run(1).submit("b", gpu=8)
-    assert "no tenant with reclaimable pods is above its share" in world.run(5).why(large[0]).text
+    assert "no tenant is above its share" in world.run(5).why(large[0]).text
     stream(world, "a", 1, float("inf"))
     assert world.run(120).running() == {"a": 8, "b": 8}
     assert [pod.node for _, pod, _ in world.evicted] == bound(world, large) * 4
@@ -308,3 +308,49 @@ def test_taints_and_comparisons_decide_which_nodes_a_pod_can_use():
     for operator, value, expected in (("Gt", "8", True), ("Lt", "8", False), ("Gt", "many", False)):
         fit = Fit(((Requirement("cores", operator, (value,)),),), (Toleration("", None, ""),))
         assert fit.admits(node) == expected
+
+
+@pytest.mark.parametrize("kind", [{"gone_by": 3}, {"of_node": True, "firm": "it belongs to its node"}])
+def test_a_pod_goes_once_what_seemed_to_stay_is_gone(kind):
+    world = cluster(equals("a", "b"))
+    (in_the_way,) = world.submit("a")
+    world.run(1).update(in_the_way, **kind)
+    (large,) = world.run(10).submit("b", gpu=8)
+    assert world.run(10).why(large).code == ("CannotFit" if "of_node" in kind else "ReclaimBlocked")
+    world.end(in_the_way)
+    assert world.run(1).running() == {"b": 8}
+
+
+def test_one_member_that_cannot_be_reclaimed_keeps_its_whole_gang_from_borrowing():
+    world = cluster(equals("a", "b"))
+
+    def gang(name, workers):
+        world.submit("a", gpu=0, job=name, quorum=workers + 1, firm="it says so")
+        return world.submit("a", workers, job=name, quorum=workers + 1)[0]
+
+    too_large, _, second = gang("x", 8), gang("y", 3), gang("z", 2)
+    assert world.run(5).running() == {"a": 3}
+    assert (world.why(too_large).code, world.why(second).code) == ("CannotFit", "LimitReached")
+
+    world.submit("b", 5, gang=True, job="w")
+    (joining,) = world.run(1).submit("b", gpu=0, job="w", quorum=5, firm="it says so")
+    assert "requested(5) + used(0) > limited(4)" in world.run(1).why(joining).text
+
+
+def test_pods_on_nodes_outside_the_pool_take_nothing_of_it():
+    world = cluster(equals("a", "b"))
+    outside = Node(amounts(8, 64) | {"pods": 110_000}, {"zone": "b"})
+    world.nodes["outside"] = outside
+    world.queue.set_node("outside", outside, pooled=False)
+    world.submit("a", 12, fit=in_zone("b"))
+    world.run(1).submit("b", 12, fit=in_zone("a"))
+    assert (world.run(600).running(), world.evicted) == ({"a": 8, "b": 8}, [])
+    world.end(world.released[0].uid)
+    assert world.run(1).running() == {"a": 8, "b": 8}
+
+
+def test_many_pods_that_no_node_takes_leave_the_queue_at_rest():
+    world = cluster(equals("a"), 8, 8)
+    world.submit("a", 6, gpu=4, bindable=False, job="")
+    assert len(world.run(600).released) == 6
+    assert world.queue.due == float("inf")

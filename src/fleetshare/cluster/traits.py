@@ -17,7 +17,9 @@ _COUNT = re.compile("[1-9][0-9]{0,8}")
 def read(pod: PodWire) -> Traits:
     meta, spec = pod.metadata, pod.spec
     owner, notes = _owner(pod), meta.annotations
-    is_daemon = owner is not None and (owner.api_version, owner.kind) == ("apps/v1", "DaemonSet")
+    is_daemon = any(
+        (each.api_version, each.kind) == ("apps/v1", "DaemonSet") for each in meta.owner_references
+    )
     min_pods = int(notes.min_pods) if notes.min_pods and _COUNT.fullmatch(notes.min_pods) else 1
     lasting = (
         owner,

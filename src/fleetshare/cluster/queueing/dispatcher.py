@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Concatenate, ParamSpec
 
 from fleetshare.cluster import batch, disruption, nodes
@@ -65,6 +65,7 @@ class Dispatcher(Listener):
         """Has every Queue tenant."""
         self._of_job: dict[str, dict[Key, None]] = {}
         """By the UID of a batch Job: its pods, in Queue tenants."""
+        self._selector: Mapping[str, str] = {}
         self._unshared_nodes: dict[str, bool] = {}
         """Those that the pool may not have yet, each with whether the next allocation surely will."""
         self._notices, self._standings = Notices(events), Standings(state)
@@ -96,11 +97,17 @@ class Dispatcher(Listener):
         if self._queue is None:
             self._queue, namespaces = Queue(self._budgets), list(state.ledger.pods)
             self._unshared_nodes = dict.fromkeys(state.ledger.nodes, False)
+        policy = allocation.snapshot.policy
+        if (selector := policy.spec.node_selector if policy else {}) != self._selector:
+            self._selector, self._unshared_nodes = (
+                selector,
+                dict.fromkeys(state.ledger.nodes, True) | self._unshared_nodes,
+            )
         for name, is_shared in list(self._unshared_nodes.items()):
             self._unshared_nodes[name] = True
             if is_shared or self._is_current():
                 del self._unshared_nodes[name]
-                self._queue.set_node(name, inputs.node(name, state.ledger.nodes.get(name)))
+                self._set_node(self._queue, name)
         self._queue.set_rules(inputs.rules(allocation, self._bearings), now)
         found = [
             ((ns, name), pod) for ns in namespaces for name, pod in state.ledger.pods.get(ns, {}).items()
@@ -116,7 +123,7 @@ class Dispatcher(Listener):
         if self._queue is not None and node is not None and node.open and not self._is_current():
             self._unshared_nodes[name] = False
         elif self._queue is not None:
-            self._queue.set_node(name, inputs.node(name, node))
+            self._set_node(self._queue, name)
             self._standings.moved(time.time())
             self._wake.set()
 
@@ -162,6 +169,10 @@ class Dispatcher(Listener):
             time.time() + _REBUILD_SECONDS,
         )
         self._wake.set()
+
+    def _set_node(self, queue: Queue, name: str) -> None:
+        node = self._state.ledger.nodes.get(name)
+        queue.set_node(name, inputs.node(name, node), pooled=node is None or node.is_selected(self._selector))
 
     def _is_gang(self, job: str) -> bool:
         key = next(iter(self._of_job.get(job, ())), None)

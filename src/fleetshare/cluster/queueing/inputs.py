@@ -122,8 +122,11 @@ def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[s
         return made
 
     owner, quota = traits.owner, next((each for each in covering if each.job), None)
-    label = found.labels.get(JOB_LABEL)
-    made.job = f"job {label}" if label else quota.label if quota else _job_of(owner, found.labels)
+    made.job, made.source = _job_of(owner, found.labels), owner.uid if owner else ""
+    if label := found.labels.get(JOB_LABEL):
+        made.job = f"job {label}"
+    elif quota and not (owner and traits.min_pods > quota.min_pods):  # gangs of two owners must not mix
+        made.job = quota.label
     made.recreated, made.quorum = owner is not None and owner.controls, traits.min_pods
     if quota and quota.job:
         made.job_rules, made.quorum = quota.job, max(made.quorum, quota.min_pods)
@@ -131,7 +134,8 @@ def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[s
         made.firm = f"it is annotated {RECLAIMABLE}=false"
     if uid := batch_job(found):
         job = jobs.get(uid)
-        made.firm = made.firm or (job.fragile if job else "its Job is not known")
+        # Before an eviction the Job is read afresh, so only a release has to wait until it is known.
+        made.firm = made.firm or (job.fragile if job else "its Job is not known" * found.gated)
         if job and job.remaining is not None:  # the last pods of a Job may be fewer than its gang
             made.quorum = max(1, min(made.quorum, job.remaining))
     return made

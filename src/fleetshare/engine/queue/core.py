@@ -43,7 +43,7 @@ class Queue:
         self._reclaimer = Reclaimer(self.accounts, books, self._lifecycle, budgets)
         self._waiting = Waiting(self.accounts, books, self.overtaking)
         self._clock = 0
-        self._recheck = False
+        self._recheck = self._repool = False
         self._divide_at = self._wake_at = _NEVER
         self._divided_at = -_NEVER
         self._entitled: Counter[Account] = Counter()
@@ -75,12 +75,14 @@ class Queue:
         roster.stale_jobs.update(dict.fromkeys(job for job in roster.jobs() if job.waiting))
         roster.demand_moved, self._recheck, self._divided_at = True, True, -_NEVER
 
-    def set_node(self, name: str, node: Node | None) -> None:
+    def set_node(self, name: str, node: Node | None, *, pooled: bool = True) -> None:
         """None for one that is gone, or takes no new pods."""
-        if self.room.nodes.by_name.get(name) != node:
+        nodes, roster = self.room.nodes, self.roster
+        if nodes.by_name.get(name) != node or pooled == (name in nodes.unpooled):
+            self._repool |= pooled == (name in nodes.unpooled) and name in roster.on_node
             self.room.put_node(name, node)
-            self.roster.overbooked[name] = None
-            self._recheck = True
+            (nodes.unpooled.discard if pooled else nodes.unpooled.add)(name)
+            roster.overbooked[name], self._recheck = None, True
 
     def set_pod(self, pod: Pod, now: float) -> None:
         self._lifecycle.put(pod, now)
@@ -125,10 +127,9 @@ class Queue:
     def decide(self, now: float, *, may_evict: bool = True) -> Decisions:
         """Each pod that is returned counts as released or evicted, until it is `refused` or pardoned."""
         self._now, self._decisions, self._entitled = now, Decisions(), Counter()
-        self._has_divided = False
+        self._has_divided, self._divide_at = False, _NEVER
         self._lifecycle.tick(now, self._decisions)
         self._lifecycle.replace_the_displaced()
-        self._reclaimer.drop_broken_claims(now)
         self._catch_up(now)
         if self._wake_at <= now:
             self._waiting.wake_tenants(self.overtaking.passed)
@@ -142,9 +143,8 @@ class Queue:
         except _PauseError:
             self._waiting.turns, self._waiting.hopeful = None, {}
             self._reclaimer.due = max(self._reclaimer.due, now + 0.05)
-            self._divide_at = max(self._divide_at, now + 0.05)
-        if self.roster.demand_moved and self._waiting.blocked and self._divide_at == _NEVER:
-            self._divide_at = max(self._next_division(), now + 0.01)
+        if self.roster.demand_moved and self._waiting.blocked:
+            self._divide_at = max(self._next_division(), now + 0.05)
         return self._decisions
 
     def slots_for(self, line: Line, rank: Rank) -> Slots | None:
@@ -352,10 +352,18 @@ class Queue:
             self._lifecycle.watch_gang(job, now)
 
     def _catch_up(self, now: float) -> None:
+        roster = self.roster
+        if (self._recheck and self.room.nodes.reconsider_pool()) or self._repool:
+            self._repool = False
+            for entry in (each for entries in roster.entries.values() for each in entries.values()):
+                if entry.tenant is not None and entry.pooled != roster.is_pooled(entry):
+                    roster.move(entry, entry.state, entry.node, claiming=False)
+        self._reclaimer.drop_broken_claims(now)
         self._refile(now)
-        if self._recheck:
-            self._recheck = False
+        if self._recheck or roster.capacity_fell:
+            self._recheck = roster.capacity_fell = False
             self._waiting.start_over()
+        self._waiting.revive()
 
     def _is_scarce(self, resource: str) -> bool:
         root = self.accounts.root

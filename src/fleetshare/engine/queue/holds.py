@@ -62,7 +62,7 @@ class Claim(Holder):
     def gathered(self) -> Amounts:
         left = dict(self.line.amounts)
         for victim in self.victims:
-            resources.add(left, victim.pod.requests, -(victim.tenant is not None))
+            resources.add(left, victim.of_pool, -(victim.tenant is not None))
         return {name: amount for name, amount in left.items() if amount > 0}
 
 
@@ -183,6 +183,7 @@ class Holds:
         for node, amounts in by_node(slots).items():
             left = self._room.left(node, hold.rank)
             resources.add(gathered, {name: min(n, max(0, left.get(name, 0))) for name, n in amounts.items()})
+        gathered = {name: min(gathered.get(name, 0), amount) for name, amount in line.amounts.items()}
         for bound in bounds:
             resources.tighten(
                 gathered, {key: bound.most[key] - bound.used.get(key, 0) for key in bound.exceeded()}
@@ -270,7 +271,7 @@ class Holds:
                 if entry.since <= settled_by and entry.tenant is not None:
                     resources.add(staying.setdefault(node, {}), entry.pod.requests)
                     for account in below.keys() & entry.tenant.path if entry.tenant.queued else ():
-                        resources.add(below[account], entry.pod.requests)
+                        resources.add(below[account], entry.of_pool)
         for shape, wanted in line.needs:
             for node in list(self._room.capacity.roomy(shape)):
                 resources.add(ever := dict(self._room.capacity.on[node]), staying.get(node, {}), -1)

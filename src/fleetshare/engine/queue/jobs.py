@@ -45,6 +45,7 @@ class Trait(NamedTuple):
     firm: bool
     narrowable: bool
     ungated: bool
+    pooled: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +63,8 @@ class Entry:
     job: "Job | None" = None
     trait: Trait | None = None
     """Set until it is bound."""
+    pooled: bool = True
+    """False if it is on a node outside the pool, or can use no other. Then it is no part of any share."""
     claiming: bool = False
     landing: bool = False
     """Only just released, so the scheduler is about to choose for it."""
@@ -78,11 +81,22 @@ class Entry:
     failure: str = ""
 
     @property
+    def of_pool(self) -> Amounts:
+        return self.pod.requests if self.pooled else {}
+
+    @property
     def turn(self) -> tuple[int, float, int]:
         return -self.pod.priority, self.since, self.serial
 
 
-Signature: TypeAlias = tuple[tuple[tuple[Trait, int], ...], bool]
+class Signature(NamedTuple):
+    traits: tuple[tuple[Trait, int], ...]
+    urgent: bool
+    """It completes a gang that is partly released."""
+    also_firm: Items
+    """What its release makes firm beyond its own firm pods: a gang goes whole, so one pod keeps all."""
+
+
 Order: TypeAlias = tuple[float, ...]
 
 
@@ -101,19 +115,23 @@ class Step:
 
 class Line:
     def __init__(self, tenant: Account, signature: Signature) -> None:
-        traits, self.urgent = self.signature = signature
-        """An urgent step completes a gang that is partly released."""
-        self.tenant = tenant
+        self.tenant, self.signature, self.urgent, traits = (
+            tenant,
+            signature,
+            signature.urgent,
+            signature.traits,
+        )
         self.steps: SortedKeyList[Step, Order] = SortedKeyList(key=attrgetter("order"))
         self.repeats = 0
         self.needs = [(trait.shape, count) for trait, count in traits]
         self.ungated = traits[0][0].ungated
         self.amounts: dict[str, int] = {}
-        self.firm: dict[str, int] = {}
+        """What a step takes of the pool."""
+        self.firm = dict(signature.also_firm)
         self.charges: dict[str, dict[str, int]] = {}
         for trait, count in traits:
-            resources.add(self.amounts, trait.shape.requests, count)
-            resources.add(self.firm, trait.shape.requests, count * trait.firm)
+            resources.add(self.amounts, trait.shape.requests, count * trait.pooled)
+            resources.add(self.firm, trait.shape.requests, count * trait.pooled * trait.firm)
             for name, items in trait.charges:
                 resources.add(self.charges.setdefault(name, {}), dict(items), count)
 
@@ -128,14 +146,22 @@ class Job:
     name: str
     since: float
     serial: int
-    waiting: "dict[Trait, SortedKeyList[Entry, Order]]" = field(default_factory=dict)
+    waiting: "dict[tuple[str, Trait], SortedKeyList[Entry, Order]]" = field(default_factory=dict)
+    """By source and trait."""
     released: dict[Entry, None] = field(default_factory=dict)
     """Past the gate, and not terminating."""
     used: dict[str, int] = field(default_factory=dict)
     waiting_quorums: Counter[int] = field(default_factory=Counter)
     released_quorums: Counter[int] = field(default_factory=Counter)
     members: int = 0
-    stuck: int = 0
+    stuck: Counter[str] = field(default_factory=Counter)
+    """By source."""
+    firm_members: int = 0
+    """Of those that `used` counts."""
+    soft: dict[str, int] = field(default_factory=dict)
+    """What the others take of the pool."""
+    kept_firm: Amounts = field(default_factory=dict)
+    """As much of that as is booked as firm."""
     claiming: int = 0
     ever_bound: int = 0
     """Since it last had no member past the gate."""
@@ -149,19 +175,24 @@ class Job:
         return max(self.released_quorums or self.waiting_quorums, default=1)
 
     def gated(self) -> "list[SortedKeyList[Entry, Order]]":
-        return [entries for trait, entries in self.waiting.items() if not trait.ungated]
+        """Those that may go."""
+        waiting = self.waiting.items()
+        return [
+            entries for (source, trait), entries in waiting if not trait.ungated and source not in self.stuck
+        ]
 
     def missing(self) -> int:
         """How many more pods its gang needs past the gate."""
         return self.quorum - len(self.released) - self.claiming
 
     def next_steps(self, pool: Amounts, *, resting: bool) -> Iterator[Step]:
-        stopped, missing = bool(self.stuck or resting), self.missing()
-        for trait, entries in self.waiting.items():
-            # The rest of a gang waits for its quorum, also while room is being made for that.
-            if trait.ungated or not (stopped or (missing > 0 and self.quorum > 1) or self._claims_quorum()):
+        missing = self.missing() if self.quorum > 1 else 0
+        # The rest of a gang waits for its quorum, also while room is being made for that.
+        singly = not (resting or missing > 0 or self._claims_quorum())
+        for (source, trait), entries in self.waiting.items():
+            if trait.ungated or (singly and source not in self.stuck):
                 yield self._step([entries[0]], len(entries), pool, urgent=False)
-        if missing > 0 and self.quorum > 1 and not stopped and (gated := self.gated()):
+        if missing > 0 and not resting and (gated := self.gated()):
             running = bool(self.released_quorums)
             if running or sum(map(len, gated)) >= missing:
                 members = list(islice(merge(*gated, key=attrgetter("turn")), missing))
@@ -170,13 +201,20 @@ class Job:
     def _claims_quorum(self) -> bool:
         return bool(self.claiming) and self.quorum > 1 and not self.released_quorums
 
+    def _made_firm(self, entries: list[Entry]) -> Amounts:
+        if self.quorum == 1 or not (self.firm_members or any(each.pod.firm for each in entries)):
+            return {}
+        joining = (each.of_pool for each in entries if not each.pod.firm)
+        return resources.total({} if self.firm_members else self.soft, *joining)
+
     def _step(self, entries: list[Entry], repeats: int, pool: Amounts, *, urgent: bool) -> Step:
         lead, by_trait = entries[0], dict[Trait, list[Entry]]()
         for entry in entries:
             assert entry.trait is not None
             by_trait.setdefault(entry.trait, []).append(entry)
         traits = sorted(by_trait, key=lambda trait: (trait.shape.size, trait[1:]), reverse=True)
-        signature = tuple((trait, len(by_trait[trait])) for trait in traits), urgent
+        counts = tuple((trait, len(by_trait[trait])) for trait in traits)
+        signature = Signature(counts, urgent, tuple(sorted(self._made_firm(entries).items())))
         since, rules = max(entry.since for entry in entries), self.tenant.rules
         assert rules is not None
         weight, request = lead.pod.job_rules

@@ -82,5 +82,6 @@ def beside_guarantees(line: Line) -> Bound | None:
 def lacking(line: Line, room: Room, rank: Rank, kept: Iterable[tuple[Account, Amounts]]) -> list[str]:
     """The resources in which use is judged against share, for a step that has no room."""
     found = [name for _, bound in shared_bounds(line, kept) for name in bound.exceeded()]
+    found += [name for name in room.lacking(line.needs, rank) if name in line.amounts]
     # If each resource is free somewhere, and never together, they all count.
-    return list(dict.fromkeys(found + room.lacking(line.needs, rank))) or list(line.amounts)
+    return list(dict.fromkeys(found)) or list(line.amounts)

@@ -103,5 +103,5 @@ class Overtaking:
         passed.keys, without = frozenset(keys), dict(bound.used)
         for entry in passed.by:
             charged: Amounts = dict(dict(entry.pod.charges).get(passed.limit, ()))
-            resources.add(without, charged if passed.limit else entry.pod.requests, -1)
+            resources.add(without, charged if passed.limit else entry.of_pool, -1)
         return not bound._replace(used=without).exceeded()

@@ -40,12 +40,13 @@ class Reasons:
                 "Reclaiming",
                 f"It needs {asked}, and gets that once pods that are leaving are gone from {nodes}.",
             )
-        steps = [step for step in job.steps if not step.signature[0][0][0].ungated]
+        steps = [step for step in job.steps if not step.signature.traits[0][0].ungated]
         step = next(
-            (step for step in steps if entry.trait in dict(step.signature[0])), steps[0] if steps else None
+            (step for step in steps if entry.trait in dict(step.signature.traits)),
+            steps[0] if steps else None,
         )
-        if step is None:
-            return self._of_job(job)
+        if step is None or pod.source in job.stuck:
+            return self._of_job(job, pod.source)
         line = self._queue.roster.lines[job.tenant][step.signature]
         if line not in self._of_lines:
             self._of_lines[line] = self._of_line(line)
@@ -54,11 +55,13 @@ class Reasons:
         who = f"Its gang of {len(step.entries)} pods" if len(step.entries) > 1 else "It"
         return Reason(reason.code, f"{who} {reason.text}")
 
-    def _of_job(self, job: Job) -> Reason:
+    def _of_job(self, job: Job, source: str) -> Reason:
         until, _ = self._queue.roster.rests.get((job.tenant.name, job.name), (0, 0))
-        if job.stuck:
+        if source in job.stuck:
             cure = "see the scheduler's Events on those"
-            return Reason("JobStuck", f"No node has taken {job.stuck} released pod(s) of its job; {cure}.")
+            return Reason(
+                "JobStuck", f"No node has taken {job.stuck[source]} released pod(s) of its job; {cure}."
+            )
         if until > self._now:
             return Reason(
                 "JobStuck", f"Its job could not start, and is tried again in {until - self._now:.0f} s."
@@ -99,7 +102,7 @@ class Reasons:
         ):
             held = listed(_only(resources.total(*(amounts for _, amounts in kept)), judged))
             holding = f" ({held})" if kept and judged else ""
-            asked = listed(_only(line.amounts, judged))
+            asked = listed(_only(line.amounts, judged)) if judged else "room"
             code, text = (
                 "RoomHeld",
                 f"needs {asked}, and what is free{holding} is held for pods with an earlier right.",
@@ -109,7 +112,7 @@ class Reasons:
         return Reason(*self._with_prospects(line, code, text, judged))
 
     def _why_firm(self, line: Line, bound: Bound) -> str:
-        why = next((each.pod.firm for each in line.first.entries if each.pod.firm), "")
+        why = next((each.pod.firm for each in line.first.entries if each.pod.firm), "its gang has such a pod")
         return f" It is one of those because {why}." if bound.kind == "firm" else ""
 
     def _with_prospects(self, line: Line, code: str, text: str, judged: list[str]) -> tuple[str, str]:
@@ -126,6 +129,11 @@ class Reasons:
             return code, f"{text} That is too little for it, so nothing is evicted for it."
         if not rules.evict:
             return code, f"{text} Room is kept for it as it comes free; the policy allows no reclaim."
+        if (tenant.name, line.first.entries[0].pod.job) in self._queue.roster.rests:
+            return (
+                code,
+                f"{text} Room is kept for it. None is reclaimed for a job that has just failed to start.",
+            )
         if hold.verdict:
             code = "ReclaimBlocked" if code == "NoRoom" else code
             return (
@@ -144,11 +152,13 @@ class Reasons:
             if not any(room.nodes.admits(shape.fit, name) for name in names):
                 count = len(room.nodes.by_name)
                 return f"has a selector, affinity or tolerations that fit none of the {count} open nodes."
-        lacking = room.lacking(line.needs, FIRST, space)
+        lacking, whole = room.lacking(line.needs, FIRST, space), dict[str, int]()
+        for shape, count in line.needs:
+            resources.add(whole, shape.requests, count)
         shape, count = max(line.needs, key=lambda need: [need[0].requests.get(name, 0) for name in lacking])
         where = "the nodes that it can use" + " even when they are idle" * idle
         if not lacking:
-            asked = listed(_only(line.amounts, sorted(line.amounts.keys() - {"pods"})))
+            asked = listed(_only(whole, whole.keys() - {"pods"}))
             return f"needs {asked}, which is not free together on {where}."
         best = {name: space.most(shape.fit, name) for name in lacking if name in shape.requests}
         each = _only(shape.requests, lacking)
@@ -156,7 +166,7 @@ class Reasons:
             asked = listed(each) + " for one pod" * (count > 1 or len(line.needs) > 1)
             return f"needs {asked}, and the most that is free on one of {where} is {listed(best)}."
         places = sum(resources.times_in(space.on[node], shape.requests, count) for node in space.roomy(shape))
-        return f"needs {listed(_only(line.amounts, lacking))}, and {places} of its pods would fit on {where}."
+        return f"needs {listed(_only(whole, lacking))}, and {places} of its pods would fit on {where}."
 
 
 def _past(bound: Bound) -> str:

@@ -172,6 +172,7 @@ class Planner:
         tenant = entry.tenant
         return (
             entry.state is State.RUNNING
+            and entry.pooled
             and tenant is not None
             and tenant.queued
             and tenant is not self._line.tenant
@@ -211,7 +212,7 @@ class Planner:
         if job is not None and job.released_quorums:
             rest = tuple(each for each in job.released if each not in self._chosen)
             unit = rest if len(rest) <= job.quorum else unit  # type: ignore[assignment]
-        amounts = resources.total(*(each.pod.requests for each in unit))
+        amounts = resources.total(*(each.of_pool for each in unit))
         judged = [name for name in self._hold.judged if name in amounts]
         # No tenant loses devices that are its own because it has borrowed something else.
         judged = [name for name in judged if resources.is_device(name)] or judged
@@ -262,7 +263,7 @@ class Planner:
         for entry in unit:
             if entry.node and entry.tenant is not None:
                 resources.add(self._freed.setdefault(entry.node, {}), entry.pod.requests, sign)
-                resources.add(self._taken.setdefault(entry.tenant, {}), entry.pod.requests, sign)
+                resources.add(self._taken.setdefault(entry.tenant, {}), entry.of_pool, sign)
                 if not self._freed[entry.node]:
                     del self._freed[entry.node]
 

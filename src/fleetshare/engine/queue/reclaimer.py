@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 
 from fleetshare.engine import resources
 from fleetshare.engine.queue import obstacles
@@ -99,7 +100,22 @@ class Reclaimer:
         hold.retry_at = min(now + hold.retry_gap, max(planner.ripe_at, now + _FIRST_RETRY_SECONDS))
         hindrances = "; or ".join(list(planner.hindrances)[:_MOST_HINDRANCES])
         if not planner.borrowers:
-            hold.verdict = "no tenant with reclaimable pods is above its share"
+            others = (
+                each
+                for each in self._accounts.tenants.values()
+                if each.queued and each is not hold.line.tenant
+            )
+            above = (
+                each.name
+                for each in others
+                if any(each.active.get(r, 0) > each.share.get(r, 0) for r in hold.judged)
+            )
+            names = ", ".join(islice(above, _MOST_HINDRANCES))
+            hold.verdict = (
+                f"{names} is above its share, but has no reclaimable pod"
+                if names
+                else "no tenant is above its share"
+            )
         elif hindrances:
             hold.verdict = f"borrowed pods must stay, because {hindrances}"
         else:

@@ -51,6 +51,8 @@ class Roster:
         self.overbooked: dict[str, None] = {}
         self.freed: dict[Account, None] = {}
         self.demand_moved = False
+        self.capacity_fell = False
+        """In a way that no change of the pool will follow."""
 
         self._accounts, self._room = accounts, room
         self._jobs: dict[Account, dict[str, Job]] = defaultdict(dict)
@@ -71,12 +73,13 @@ class Roster:
         for name, value in fields.items():
             setattr(entry, name, value)
         entry.tenant = None if state is State.OUTSIDE else self._accounts.tenants[entry.pod.namespace]
+        was_pooled, entry.pooled = entry.pooled, entry.tenant is None or self.is_pooled(entry)
         self._book(entry, 1)
 
         if (new_place := self._place(entry)) != place:
             self._occupy(entry, old, place, -1)
             self._occupy(entry, entry.pod, new_place, 1)
-        tally, same = _TALLY.get(was), old is entry.pod or _charged_alike(old, entry.pod)
+        tally, same = _TALLY.get(was), was_pooled == entry.pooled and _charged_alike(old, entry.pod)
         if tenant is not None and tally and (tally != _TALLY.get(state) or not same):
             self.freed[tenant] = None
         if (tenant or entry.tenant) and not (same and tally == _TALLY.get(state) == "active"):
@@ -84,6 +87,10 @@ class Roster:
             self.stale_tenants[tenant or entry.tenant] = None  # type: ignore[index]
         if entry.job is not None and state is State.RUNNING and was is not State.RUNNING:
             entry.job.ever_bound += 1
+
+    def is_pooled(self, entry: Entry) -> bool:
+        nodes, pod = self._room.nodes, entry.pod
+        return pod.node not in nodes.unpooled if pod.node else nodes.may_use_pool(pod.fit)
 
     def jobs(self) -> Iterator[Job]:
         return (job for jobs in self._jobs.values() for job in jobs.values())
@@ -102,6 +109,10 @@ class Roster:
         """
         tenant, firsts = job.tenant, dict[Line, Step | None]()
         lines = self.lines.setdefault(tenant, {})
+        if (firm := dict(job.soft) if job.firm_members and job.quorum > 1 else {}) != job.kept_firm:
+            resources.add(tenant.firm, job.kept_firm, -1)
+            resources.add(tenant.firm, firm)
+            job.kept_firm, self.freed[tenant] = firm, None
         for step in job.steps:
             line = lines[step.signature]
             firsts.setdefault(line, line.first)
@@ -131,7 +142,7 @@ class Roster:
 
     def _place(self, entry: Entry) -> tuple[str, object, bool]:
         """Its node, what it takes there, and whether it is part of the furniture."""
-        stays = entry.state is State.OUTSIDE or entry.pod.of_node
+        stays = (entry.state is State.OUTSIDE or entry.pod.of_node) and entry.pod.gone_by is None
         return (entry.node, entry.pod.requests, stays) if entry.node else ("", None, False)
 
     def _occupy(self, entry: Entry, pod: Pod, place: tuple[str, object, bool], sign: int) -> None:
@@ -141,6 +152,7 @@ class Roster:
         self._room.free.add(node, pod.requests, -sign)
         if stays:
             self._room.capacity.add(node, pod.requests, -sign)
+            self.capacity_fell |= sign > 0 and entry.tenant is not None
         else:
             _index(self.on_node, node, entry, sign)
         if sign > 0 and node in self.flying:
@@ -154,19 +166,19 @@ class Roster:
             entry.trait = self._trait(entry) if state in _UNBOUND else None
         tally = _TALLY.get(state)
         if tally:
-            tenant.add(tally, pod.requests, sign)
+            tenant.add(tally, entry.of_pool, sign)
         if entry.claiming:
-            tenant.add("claimed", pod.requests, sign)
+            tenant.add("claimed", entry.of_pool, sign)
         if tally or entry.claiming:
             for name, items in pod.charges:
                 resources.add(tenant.charged.setdefault(name, {}), dict(items), sign)
                 if not tenant.charged[name]:
                     del tenant.charged[name]
             if pod.firm and not pod.of_node and state is not State.LEAVING:
-                resources.add(tenant.firm, pod.requests, sign)
+                resources.add(tenant.firm, entry.of_pool, sign)
 
         if state is State.WAITING:
-            resources.add(self.wanted, pod.requests, sign)
+            resources.add(self.wanted, entry.of_pool, sign)
         elif state is State.FLYING:
             _index(self.flying, entry.node, entry, sign)
             if entry.landing and entry.trait:
@@ -177,7 +189,7 @@ class Roster:
                 del self._room.leaving[entry.node]
             if entry.condemned:
                 _mark(self.condemned, entry, sign)
-        elif state is State.RUNNING and tenant.queued and not pod.firm:
+        elif state is State.RUNNING and tenant.queued and entry.pooled and not pod.firm:
             self._list_as_evictable(tenant, entry, sign)
 
         in_a_job = tenant.queued and pod.job and tally and state is not State.LEAVING
@@ -208,34 +220,36 @@ class Roster:
         job.members += sign
         if state is not State.WAITING or entry.claiming:
             resources.add(job.used, pod.requests, sign)
+            job.firm_members += sign * bool(pod.firm)
+            resources.add(job.soft, {} if pod.firm else entry.of_pool, sign)
         if state is State.WAITING:
             job.claiming += sign * entry.claiming
         else:
             _mark(job.released, entry, sign)
-            job.stuck += sign * (
-                state in (State.STARVED, State.STUCK) or bool(pod.unschedulable and not pod.node)
-            )
+            if state in (State.STARVED, State.STUCK) or (pod.unschedulable and not pod.node):
+                _tally(job.stuck, pod.source, sign)
         if pod.quorum > 1 and tenant.queued:
             _tally(job.waiting_quorums if state is State.WAITING else job.released_quorums, pod.quorum, sign)
         if state in (State.WAITING, State.STARVED) and not entry.claiming:
             assert entry.trait is not None
+            key = pod.source, entry.trait
             if sign > 0:
-                if entry.trait not in job.waiting:
-                    job.waiting[entry.trait] = SortedKeyList(key=attrgetter("turn"))
-                job.waiting[entry.trait].add(entry)
+                if key not in job.waiting:
+                    job.waiting[key] = SortedKeyList(key=attrgetter("turn"))
+                job.waiting[key].add(entry)
             else:
-                job.waiting[entry.trait].remove(entry)
-                if not job.waiting[entry.trait]:
-                    del job.waiting[entry.trait]
+                job.waiting[key].remove(entry)
+                if not job.waiting[key]:
+                    del job.waiting[key]
 
     def _trait(self, entry: Entry) -> Trait:
         pod = entry.pod
         shape = self._room.nodes.shape(pod.fit, pod.requests)
         if entry.state is not State.WAITING:
-            return Trait(shape, (), False, False, True)
+            return Trait(shape, (), False, False, True, entry.pooled)
         # Affinity cannot be widened again. So a pod that it might strand must be one that we can take back.
         narrowable = not pod.unseen_needs or (pod.recreated and not pod.firm)
-        return Trait(shape, pod.charges, bool(pod.firm), narrowable, False)
+        return Trait(shape, pod.charges, bool(pod.firm), narrowable, False, entry.pooled)
 
 
 def _charged_alike(old: Pod, new: Pod) -> bool:

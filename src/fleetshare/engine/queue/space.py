@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from fleetshare.engine import resources
@@ -30,6 +30,9 @@ class Nodes:
 
     def __init__(self) -> None:
         self.by_name: dict[str, Node] = {}
+        self.unpooled: set[str] = set()
+        """Those outside the pool, whether or not they take pods."""
+        self._may_use_pool: dict[Fit, bool] = {}
         self._by_label: dict[tuple[str, str], _Names] = defaultdict(dict)
         self._shapes: WeakValueDictionary[tuple[Fit, Items], Shape] = WeakValueDictionary()
         self._recent: deque[Shape] = deque(maxlen=_RECENT_SHAPES)
@@ -44,6 +47,22 @@ class Nodes:
             self.by_name[name] = node
             for label in node.labels.items():
                 self._by_label[label][name] = None
+
+    def may_use_pool(self, fit: Fit) -> bool:
+        """False only if there are nodes that it can use, and all of them are outside the pool."""
+        if fit not in self._may_use_pool:
+            if len(self._may_use_pool) > 2 * len(self._shapes) + _RECENT_SHAPES:
+                in_use = {each for each, _ in self._shapes}
+                self._may_use_pool = {each: may for each, may in self._may_use_pool.items() if each in in_use}
+            usable = (name for group in self.labelled(fit) for name in group if self.admits(fit, name))
+            first = next(usable, "")
+            self._may_use_pool[fit] = any(name not in self.unpooled for name in chain([first], usable))
+        return self._may_use_pool[fit]
+
+    def reconsider_pool(self) -> bool:
+        """After nodes have changed. Return whether `may_use_pool` now says otherwise of a shape in use."""
+        old, self._may_use_pool = self._may_use_pool, {}
+        return any(old.get(fit) != self.may_use_pool(fit) for fit, _ in list(self._shapes) if fit in old)
 
     def shape(self, fit: Fit, requests: Amounts) -> Shape:
         key = fit, tuple(sorted(requests.items()))

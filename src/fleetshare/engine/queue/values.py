@@ -92,6 +92,8 @@ class Pod:
     priority: int = 0
     job: str = ""
     """Empty for a lone pod."""
+    source: str = ""
+    """What made it. A pod that no node takes stops only the pods of its job that have the same."""
     job_rules: JobRules = field(default_factory=JobRules)
     quorum: int = 1
     firm: str = ""

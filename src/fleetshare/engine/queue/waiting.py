@@ -27,6 +27,7 @@ class Waiting:
         """Awake only because room came free. If others take that, nothing has changed for them."""
         self.turns: Turns | None = None
         """While it is set, lines that wake join it."""
+        self._capacity_clock = 0
         self._accounts, (self._room, self._roster, self._holds), self._overtaking = (
             accounts,
             books,
@@ -60,6 +61,15 @@ class Waiting:
                 self._forget(line)
                 self.barren[line] = None
             else:
+                self.wake([line])
+
+    def revive(self) -> None:
+        """If pods that counted as staying have gone, what could never run may now."""
+        if self._capacity_clock != self._room.capacity.clock:
+            self._capacity_clock = self._room.capacity.clock
+            for line in [line for line in self.barren if not obstacles.out_of_reach(line, self._room)]:
+                del self.barren[line]
+                self._roster.demand_moved = True
                 self.wake([line])
 
     def wake(self, lines: Iterable[Line]) -> None:
@@ -103,9 +113,9 @@ class Waiting:
 
     def _is_spent(self, shape: Shape) -> bool:
         """Whether some resource of it is all taken, so that there is not even part of its room to hold."""
-        root = self._accounts.root
+        root, in_pool = self._accounts.root, self._room.nodes.may_use_pool(shape.fit)
         return any(
-            (name in root.limit and root.taken(name) >= root.limit[name])
+            (in_pool and name in root.limit and root.taken(name) >= root.limit[name])
             or not any(self._room.free.richest(shape.fit, name))
             for name in shape.requests
         )
