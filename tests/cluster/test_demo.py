@@ -67,8 +67,10 @@ async def test_keep_serves_kubectl_until_ctrl_c(start_demo, program_folder, tmp_
     demo = await start_demo("--keep")
     kubeconfig = shlex.split(await read_until(demo, "export KUBECONFIG="))[1].partition("=")[2]
     assert (
-        "quota-serving"
-        in (await run(program_folder / "kubectl", "--kubeconfig", kubeconfig, "get", "quota", "-A")).stdout
+        "InForce"
+        in (
+            await run(program_folder / "kubectl", "--kubeconfig", kubeconfig, "get", "quotaallocators", "-A")
+        ).stdout
     )
     assert len(await processes_in(tmp_path)) == 5
     os.killpg(demo.pid, signal.SIGINT)

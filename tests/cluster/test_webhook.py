@@ -134,7 +134,11 @@ async def test_the_configuration_is_mended_follows_the_limits_and_then_rests(wor
         live = await world.api.find(CONFIGURATION, "fleetshare")
         return live and [(each["name"], each["failurePolicy"]) for each in live.get("webhooks", [])]
 
-    wanted = [("gpuquota.example.com", "Fail"), ("probe.fleetshare.dev", "Fail")]
+    wanted = [
+        ("gpuquota.example.com", "Fail"),
+        ("release-devices.fleetshare.dev", "Fail"),
+        ("probe.fleetshare.dev", "Fail"),
+    ]
     ignore = [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]
     await world.api.request(
         "PATCH", CONFIGURATION.path("", "fleetshare"), ignore, None, "application/json-patch+json"

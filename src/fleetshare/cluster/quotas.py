@@ -219,7 +219,11 @@ def to_create(allocator: Meta, share: Amounts) -> Json:
 def to_patch(quota: Quota, allocator: Meta, share: Amounts, lifted: Collection[str] = ()) -> Json | None:
     """The merge patch that makes `quota` carry `share`, and bound none of `lifted`. None if it does."""
     old = quota.mark or Mark(quota.name, False, {}, asked=not quota.is_zeros)
-    present = {**quota.own_values, **quota.hard}
+    # Keys that we took out for a queue come back. One that its user has dropped does not.
+    carried = set(map(quota_keys.resource_of, quota.hard))
+    present = {k: v for k, v in quota.own_values.items() if quota_keys.resource_of(k) not in carried} | dict(
+        quota.hard
+    )
     wanted = _hard_for(share, present)
     removed = [key for key in present if quota_keys.resource_of(key) in lifted]
     original = {
@@ -231,11 +235,7 @@ def to_patch(quota: Quota, allocator: Meta, share: Amounts, lifted: Collection[s
         for key, value in wanted.items()
         if key not in quota.hard or quantity.parse(quota.hard[key]) != quantity.parse(value)
     }
-    hard |= {
-        key: value
-        for key, value in old.original.items()
-        if key not in original and quota.hard.get(key) != value
-    }
+    hard |= {key: value for key, value in old.original.items() if key not in original and key in present}
     hard |= {key: None for key in removed if key in quota.hard}
     original = {key: value for key, value in original.items() if key in wanted or value is not None}
 

@@ -25,7 +25,7 @@ async def run(*, keep: bool) -> None:
                 if keep:
                     heading("The sandbox stays up until you press Ctrl-C. In another terminal:")
                     say(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
-                    say(f"{shlex.quote(str(folder / 'kubectl'))} get fleetshare,quota -A")
+                    say(f"{shlex.quote(str(folder / 'kubectl'))} get fleetshare,pods -A")
                     await kubelets
             finally:
                 kubelets.cancel()
