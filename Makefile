@@ -7,7 +7,7 @@ demo: .venv/ready
 	@$(BIN)/fleetshare demo
 
 test: programs
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 check: .venv/ready
 	$(BIN)/ruff check .

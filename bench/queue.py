@@ -22,6 +22,8 @@ from fleetshare.sandbox import control_plane, nodes, programs
 
 PODS, TENANTS, CLIENTS, LONE_PODS, ROUNDS = 2000, 20, 16, 30, 3
 GPU, NODES = "nvidia.com/gpu", 260
+RESOURCES = {"requests": {"cpu": 1, "memory": "1Gi"}, "limits": {GPU: 1}}
+CONTAINER = {"name": "main", "image": "none", "resources": RESOURCES}
 NAMESPACES = [f"team-{number}" for number in range(TENANTS)]
 
 
@@ -92,11 +94,7 @@ async def measure(contender, scheduler):
         async def create(name, number):
             """Return what will have the time at which the pod is seen without a gate."""
             ungated[name] = asyncio.get_running_loop().create_future()
-            resources = {"requests": {"cpu": 1, "memory": "1Gi"}, "limits": {GPU: 1}}
-            spec = {
-                "schedulerName": scheduler,
-                "containers": [{"name": "main", "image": "none", "resources": resources}],
-            }
+            spec = {"schedulerName": scheduler, "containers": [CONTAINER]}
             spec |= {} if controller else {"schedulingGates": [{"name": GATE}]}
             made = POD.new(
                 name, namespace := NAMESPACES[number % TENANTS], {"labels": kueue.QUEUE_LABEL}, spec=spec
@@ -139,7 +137,36 @@ async def measure(contender, scheduler):
         )
 
 
+async def seconds_to_lend_again():
+    """From the end of a tenant's six pods until another's waiting six all run, with the real scheduler."""
+    async with control_plane.start(await programs.ensure(print)) as plane:
+        api, seconds = plane.admin, []
+        await api.create(nodes.node("node", {"cpu": 64, "memory": "512Gi", GPU: 6}))
+        for name in NAMESPACES:
+            await plane.create_namespace(name)
+        await ours(plane)
+        kubelets = asyncio.create_task(nodes.Kubelets(api).run())
+        for number, namespace in enumerate(NAMESPACES[:11]):
+
+            async def all_run(namespace=namespace):
+                return len(await api.items(POD, namespace, fieldSelector="status.phase=Running")) == 6
+
+            for name in "abcdef":
+                await api.create(POD.new(name, namespace, spec={"containers": [CONTAINER]}))
+            started, done = time.perf_counter(), {"status": {"phase": "Succeeded"}}
+            await asyncio.gather(
+                *(api.patch(POD, name, NAMESPACES[number - 1], done, "status") for name in "abcdef" if number)
+            )
+            await rig.until("the pods to run", all_run)
+            seconds.append(time.perf_counter() - started)
+        kubelets.cancel()
+        return seconds[1:]
+
+
 async def run():
+    seconds = await seconds_to_lend_again()
+    typical, worst = statistics.median(seconds), max(seconds)
+    print(f"Six freed GPUs run another tenant's pods in {typical:.2f} s, at worst {worst:.2f} s; target 1\n")
     contenders = {"The floor": floor, "Fleetshare": ours} | ({"Kueue": theirs} if kueue.program() else {})
     print(
         f"{PODS} one-GPU pods in {TENANTS} tenants from {CLIENTS} clients, each run on a fresh control plane"
