@@ -41,6 +41,9 @@ async def test_idle_gpus_are_lent_taken_back_and_lent_again(world, queue):
 
     await eventually(lambda: figures(a), ["2", "2", "10"])
     await eventually(lambda: figures("", "all", GROUP), ["8", "8", "16"])
+    written = [each for each in world.writes() if each not in ("leases", "events")]
+    await world.lease_renewals(2)
+    assert [each for each in world.writes() if each not in ("leases", "events")] == written
     shown = (await fleetshare("status", "--kubeconfig", world.plane.kubeconfig)).stdout
     assert [GPU, "10", "2", "2"] in [line.split()[:4] for line in shown.splitlines()]
 
@@ -292,3 +295,16 @@ async def test_pods_on_nodes_outside_the_pool_take_nothing_of_it(world, queue):
     await queue.pods(b, 8, nodeSelector={"pool": "in"})
     await queue.wait(b, Running=8)
     assert await queue.evictions() == 0
+
+
+async def test_pods_that_ask_for_nothing_or_for_absurd_amounts_stop_no_one(world, queue):
+    await world.node(gpu=1)
+    a, b = await queue.tenant(), await queue.tenant()
+    await queue.pods(a, 1, "absurd", cpu="1e400")
+    await queue.pods(a, 1, "plain", containers=[{"name": "main", "image": "none"}])
+    await queue.pods(a, 2, "zero", cpu="0", resources={"requests": {"cpu": "0"}})
+    await queue.pods(b, 2, cpu="0", resources={"requests": {"cpu": "0"}})
+    await queue.told(a, "CannotFit", "absurd-0")
+    await queue.wait(a, Running=2, Gated=2)
+    await queue.finish(a, "zero-0")
+    await queue.wait(b, Running=1, Gated=1)

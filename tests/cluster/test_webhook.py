@@ -173,6 +173,9 @@ async def test_with_a_remote_api_server_and_no_url_it_keeps_quotas_and_says_so(w
     async with in_this_process(world, in_cluster=False):
         assert "--webhook-url" in await world.ready(ns, "NoWebhook", "l", GPU_QUOTA)
         await world.wait_shares({ns: 3})
+        await world.edit(ns, enforcement="Queue")
+        await world.ready(ns, "NoWebhook")
+        assert (await world.hard(ns))[f"requests.{GPU}"] == "3"
     assert await world.api.find(CONFIGURATION, "fleetshare") is None
 
 

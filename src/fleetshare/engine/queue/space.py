@@ -65,6 +65,8 @@ class Nodes:
         return any(old.get(fit) != self.may_use_pool(fit) for fit, _ in list(self._shapes) if fit in old)
 
     def shape(self, fit: Fit, requests: Amounts) -> Shape:
+        if not all(requests.values()):
+            requests = {name: amount for name, amount in requests.items() if amount}
         key = fit, tuple(sorted(requests.items()))
         if (found := self._shapes.get(key)) is None:
             found = self._shapes[key] = Shape(fit, requests, next(self._serials))
