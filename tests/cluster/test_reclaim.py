@@ -177,3 +177,17 @@ async def test_young_pods_and_those_of_daemon_sets_stay(world, queue):
     await queue.wait(b, Running=1, Gated=1)
     await queue.stays_still()
     assert await queue.states(a) == await queue.states(a, "agent") == {"Running": 1}
+
+
+async def test_a_successor_finishes_the_eviction_of_a_gang(world, queue):
+    await world.node(gpu=40)
+    a, b = await queue.tenant(), await queue.tenant(guarantee={GPU: 1})
+    await queue.pods(a, 40, gang=True)
+    await queue.wait(a, Running=40)
+    await queue.pods(b, 1)
+    await world.replicas[0].logged("evicted")
+    await world.crash(world.replicas[0])
+    await queue.finish(b, "p-0")  # so that nothing but the mark calls for more evictions
+    assert (await queue.states(a))["Running"] > 1
+    world.start()
+    await queue.wait(a)

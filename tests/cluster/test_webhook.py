@@ -24,7 +24,7 @@ from fleetshare.kube.network import Address, free_ports
 from fleetshare.runtime.controller import Controller, Settings
 from fleetshare.sandbox import control_plane
 from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, JOB_QUOTA, World, pod, refusal
-from tests.helpers import eventually, fleetshare
+from tests.helpers import GPU, eventually, fleetshare
 
 YEAR = timedelta(days=365)
 

@@ -38,6 +38,7 @@ class Traits:
     priority: int = 0
     min_pods: int = 1
     reclaimable: bool = True
+    doomed: int = 0
     other_gates: tuple[str, ...] = ()
     fit: Fit = field(default_factory=Fit)
     unseen_needs: bool = False

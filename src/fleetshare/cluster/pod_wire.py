@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fleetshare.cluster import MIN_PODS, RECLAIMABLE
+from fleetshare.cluster import EVICTING, MIN_PODS, RECLAIMABLE
 from fleetshare.cluster.consumers import ConsumerMeta
 from fleetshare.engine import resources
 
@@ -147,6 +147,7 @@ class _Status(_Wire):
 class _Annotations(_Wire):
     min_pods: str | None = msgspec.field(default=None, name=MIN_PODS)
     reclaimable: str | None = msgspec.field(default=None, name=RECLAIMABLE)
+    evicting: str = msgspec.field(default="", name=EVICTING)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
 
 

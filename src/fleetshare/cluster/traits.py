@@ -11,7 +11,7 @@ from fleetshare.engine.queue.values import NODE_NAME, Fit, Toleration
 from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import seconds
 
-_COUNT = re.compile("[1-9][0-9]{0,8}")
+_COUNT, _TIME = re.compile("[1-9][0-9]{0,8}"), re.compile("[0-9]{1,12}")
 
 
 def read(pod: PodWire) -> Traits:
@@ -27,6 +27,7 @@ def read(pod: PodWire) -> Traits:
         spec.priority,
         min_pods,
         (notes.reclaimable or "").lower() != "false",
+        int(notes.evicting) if _TIME.fullmatch(notes.evicting) else 0,
     )
     if spec.node_name:
         return _shared(*lasting)

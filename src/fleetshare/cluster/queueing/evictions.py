@@ -1,22 +1,26 @@
 """Evict through the Eviction API, so that disruption budgets hold, and so that no batch Job fails."""
 
+import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
-from fleetshare.cluster import batch
+from fleetshare.cluster import EVICTING, batch
+from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.state import State
-from fleetshare.engine.queue.values import Eviction, Pod
+from fleetshare.engine.queue.values import Eviction, Pod, Reason
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError, UnreachableError
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import JOB, POD, Json, Meta
 
-_TRIES = 5
+_TRIES, _RETRY_SECONDS = 5, 0.5
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +39,19 @@ class Evictor:
 
     async def carry_out(self, eviction: Eviction) -> Setback | None:
         """Nothing is changed until a dry run has passed for every victim."""
-        left = [pod for pod, _ in eviction.victims]
+        left, marked = [pod for pod, _ in eviction.victims], list[Pod]()
         pod = left[0]
         try:
             for pod in left:
                 await self._evict(pod, dry_run=True)
+            for pod, reason in eviction.victims:
+                self._check_still_allowed(pod, reason)
             for name, of_job in self._by_job(left).items():
                 pod = of_job[0]
                 await self._spare_job(*name, of_job)
+            for pod in eviction.last_of_gangs:
+                marked.append(pod)
+                await self._mark(pod, str(int(time.time())))
             for pod, reason in eviction.victims:
                 if await self._evict(pod, dry_run=False):
                     self.evicted += 1
@@ -52,23 +61,43 @@ class Evictor:
                     )
                 left = left[1:]
         except KubeError as error:
-            log.info("cannot evict", extra={"namespace": pod.namespace, "pod": pod.name, "error": str(error)})
-            return Setback(
-                pod, f"an eviction was refused: {str(error).replace(pod.name, '...').rstrip('.')}", left
-            )
+            why = without_token(str(error))
+            log.info("cannot evict", extra={"namespace": pod.namespace, "pod": pod.name, "error": why})
+            for each in marked:
+                with suppress(KubeError):
+                    await self._mark(each, None)
+            # This reaches another tenant, who is not to learn the pod's name.
+            return Setback(pod, f"an eviction was refused: {why.replace(pod.name, '...').rstrip('.')}", left)
         return None
 
+    def _check_still_allowed(self, pod: Pod, reason: Reason) -> None:
+        policy = self._state.policy
+        is_off = reason.code == "Reclaimed" and policy is not None and policy.spec.reclaim == "Never"
+        if is_off or pod.namespace not in self._state.queues:
+            raise KubeError("the policy or the tenant's enforcement has changed")
+
+    async def _mark(self, pod: Pod, since: str | None) -> None:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {EVICTING: since}}}
+        with suppress(NotFoundError):
+            await self._client.patch(POD, pod.name, pod.namespace, patch)
+
     async def _evict(self, pod: Pod, *, dry_run: bool) -> bool:
-        """Return False if the pod is gone already."""
+        """Return False if the pod is gone already. An outage is waited out, lest half a gang be left."""
         options: Json = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
-        try:
-            await self._client.post(
-                POD, pod.name, pod.namespace, "eviction", body | {"deleteOptions": options}
-            )
-        except NotFoundError:
-            return False
-        return True
+        while True:
+            try:
+                await self._client.post(
+                    POD, pod.name, pod.namespace, "eviction", body | {"deleteOptions": options}
+                )
+            except NotFoundError:
+                return False
+            except UnreachableError:
+                if dry_run:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                return True
 
     def _by_job(self, pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
         """By the namespace, name and UID of their batch Job."""

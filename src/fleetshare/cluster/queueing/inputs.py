@@ -111,6 +111,7 @@ def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[s
         unseen_needs=traits.unseen_needs,
         priority=traits.priority,
         of_node=traits.of_node,
+        doomed=traits.doomed,
     )
     if limits is None:
         return made

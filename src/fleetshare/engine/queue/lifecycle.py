@@ -1,5 +1,6 @@
 """Follow each pod from its gate to its node and out again, and take back what cannot start."""
 
+from collections.abc import Mapping
 from heapq import heappop, heappush
 from itertools import count
 
@@ -19,6 +20,7 @@ GANG_SECONDS = 60.0
 REST_SECONDS = 30.0
 """Before a job that was taken back is tried again. It doubles each time."""
 _YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not taken back
+_DOOM_SECONDS = 600  # an older mark is one that could not be removed
 _LONGEST_RETRY_SECONDS = 10.0
 
 
@@ -27,6 +29,7 @@ class Lifecycle:
         self._accounts, self._room, self._roster = accounts, room, roster
         self._timers: list[tuple[float, int, Entry | Job | tuple[str, str]]] = []
         self._serials = count()
+        self._doomed: list[Entry] = []
 
     @property
     def due(self) -> float:
@@ -37,6 +40,8 @@ class Lifecycle:
         if (entry := entries.get(pod.uid)) is None:
             entry = entries[pod.uid] = Entry(pod, next(self._serials), _not_before(pod.created, now))
             self.settle(entry, pod, now)
+            if pod.doomed and now < pod.doomed + _DOOM_SECONDS:
+                self._doomed.append(entry)
         elif entry.pod != pod:
             self.settle(entry, pod, now)
 
@@ -114,8 +119,16 @@ class Lifecycle:
         else:
             entry.not_before = now + _LONGEST_RETRY_SECONDS
 
-    def condemn(self, entry: Entry) -> None:
-        self._roster.move(entry, State.LEAVING, entry.node, condemned=True)
+    def condemn(self, victims: Mapping[Entry, Reason], decisions: Decisions) -> None:
+        gangs = {
+            each.job: each.pod
+            for each in victims
+            if each.job and len(each.job.released) > 1 and each.job.quorum > 1
+        }
+        for entry in victims:
+            self._roster.move(entry, State.LEAVING, entry.node, condemned=True)
+        last = tuple(pod for job, pod in gangs.items() if not job.released)
+        decisions.evictions.append(Eviction(tuple((each.pod, why) for each, why in victims.items()), last))
 
     def pardon(self, entry: Entry, now: float) -> None:
         if entry.condemned:
@@ -146,6 +159,14 @@ class Lifecycle:
             self._roster.rests.pop((job.tenant.name, job.name), None)
 
     def tick(self, now: float, decisions: Decisions) -> None:
+        while self._doomed:
+            marked = self._doomed.pop()
+            rest = sorted(marked.job.released if marked.job else (), key=lambda each: each is marked)
+            if rest and not any(each.pod.firm for each in rest):
+                reason = Reason(
+                    "Reclaimed", "The eviction of its gang was interrupted, and a gang goes whole."
+                )
+                self.condemn(dict.fromkeys(rest, reason), decisions)
         while self._timers and self._timers[0][0] <= now:
             at, _, subject = heappop(self._timers)
             if isinstance(subject, Entry):
@@ -209,10 +230,10 @@ class Lifecycle:
         self._roster.rests[key] = now + rest, times + 1
         self._remind(now + rest, key)
         self._remind(now + 2 * rest + _YOUNG_GANG_SECONDS, key)
-        reason = Reason("TakenBack", f"{why} It is evicted, and its job is queued again in {rest:g} s.")
-        decisions.evictions.append(Eviction(tuple((each.pod, reason) for each in entries)))
-        for entry in entries:
-            self.condemn(entry)
+        reason = Reason(
+            "TakenBack", f"{why} It is evicted, and its job is not released again for {rest:g} s."
+        )
+        self.condemn(dict.fromkeys(entries, reason), decisions)
 
     def _remind(self, at: float, subject: Entry | Job | tuple[str, str]) -> None:
         heappush(self._timers, (at, next(self._serials), subject))

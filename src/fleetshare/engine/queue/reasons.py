@@ -53,6 +53,8 @@ class Reasons:
         if (reason := self._of_lines[line]) is None:
             return None
         who = f"Its gang of {len(step.entries)} pods" if len(step.entries) > 1 else "It"
+        if line.urgent:
+            who = f"The rest of its gang, {len(step.entries)} more of {job.quorum} pods,"
         return Reason(reason.code, f"{who} {reason.text}")
 
     def _of_job(self, job: Job, source: str) -> Reason:

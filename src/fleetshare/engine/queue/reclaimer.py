@@ -13,7 +13,7 @@ from fleetshare.engine.queue.lifecycle import Lifecycle
 from fleetshare.engine.queue.reclaim import Budgets, Plan, Planner
 from fleetshare.engine.queue.room import Room, by_node
 from fleetshare.engine.queue.roster import Roster
-from fleetshare.engine.queue.values import Decisions, Eviction, Reason
+from fleetshare.engine.queue.values import Decisions, Reason
 from fleetshare.engine.resources import listed
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 8.0
@@ -100,11 +100,7 @@ class Reclaimer:
         hold.retry_at = min(now + hold.retry_gap, max(planner.ripe_at, now + _FIRST_RETRY_SECONDS))
         hindrances = "; or ".join(list(planner.hindrances)[:_MOST_HINDRANCES])
         if not planner.borrowers:
-            others = (
-                each
-                for each in self._accounts.tenants.values()
-                if each.queued and each is not hold.line.tenant
-            )
+            others = (each for each in self._accounts.tenants.values() if each is not hold.line.tenant)
             above = (
                 each.name
                 for each in others
@@ -122,11 +118,7 @@ class Reclaimer:
             hold.verdict = "evicting what is borrowed would not make room on the nodes that it can use"
 
     def _claim(self, hold: Hold, plan: Plan, now: float, decisions: Decisions) -> None:
-        if plan.victims:
-            reasons = {each.tenant: self._reason(hold, each) for each in plan.victims}
-            decisions.evictions.append(
-                Eviction(tuple((each.pod, reasons[each.tenant]) for each in plan.victims))
-            )
+        reasons = {each.tenant: self._reason(hold, each) for each in plan.victims}
         claim = self._holds.claim(hold, plan.victims, plan.slots)
         self._holds.loosened = True
         for victim in plan.victims:
@@ -136,7 +128,8 @@ class Reclaimer:
                 if (size := victim.pod.quorum * victim.pod.requests.get(name, 0)) > tenant.share[name]:
                     tenant.cooling[name, size] = now + PATIENCE_SECONDS
                     self._cooling.append((now + PATIENCE_SECONDS, tenant))
-            self._lifecycle.condemn(victim)
+        if plan.victims:
+            self._lifecycle.condemn({each: reasons[each.tenant] for each in plan.victims}, decisions)
         for entry in claim.step.entries:
             self._roster.move(entry, entry.state, claiming=True)
 

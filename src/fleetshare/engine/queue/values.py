@@ -101,6 +101,8 @@ class Pod:
     recreated: bool = False
     of_node: bool = False
     """It belongs to its node, as a DaemonSet's and a mirror pod do."""
+    doomed: float = 0
+    """When the eviction of its gang began, if it was to be the last to go."""
     charges: tuple[tuple[str, Items], ...] = ()
     """By hard limit: what it is charged once released."""
 
@@ -142,6 +144,8 @@ class Eviction(NamedTuple):
     """Pods to evict: all of them, or if any cannot be, none."""
 
     victims: tuple[tuple[Pod, Reason], ...]
+    last_of_gangs: tuple[Pod, ...] = ()
+    """To be marked as doomed first, so that a successor can finish what a crash interrupts."""
 
 
 @dataclass(slots=True)
