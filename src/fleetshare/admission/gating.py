@@ -18,7 +18,7 @@ def gate(change: Change, state: State) -> Verdict:
     if wire is None or len(change.pods) > 1:
         return Verdict()
     faults = traits.faults(wire)
-    if traits.read(wire).of_node:
+    if (pod.traits if pod else traits.read(wire)).of_node:
         faults.append(_OF_NODE)
     elif wire.spec.node_name:
         cure = f"use the nodeSelector kubernetes.io/hostname: {wire.spec.node_name[:253]}"
@@ -26,10 +26,10 @@ def gate(change: Change, state: State) -> Verdict:
     if faults:
         return Verdict("; ".join(faults))
     warnings = _warnings(change.namespace, pod, state) if pod else []
-    names, ours = [each.name for each in wire.spec.scheduling_gates], {"name": GATE}
-    path, value = ("/spec/schedulingGates/-", ours) if names else ("/spec/schedulingGates", [ours])
+    ours, has_gates = {"name": GATE}, bool(wire.spec.scheduling_gates)
+    path, value = ("/spec/schedulingGates/-", ours) if has_gates else ("/spec/schedulingGates", [ours])
     return Verdict(
-        warnings=warnings, patch=[] if GATE in names else [{"op": "add", "path": path, "value": value}]
+        warnings=warnings, patch=[] if wire.gated else [{"op": "add", "path": path, "value": value}]
     )
 
 
@@ -38,17 +38,14 @@ def guard(change: Change) -> Verdict:
     if len(change.pods) < 2:
         return Verdict()
     new, old = change.pods
-    is_gated, was_gated = (
-        any(gate.name == GATE for gate in each.spec.scheduling_gates) for each in (new, old)
-    )
-    if was_gated and not is_gated:
+    if old.gated and not new.gated:
         cure = (
             "`kubectl describe pod` says why it waits. If you replace the pod, keep its spec.schedulingGates"
         )
         return Verdict(f"only Fleetshare removes the gate {GATE}; {cure}")
     if traits.read(new).of_node and not traits.read(old).of_node:
         return Verdict(_OF_NODE)
-    if not was_gated:
+    if not old.gated:
         fixed = f"{JOB_LABEL}, {MIN_PODS} and {RECLAIMABLE}"
         return Verdict(f"{fixed} are fixed once a pod is released; set them on a new pod")
     return Verdict("; ".join(traits.faults(new)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fleetshare.kube.kinds import Json, Meta
+from fleetshare.kube.kinds import Json, Meta, Wire
 
 SPARED = "fleetshare.dev/backoff-raised-for"
 """The UIDs of pods, cut to 8 characters and joined by commas."""
@@ -20,26 +20,22 @@ _USUAL_CONDITIONS = {"Ready", "ContainersReady", "Initialized", "PodScheduled", 
 _CURE = "add a first podFailurePolicy rule that ignores DisruptionTarget"
 
 
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Pattern(_Wire):
+class _Pattern(Wire):
     type: str = ""
     status: str = "True"
 
 
-class _Rule(_Wire):
+class _Rule(Wire):
     action: str = ""
-    on_exit_codes: _Wire | None = None
+    on_exit_codes: Wire | None = None
     on_pod_conditions: tuple[_Pattern, ...] | None = None
 
 
-class _Policy(_Wire):
+class _Policy(Wire):
     rules: tuple[_Rule, ...] = ()
 
 
-class _Spec(_Wire):
+class _Spec(Wire):
     completions: int | None = None
     backoff_limit: int = 6
     backoff_limit_per_index: int | None = None
@@ -47,11 +43,11 @@ class _Spec(_Wire):
     pod_failure_policy: _Policy | None = None
 
 
-class _Status(_Wire):
+class _Status(Wire):
     succeeded: int = 0
 
 
-class _Annotations(_Wire):
+class _Annotations(Wire):
     spared: str = msgspec.field(default="", name=SPARED)
 
 
@@ -59,7 +55,7 @@ class _Meta(Meta):
     annotations: _Annotations = msgspec.field(default_factory=_Annotations)
 
 
-class JobWire(_Wire):
+class JobWire(Wire):
     metadata: _Meta
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)

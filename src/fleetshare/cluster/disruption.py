@@ -7,33 +7,23 @@ import msgspec
 
 from fleetshare.engine import selectors
 from fleetshare.engine.selectors import Requirement
-from fleetshare.kube.kinds import Meta
+from fleetshare.kube.kinds import Expression, Meta, Wire
 
 
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Expression(_Wire):
-    key: str = ""
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-
-class _Selector(_Wire):
+class _Selector(Wire):
     match_labels: dict[str, str] | None = None
-    match_expressions: tuple[_Expression, ...] = ()
+    match_expressions: tuple[Expression, ...] = ()
 
 
-class _Spec(_Wire):
+class _Spec(Wire):
     selector: _Selector | None = None
 
 
-class _Status(_Wire):
+class _Status(Wire):
     disruptions_allowed: int = 0
 
 
-class BudgetWire(_Wire):
+class BudgetWire(Wire):
     metadata: Meta
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
@@ -51,9 +41,8 @@ def read(budget: BudgetWire) -> Budget | None:
     meta, selector = budget.metadata, budget.spec.selector
     if selector is None:
         return None
-    terms = [Requirement(key, "In", (value,)) for key, value in (selector.match_labels or {}).items()]
-    terms += [Requirement(each.key, each.operator, each.values) for each in selector.match_expressions]
-    return Budget(f"{meta.namespace}/{meta.name}", tuple(terms), budget.status.disruptions_allowed)
+    terms = selectors.of((selector.match_labels or {}).items(), selector.match_expressions)
+    return Budget(f"{meta.namespace}/{meta.name}", terms, budget.status.disruptions_allowed)
 
 
 def covering(budgets: Iterable[Budget], labels: Mapping[str, str]) -> list[tuple[str, int]]:

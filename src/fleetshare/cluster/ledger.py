@@ -58,6 +58,10 @@ class Ledger:
             del self.pods[namespace], self.used[namespace]
         return matters
 
+    def find(self, namespace: str, name: str, uid: str) -> Consumer | None:
+        found = self.pods.get(namespace, {}).get(name)
+        return found if found and found.uid == uid else None
+
     def set_tenant(self, namespace: str, tenant: bool) -> None:
         if tenant != (namespace in self._tenants):
             self._tenants ^= {namespace}

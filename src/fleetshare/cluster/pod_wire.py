@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from fleetshare.cluster import EVICTING, MIN_PODS, RECLAIMABLE
+from fleetshare.cluster import EVICTING, GATE, MIN_PODS, RECLAIMABLE
 from fleetshare.cluster.consumers import ConsumerMeta
 from fleetshare.engine import resources
+from fleetshare.kube.kinds import Expression, Wire
 
 MIRROR = "kubernetes.io/config.mirror"
 
@@ -14,15 +15,11 @@ _Quantities = dict[str, str | int | float]
 Side = Literal["requests", "limits"]
 
 
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
 class _Hashable(msgspec.Struct, rename="camel", gc=False, frozen=True):
     pass
 
 
-class _Resources(_Wire):
+class _Resources(Wire):
     requests: _Quantities | None = None
     limits: _Quantities | None = None
 
@@ -30,47 +27,41 @@ class _Resources(_Wire):
         return resources.parse((self.requests if side == "requests" else self.limits) or {})
 
 
-class _Port(_Wire):
+class _Port(Wire):
     host_port: int = 0
 
 
-class Container(_Wire):
+class Container(Wire):
     name: str = ""
     resources: _Resources = msgspec.field(default_factory=_Resources)
     restart_policy: str | None = None
     ports: tuple[_Port, ...] = ()
 
 
-class _Term(_Wire):
+class _Term(Wire):
     namespaces: tuple[str, ...] = ()
     namespace_selector: dict[str, Any] | None = None
 
 
-class _WeightedTerm(_Wire):
+class _WeightedTerm(Wire):
     pod_affinity_term: _Term = msgspec.field(default_factory=_Term)
 
 
-class _Terms(_Wire):
+class _Terms(Wire):
     required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
     preferred_during_scheduling_ignored_during_execution: tuple[_WeightedTerm, ...] = ()
 
 
-class _Expression(_Hashable, frozen=True):
-    key: str = ""
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-
 class NodeTerm(_Hashable, frozen=True):
-    match_expressions: tuple[_Expression, ...] = ()
-    match_fields: tuple[_Expression, ...] = ()
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
 
 
-class _NodeTerms(_Wire):
+class _NodeTerms(Wire):
     node_selector_terms: tuple[NodeTerm, ...] = ()
 
 
-class _NodeAffinity(_Wire):
+class _NodeAffinity(Wire):
     required_during_scheduling_ignored_during_execution: _NodeTerms | None = None
 
 
@@ -81,29 +72,25 @@ class Toleration(_Hashable, frozen=True):
     effect: str = ""
 
 
-class _Anything(_Wire):
-    pass
+class _Volume(Wire):
+    persistent_volume_claim: Wire | None = None
 
 
-class _Volume(_Wire):
-    persistent_volume_claim: _Anything | None = None
-
-
-class _Spread(_Wire):
+class _Spread(Wire):
     when_unsatisfiable: str = ""
 
 
-class _Gate(_Wire):
+class _Gate(Wire):
     name: str = ""
 
 
-class _Affinity(_Wire):
+class _Affinity(Wire):
     node_affinity: _NodeAffinity | None = None
     pod_affinity: _Terms | None = None
     pod_anti_affinity: _Terms | None = None
 
 
-class _Spec(_Wire):
+class _Spec(Wire):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -119,23 +106,23 @@ class _Spec(_Wire):
     tolerations: tuple[Toleration, ...] = ()
     volumes: tuple[_Volume, ...] = ()
     topology_spread_constraints: tuple[_Spread, ...] = ()
-    resource_claims: tuple[_Anything, ...] = ()
+    resource_claims: tuple[Wire, ...] = ()
 
 
-class _ContainerStatus(_Wire):
+class _ContainerStatus(Wire):
     name: str = ""
     resources: _Resources | None = None
     allocated_resources: _Quantities | None = None
 
 
-class _Condition(_Wire):
+class _Condition(Wire):
     type: str = ""
     reason: str = ""
     message: str = ""
     last_transition_time: str | None = None
 
 
-class _Status(_Wire):
+class _Status(Wire):
     phase: str = ""
     qos_class: str = ""
     start_time: str | None = None
@@ -144,14 +131,14 @@ class _Status(_Wire):
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
-class _Annotations(_Wire):
+class _Annotations(Wire):
     min_pods: str | None = msgspec.field(default=None, name=MIN_PODS)
     reclaimable: str | None = msgspec.field(default=None, name=RECLAIMABLE)
     evicting: str = msgspec.field(default="", name=EVICTING)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
 
 
-class _Owner(_Wire):
+class _Owner(Wire):
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -165,7 +152,11 @@ class _Meta(ConsumerMeta):
     owner_references: tuple[_Owner, ...] = ()
 
 
-class PodWire(_Wire):
+class PodWire(Wire):
     metadata: _Meta
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
+
+    @property
+    def gated(self) -> bool:
+        return any(gate.name == GATE for gate in self.spec.scheduling_gates)

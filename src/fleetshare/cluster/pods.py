@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 
-from fleetshare.cluster import GATE, traits
+from fleetshare.cluster import traits
 from fleetshare.cluster.consumers import Consumer, shared
 from fleetshare.cluster.pod_wire import Container, PodWire, Side
 from fleetshare.engine import quantity, resources
@@ -43,7 +43,7 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
         sys.intern(spec.node_name),
         until,
         version_number(meta.resource_version),
-        gated=any(gate.name == GATE for gate in spec.scheduling_gates),
+        gated=pod.gated,
         traits=traits.read(pod),
         created=seconds(meta.creation_timestamp),
         started=traits.started(pod),

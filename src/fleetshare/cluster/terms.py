@@ -57,11 +57,9 @@ class Terms:
         parsed = resources.parse(spec.hard)
         hard = {key: parsed[key] for key in sorted(parsed, key=lambda key: (meter(key).of_limits, key))}
         if isinstance(spec, JobQuotaSpec) and spec.selector:
-            labels = [Requirement(key, "In", (value,)) for key, value in spec.selector.match_labels.items()]
-            labels += [
-                Requirement(each.key, each.operator, each.values) for each in spec.selector.match_expressions
-            ]
-            return cls(hard, labels=tuple(labels))
+            return cls(
+                hard, selectors.of(spec.selector.match_labels.items(), spec.selector.match_expressions)
+            )
         if isinstance(spec, GpuQuotaSpec):
             scopes = [Requirement(name, "Exists") for name in spec.scopes]
             for each in spec.scope_selector.match_expressions if spec.scope_selector else ():

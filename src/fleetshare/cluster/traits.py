@@ -7,6 +7,7 @@ from typing import Any, Literal
 from fleetshare.cluster import GATE, MIN_PODS, RECLAIMABLE, pod_wire
 from fleetshare.cluster.consumers import Owner, Traits
 from fleetshare.cluster.pod_wire import NodeTerm, PodWire
+from fleetshare.engine import selectors
 from fleetshare.engine.queue.values import NODE_NAME, Fit, Toleration
 from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import seconds
@@ -81,11 +82,10 @@ def _fit(
     terms: tuple[NodeTerm, ...] | None,
     tolerations: tuple[pod_wire.Toleration, ...],
 ) -> Fit:
-    always = tuple(Requirement(key, "In", (value,)) for key, value in sorted(selector))
+    labels = sorted(selector)
     options = [
         (
-            *always,
-            *(Requirement(each.key, each.operator, each.values) for each in term.match_expressions),
+            *selectors.of(labels, term.match_expressions),
             *(Requirement(NODE_NAME, each.operator, each.values) for each in term.match_fields),
         )
         for term in terms or ()
@@ -95,7 +95,7 @@ def _fit(
         Toleration(each.key, each.value if each.operator in ("", "Equal") else None, each.effect)
         for each in tolerations
     )
-    return Fit((always,) if terms is None else tuple(options), tuple(tolerated))
+    return Fit((selectors.of(labels, ()),) if terms is None else tuple(options), tuple(tolerated))
 
 
 def _has_unseen_needs(pod: PodWire) -> bool:

@@ -1,7 +1,7 @@
 """Label selectors."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class Requirement(NamedTuple):
@@ -9,6 +9,21 @@ class Requirement(NamedTuple):
     operator: str
     """In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."""
     values: tuple[str, ...] = ()
+
+
+class Expression(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def operator(self) -> str: ...
+    @property
+    def values(self) -> tuple[str, ...]: ...
+
+
+def of(labels: Iterable[tuple[str, str]], expressions: Iterable[Expression]) -> tuple[Requirement, ...]:
+    """A selector's `matchLabels` and `matchExpressions`."""
+    equal = (Requirement(key, "In", (value,)) for key, value in labels)
+    return (*equal, *(Requirement(each.key, each.operator, each.values) for each in expressions))
 
 
 def matches(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

@@ -41,7 +41,19 @@ def kind_of(manifest: Json) -> Kind:
     return Kind(manifest["apiVersion"], kind, plural)
 
 
-class Meta(msgspec.Struct, rename="camel", gc=False):
+class Wire(msgspec.Struct, rename="camel", gc=False):
+    """The base of structs that decode just the fields that we read."""
+
+
+class Expression(msgspec.Struct, gc=False, frozen=True):
+    """One of a selector's `matchExpressions`."""
+
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class Meta(Wire):
     """The least metadata that an informer needs. Subclasses add the fields that their users read."""
 
     name: str = ""

@@ -14,7 +14,7 @@ from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import gates, inputs
 from fleetshare.cluster.queueing.evictions import Evictor
 from fleetshare.cluster.queueing.inputs import Bearing
-from fleetshare.cluster.queueing.notices import Notices
+from fleetshare.cluster.queueing.notices import Notices, tell
 from fleetshare.cluster.queueing.standings import Standings
 from fleetshare.cluster.state import Listener, LiveShares, State
 from fleetshare.engine.queue.core import Queue
@@ -22,7 +22,7 @@ from fleetshare.engine.queue.values import Eviction, Pod, Release
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, NotFoundError, UnreachableError
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import POD, Key, Meta
+from fleetshare.kube.kinds import Key
 
 _RELEASERS, _EVICTORS = 32, 4
 _BUSY_ROUNDS, _BUSY_GAP_SECONDS = 16, 0.025
@@ -186,8 +186,7 @@ class Dispatcher(Listener):
         return disruption.covering(budgets, known.labels) if budgets and known else ()
 
     def _known(self, pod: Pod) -> Consumer | None:
-        found = self._state.ledger.pods.get(pod.namespace, {}).get(pod.name)
-        return found if found and found.uid == pod.uid else None
+        return self._state.ledger.find(pod.namespace, pod.name, pod.uid)
 
     async def _decide(self) -> None:
         loop = asyncio.get_running_loop()
@@ -226,7 +225,7 @@ class Dispatcher(Listener):
         for eviction in decisions.evictions:
             self._evictions.put_nowait(eviction)
         for pod, reason in decisions.warnings:
-            self._events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=True)
+            tell(self._events, pod, reason, warning=True)
         if self._standings.due <= now:
             self._standings.publish(queue, allocation, now)
         if self._notices.due <= now:

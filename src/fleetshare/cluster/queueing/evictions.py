@@ -13,12 +13,13 @@ import msgspec
 from fleetshare.cluster import EVICTING, batch
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.queueing.notices import tell
 from fleetshare.cluster.state import State
 from fleetshare.engine.queue.values import Eviction, Pod, Reason
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError, UnreachableError
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import JOB, POD, Json, Meta
+from fleetshare.kube.kinds import JOB, POD, Json
 
 _TRIES, _RETRY_SECONDS = 5, 0.5
 
@@ -55,7 +56,7 @@ class Evictor:
             for pod, reason in eviction.victims:
                 if await self._evict(pod, dry_run=False):
                     self.evicted += 1
-                    self._events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=True)
+                    tell(self._events, pod, reason, warning=True)
                     log.info(
                         "evicted", extra={"namespace": pod.namespace, "pod": pod.name, "why": reason.text}
                     )
@@ -103,8 +104,8 @@ class Evictor:
         """By the namespace, name and UID of their batch Job."""
         found = defaultdict(list)
         for pod in pods:
-            known = self._state.ledger.pods.get(pod.namespace, {}).get(pod.name)
-            if known and known.uid == pod.uid and known.traits.owner and (uid := inputs.batch_job(known)):
+            known = self._state.ledger.find(pod.namespace, pod.name, pod.uid)
+            if known and known.traits.owner and (uid := inputs.batch_job(known)):
                 found[pod.namespace, known.traits.owner.name, uid].append(pod)
         return found
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from fleetshare.engine.queue.core import Queue
 from fleetshare.engine.queue.reasons import Reasons
-from fleetshare.engine.queue.values import Pod
+from fleetshare.engine.queue.values import Pod, Reason
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import POD, Meta
 
@@ -14,6 +14,10 @@ _REPEAT_SECONDS = 50 * 60  # the API server keeps an Event for an hour
 _MOST_AT_ONCE, _MOST_UNSENT = 200, 10  # so that decisions, and Events for victims, are never far behind
 _PAUSE_SECONDS = 0.1
 _WARNINGS = {"CannotFit", "ReleaseFailed", "JobStuck"}
+
+
+def tell(events: Recorder, pod: Pod, reason: Reason, *, warning: bool) -> None:
+    events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=warning)
 
 
 class Notices:
@@ -49,5 +53,4 @@ class Notices:
             reason, told = reasons.of(entry), self._told[pod.uid]
             if reason is not None and now >= told.get(reason.code, 0) + _REPEAT_SECONDS:
                 told[reason.code] = now
-                about = Meta(pod.name, pod.namespace, pod.uid)
-                self._events.record(POD, about, *reason, warning=reason.code in _WARNINGS)
+                tell(self._events, pod, reason, warning=reason.code in _WARNINGS)

@@ -117,7 +117,7 @@ class Queue:
                 for tenant in self.accounts.tenants.values()
                 if tenant.queued
             }
-            changed = demand.divide(self.accounts, dict(demands))
+            changed = demand.divide(self.accounts, demands)
             self.roster.stale_tenants.update(dict.fromkeys(changed))
             self.roster.demand_moved, self._divided_at = False, now
             if self._waiting.blocked.keys() & changed:
@@ -149,7 +149,7 @@ class Queue:
 
     def slots_for(self, line: Line, rank: Rank) -> Slots | None:
         """Where the line's first step could go now, the tenant's own limits aside."""
-        if any(bound.exceeded() for _, bound in obstacles.shared_bounds(line, self.holds.kept(rank))):
+        if obstacles.exceeds_shared(line, self.holds.kept(rank)):
             return None
         hold = self.holds.of.get(line) if rank != LAST else None
         return (
@@ -206,7 +206,7 @@ class Queue:
         line = claim.line
         for rank in (claim.rank, claim.usual_rank):
             kept = self.holds.kept(rank, lambda holder: holder is not claim)
-            if any(bound.exceeded() for _, bound in obstacles.shared_bounds(line, kept)):
+            if obstacles.exceeds_shared(line, kept):
                 return
             if rank is claim.rank:
                 slots = claim.slots if self.holds.is_complete(claim) else None

@@ -1,6 +1,6 @@
 """Divide what Quota tenants leave among the Queue tenants, by what they run and could run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fleetshare.engine import resources, shares
 from fleetshare.engine.claims import Group, Tenant, Total
@@ -26,7 +26,7 @@ def of(tenant: Account, lines: Iterable[Line]) -> dict[str, int]:
     return demand
 
 
-def divide(accounts: Accounts, demands: dict[Account, Amounts]) -> list[Account]:
+def divide(accounts: Accounts, demands: Mapping[Account, Amounts]) -> list[Account]:
     """Set the share of every Queue tenant and group. Return the tenants whose share changed."""
 
     def claims(members: Iterable[Tenant | Group], parent: Account) -> tuple[list[Tenant | Group], Amounts]:

@@ -58,6 +58,10 @@ def first_exceeded(bounds: Iterable[Bound]) -> Bound | None:
     return next((bound for bound in bounds if bound.exceeded()), None)
 
 
+def exceeds_shared(line: Line, kept: Iterable[tuple[Account, Amounts]]) -> bool:
+    return any(bound.exceeded() for _, bound in shared_bounds(line, kept))
+
+
 def out_of_reach(line: Line, room: Room) -> Bound | Literal["nodes"] | None:
     """What would keep the step out even if no Queue tenant ran anything."""
     if room.pack(line.needs, FIRST, room.capacity) is None:
