@@ -7,9 +7,14 @@ from fleetshare.engine.resources import Amounts
 
 @dataclass(frozen=True, slots=True)
 class Total:
-    """A demand that can be met in any fraction."""
+    """A demand that can be met in any fraction. What a plain key has beyond its models may be any model."""
 
     amounts: Amounts
+    usable: Amounts | None = None
+    """For a demand that is made of pods: the most that they could use of each model.
+
+    Such a tenant keeps the models that it holds, wherever another mix would be no fairer.
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from collections.abc import Container
 from heapq import heapify, heappop, heapreplace
 from operator import add, ge, sub
 
-from fleetshare.engine.tree import Node, column_sums
+from fleetshare.engine.tree import Node, Tree, column_sums
 
 FRACTION_BITS = 48
 """Results are in grains, with this many bits after the point."""
@@ -38,11 +38,11 @@ _SPENT = 4 * _ONE  # takes the place of a cap once the members know that it is r
 _LAST = 4 * _ONE  # added to the level of weight 0: more than any other level reaches
 
 
-def fill(root: Node, pool: list[int], tenants: Container[Node]) -> dict[Node, list[int]]:
+def fill(tree: Tree, tenants: Container[Node]) -> dict[Node, list[int]]:
     """Return what each of `tenants` would grow to, on top of the floor that the tree now has."""
-    sizes = [size or 1 for size in pool]
+    sizes, pool = [size or 1 for size in tree.scale], [size or 1 for size in tree.pool]
     ramps: dict[Node, _Ramp] = {}
-    top = _GroupFlow(root, sizes, tenants, ramps)
+    top = _GroupFlow(tree.root, sizes, pool, tenants, ramps)
     while top.plan():
         top.advance(top.span)
     shift = 2 * _BITS - FRACTION_BITS
@@ -61,11 +61,13 @@ class _Ramp:
 
     __slots__ = ("drawn", "off", "on", "rigid", "slope", "turn")
 
-    def __init__(self, node: Node, sizes: list[int]) -> None:
+    def __init__(self, node: Node, sizes: list[int], pool: list[int]) -> None:
         shape, weight = node.shape, node.weight
         self.rigid = shape is not None
         if shape is None:
             self.slope, end = [weight << _BITS] * len(sizes), _ONE // weight
+            if pool != sizes:
+                self.slope = [weight * min(share, _ONE) for share in _fractions(pool, sizes)]
         else:
             shares = _fractions(shape, sizes)
             dominant, scale = max(shares), weight << _BITS
@@ -183,18 +185,23 @@ class _GroupFlow:
     slope: list[int]
 
     def __init__(
-        self, node: Node, sizes: list[int], tenants: Container[Node], ramps: dict[Node, _Ramp]
+        self,
+        node: Node,
+        sizes: list[int],
+        pool: list[int],
+        tenants: Container[Node],
+        ramps: dict[Node, _Ramp],
     ) -> None:
         self.members: list[_GroupFlow | _TenantsFlow] = [
-            _GroupFlow(member, sizes, tenants, ramps) for member in node.members if member.members
+            _GroupFlow(member, sizes, pool, tenants, ramps) for member in node.members if member.members
         ]
-        if own := {member: _Ramp(member, sizes) for member in node.members if member in tenants}:
+        if own := {member: _Ramp(member, sizes, pool) for member in node.members if member in tenants}:
             ramps.update(own)
             self.members.append(_TenantsFlow(list(own.values())))
         self.weight, self.is_root = node.weight, node.parent is None
         self.amount = _fractions(node.members_have, sizes)
         self.floor = _fractions(node.have, sizes)
-        self.cap = _fractions(list(map(min, node.ceiling, sizes)), sizes)
+        self.cap = _fractions(list(map(min, node.ceiling, pool)), sizes)
         self.clock, self.running = 0, False
         # For each member that can grow: the level at which its piece starts or, if running, ends.
         self.agenda: list[tuple[int, int]] | None = None

@@ -1,7 +1,7 @@
 """Resource maps, and what a resource's name says about how it is counted."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -21,8 +21,32 @@ GPU_PATTERN = (
 
 @lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
-    """Whether this is a GPU of any vendor, or a partition of one."""
-    return re.fullmatch(GPU_PATTERN, resource) is not None
+    """Whether this is a GPU of any vendor, a partition of one, or a model of either."""
+    return re.fullmatch(GPU_PATTERN, plain(resource)) is not None
+
+
+def is_model(resource: str) -> bool:
+    """Whether this is one model of a device, such as `nvidia.com/gpu@h100`."""
+    return "@" in resource
+
+
+def plain(resource: str) -> str:
+    """The key that counts all its models together."""
+    return resource.partition("@")[0]
+
+
+def finest(names: Iterable[str], among: Collection[str] | None = None) -> list[str]:
+    """Without the plain keys of which `among`, by default `names` itself, has a model."""
+    names = list(names)
+    totals = {plain(name) for name in (names if among is None else among) if "@" in name}
+    return [name for name in names if name not in totals] if totals else names
+
+
+def with_totals(amounts: Amounts) -> dict[str, int]:
+    """With each plain key at least the sum of its models."""
+    found = dict(amounts)
+    raise_to(found, total(*({plain(name): amount} for name, amount in amounts.items() if "@" in name)))
+    return found
 
 
 def is_storage(resource: str) -> bool:

@@ -1,24 +1,30 @@
 """Divide a pool among a tree of groups and tenants: guarantees, then demand, then what is left."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from fleetshare.engine import apportion, drf, rounding
+from fleetshare.engine import apportion, drf, mixing, rounding
 from fleetshare.engine.claims import Division, Group, Share, Tenant, Units
+from fleetshare.engine.measure import Measure
+from fleetshare.engine.mixed_tree import MixedTree, OneModelTree
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.tree import Node, Tree, column_sums, units_in
 
 
-def divide(pool: Amounts, claims: Iterable[Tenant | Group]) -> Division:
+def divide(pool: Amounts, claims: Iterable[Tenant | Group], worth: Amounts | None = None) -> Division:
     """Give every tenant and group its share. Resources that `pool` lacks are ignored.
 
     The shares sum to the pool unless limits forbid it. Names are unique among tenants, and among groups.
+    `worth` says what each kind of GPU counts for, as in `Measure`.
     """
+    measure = Measure(pool, worth or {})
     # Nothing here is garbage until the end, and the collector's passes would take a sixth of the time.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _divide(Tree(pool, claims))
+        if len(measure.worth) > 1:
+            return _divide(MixedTree(measure, claims))
+        return _divide(OneModelTree(pool, claims) if measure.has_models else Tree(pool, claims))
     finally:
         if collecting:
             gc.enable()
@@ -28,13 +34,21 @@ def _divide(tree: Tree) -> Division:
     root = tree.root
     _grant_guarantees(root, list(map(min, root.guarantee, tree.pool)))
     if root.members and tree.pool:
+        if isinstance(tree, MixedTree):
+            tree.guarantee_the_totals()
+            _grant_guarantees(root, list(map(min, root.guarantee, tree.pool)))
+            tree.fit_the_models()
         root.recount()
         _keep_wanted_from_weight_zero(root, root.ceiling)
         _drop_the_unobtainable(root, [])
         _fill_demand(tree)
         _add_up_wants(root)
-        for resource, amount in enumerate(root.ceiling):
-            _share_leftovers(root, resource, amount)
+        if isinstance(tree, MixedTree):
+            tree.note_the_units()
+            _share_all_leftovers(root, but=tree.derived)
+            mixing.share_devices(tree)
+        else:
+            _share_all_leftovers(root)
     division = _results(tree)
     for node in root.walk():
         node.parent = None  # without cycles the tree is freed at once
@@ -87,13 +101,12 @@ def _drop_the_unobtainable(group: Node, spent: list[int]) -> None:
 
 
 def _fill_demand(tree: Tree) -> None:
-    root, pool = tree.root, tree.pool
     divisible = [tenant for tenant in tree.tenants if tenant.count is None]
     in_units = [tenant for tenant in tree.tenants if tenant.count and any(tenant.shape or ())]
     # What a unit that does not fit leaves behind may be enough for smaller units. So repeat.
     while True:
         before = sum(sum(tenant.have) for tenant in tree.tenants)
-        rounding.settle(tree, drf.fill(root, pool, {*divisible, *in_units}))
+        rounding.settle(tree, drf.fill(tree, {*divisible, *in_units}))
         in_units = list(filter(_can_take_a_unit, in_units))
         stalled = before == sum(sum(tenant.have) for tenant in tree.tenants)
         if not in_units or (stalled and not divisible):
@@ -128,6 +141,12 @@ def _add_up_wants(node: Node) -> None:
             member.wanted = member.have.copy()
     wanted = map(min, node.limit, column_sums([member.wanted for member in node.members]))
     node.wanted = list(map(max, wanted, node.have))
+
+
+def _share_all_leftovers(root: Node, but: Container[int] = ()) -> None:
+    for resource, amount in enumerate(root.ceiling):
+        if resource not in but:
+            _share_leftovers(root, resource, amount)
 
 
 def _share_leftovers(group: Node, r: int, amount: int) -> None:

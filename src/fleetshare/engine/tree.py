@@ -98,6 +98,11 @@ class Tree:
         self._zeros = [0] * len(pool)
         self._unbounded = [UNBOUNDED] * len(pool)
         self.pool = [resources.shareable(name, pool[name]) // grain for name, grain in self._grains]
+        self.scale = self.pool
+        """What is taken for the whole of each resource, when shares of them are compared."""
+        self._plant(claims)
+
+    def _plant(self, claims: Iterable[Tenant | Group]) -> None:
         self.tenants: list[Node] = []
         self.root = self._group(None, self._nodes(claims))
         self.root.ceiling = list(map(min, self.root.limit, self.pool))
@@ -143,12 +148,15 @@ class Tree:
             node.guarantee = list(map(min, node.guarantee, node.limit))
         node.held = self._at_least(claim.held)
         if isinstance(claim.demand, Total):
-            node.shape = self._at_least(claim.demand.amounts)
+            node.shape = self._shape(claim.demand.amounts)
             node.wanted = list(map(min, node.shape, node.limit))
         elif isinstance(claim.demand, Units):
-            node.shape, node.wanted = self._at_least(claim.demand.unit), self._zeros
+            node.shape, node.wanted = self._shape(claim.demand.unit), self._zeros
             node.count = units_in(map(min, node.limit, self.pool), node.shape, claim.demand.count)
         return node
+
+    def _shape(self, amounts: Amounts) -> list[int]:
+        return self._at_least(amounts)
 
     def _group(self, claim: Group | None, members: list[Node]) -> Node:
         node = Node()

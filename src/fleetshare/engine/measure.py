@@ -1,0 +1,44 @@
+"""How large a part of the pool some amounts are. GPUs of all kinds count as one resource, by their worth."""
+
+from fleetshare.engine import resources
+from fleetshare.engine.resources import Amounts
+
+WHOLE = 1_000_000
+"""The worth of a whole GPU of value 1."""
+
+
+class Measure:
+    def __init__(self, pool: Amounts, worth: Amounts) -> None:
+        """`worth` is that of one device, by model, or by plain key where there are no models."""
+        self.pool = pool
+        self.has_models = any(map(resources.is_model, pool))
+        self.kinds: dict[str, list[str]] = {}
+        """By plain key: its models, or if it has none, itself."""
+        for name in sorted(resources.finest(pool)):
+            if resources.is_gpu(name) or resources.is_model(name):
+                self.kinds.setdefault(resources.plain(name), []).append(name)
+        self.worth = {name: worth.get(name, WHOLE) for names in self.kinds.values() for name in names}
+        self.mean = {name: self._mean(names) for name, names in self.kinds.items()}
+        """The worth of a device that may be of any model."""
+        self.total = sum(mean * pool[name] for name, mean in self.mean.items())
+        apart = {*self.kinds, *self.worth} if len(self.worth) > 1 else ()
+        self._others = {name: amount for name, amount in pool.items() if amount and name not in apart}
+
+    def value(self, amounts: Amounts) -> int:
+        found = 0
+        for name, kinds in self.kinds.items():
+            any_model = amounts.get(name, 0)
+            for kind in kinds:
+                if amount := amounts.get(kind, 0):
+                    found, any_model = found + amount * self.worth[kind], any_model - amount
+            found += max(0, any_model) * self.mean[name]
+        return found
+
+    def dominant(self, use: Amounts) -> float:
+        sizes = self._others
+        most = max((amount / sizes[name] for name, amount in use.items() if name in sizes), default=0)
+        return max(most, self.value(use) / self.total) if len(self.worth) > 1 and self.total else most
+
+    def _mean(self, kinds: list[str]) -> int:
+        count = sum(self.pool[name] for name in kinds)
+        return sum(self.worth[name] * self.pool[name] for name in kinds) // count if count else WHOLE
