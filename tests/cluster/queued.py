@@ -73,6 +73,21 @@ class Queued:
 
         await eventually(found, (expected, True), seconds)
 
+    async def placed(self, namespace, **expected):
+        """Until exactly so many of its pods are on each node."""
+
+        async def found():
+            pods = await self.api.items(POD, namespace)
+            return dict(Counter(each["spec"]["nodeName"] for each in pods if "nodeName" in each["spec"]))
+
+        await eventually(found, expected)
+
+    async def turned_down(self, namespace):
+        pods = await self.api.items(POD, namespace)
+        return sum(
+            c.get("reason") == "Unschedulable" for each in pods for c in each["status"].get("conditions", ())
+        )
+
     async def told(self, namespace, reason, name=None):
         """Wait for an Event, and return its message."""
 

@@ -8,21 +8,28 @@ from dataclasses import dataclass, replace
 
 from fleetshare.engine import shares
 from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.measure import WHOLE
 from fleetshare.engine.queue.core import Queue
 from fleetshare.engine.queue.reasons import Reasons
-from fleetshare.engine.queue.values import NODE_NAME, Fit, JobRules, Node, Pod, Rules, TenantRules
+from fleetshare.engine.queue.values import NODE_NAME, Fit, JobRules, Node, Option, Pod, Rules, TenantRules
 from fleetshare.engine.selectors import Requirement
+from fleetshare.engine.stock import Stock
 
 GPU, FOREVER = "nvidia.com/gpu", float("inf")
 SHARED = ("cpu", GPU)
 
 
-def amounts(gpu=0, cpu=0):
-    return {name: round(amount * 1000) for name, amount in ((GPU, gpu), ("cpu", cpu)) if amount}
+def amounts(gpu=0, cpu=0, **models):
+    named = {GPU: gpu, "cpu": cpu, **{f"{GPU}@{name}": count for name, count in models.items()}}
+    return {name: round(amount * 1000) for name, amount in named.items() if amount}
 
 
 def in_zone(zone):
     return Fit(((Requirement("zone", "In", (zone,)),),))
+
+
+def on_models(*models):
+    return Fit(((Requirement("model", "In", models),),))
 
 
 def leaves(members, above=()):
@@ -38,14 +45,18 @@ def leaves(members, above=()):
 class Life:
     pod: Pod
     seconds: float
+    template: Pod
     avoid: tuple = ()
     released_at: float | None = None
     bindable: bool = True
 
 
 class Cluster:
-    def __init__(self, tree, quota=(), hard=None, seed=0, jobs=None, order="DRF", **policy):
-        """`quota` names the Quota tenants. `hard` is by tenant."""
+    def __init__(self, tree, quota=(), hard=None, seed=0, jobs=None, order="DRF", values=None, **policy):
+        """`quota` names the Quota tenants. `hard` is by tenant. With `values`, every node has a model."""
+        self.values = values or {}
+        self.capacity, self.stock, self.patience = {}, Stock(), (300, 600)
+        """By model: the autoscaler's maximum."""
         self.tree, self.quota, self.hard = tuple(tree), set(quota), hard or {}
         self.jobs, self.order, self.policy = (
             jobs or {},
@@ -66,8 +77,9 @@ class Cluster:
         self._events, self._numbers = [], itertools.count()
         self.rearrange()
 
-    def node(self, name, gpu=8, cpu=64, zone="a"):
-        self.nodes[name] = Node(amounts(gpu, cpu) | {"pods": 110_000}, {NODE_NAME: name, "zone": zone})
+    def node(self, name, gpu=8, cpu=64, zone="a", model=""):
+        allocatable = amounts(gpu, cpu, **{model: gpu} if model else {}) | {"pods": 110_000}
+        self.nodes[name] = Node(allocatable, {NODE_NAME: name, "zone": zone, "model": model})
         self.queue.set_node(name, self.nodes[name])
         self.rearrange()
         self.at(0.01, self._schedule)
@@ -80,9 +92,20 @@ class Cluster:
         self.rearrange()
 
     def rearrange(self):
-        self.pool = {
-            name: sum(each.allocatable.get(name, 0) for each in self.nodes.values()) for name in SHARED
+        models = {f"{GPU}@{name}": value * WHOLE for name, value in self.values.items()}
+        installed = {
+            name: sum(each.allocatable.get(name, 0) for each in self.nodes.values())
+            for name in (*SHARED, *models)
         }
+        elastic = frozenset(name for name, most in amounts(**self.capacity).items() if most > installed[name])
+        self.stock.supply(installed, elastic - self.stock.unavailable.keys(), self.now)
+        elastic -= self.stock.unavailable.keys()
+        self.pool = installed | {name: amounts(**self.capacity)[name] for name in elastic}
+        self.pool[GPU] = sum(self.pool[name] for name in models) if models else self.pool[GPU]
+        scaling = {"elastic": elastic, "unavailable": frozenset(self.stock.unavailable)}
+        self.unbounded = scaling["unbounded"] = frozenset({"cpu"} if elastic else ())
+        for life in list(self.lives.values()):
+            self.update(life.pod.uid)
 
         def capped(member):
             if isinstance(member, Group):
@@ -92,7 +115,7 @@ class Cluster:
                 member, limit={r: min(b[r] for b in bounds if r in b) for each in bounds for r in each}
             )
 
-        fixed = shares.divide(self.pool, map(capped, self.tree))
+        fixed = shares.divide(self.pool, map(capped, self.tree), models)
         self.fixed = {name: share.amounts for name, share in fixed.tenants.items()}
 
         def fitting(member):
@@ -111,7 +134,8 @@ class Cluster:
             for name, share in self.fixed.items()
         }
         self.queue.set_rules(
-            Rules(self.pool, tuple(map(fitting, self.tree)), tenants, **self.policy), self.now
+            Rules(self.pool, tuple(map(fitting, self.tree)), tenants, worth=models, **scaling, **self.policy),
+            self.now,
         )
 
     def submit(self, tenant, count=1, gpu=1, cpu=1, seconds=FOREVER, gang=False, bindable=True, **fields):
@@ -123,10 +147,9 @@ class Cluster:
             "quorum": count if gang else 1,
             **fields,
         }
-        charges = (("hard", tuple(amounts(gpu, cpu).items())),) if tenant in self.hard else ()
         fields["job_rules"] = self.jobs.get(fields["job"], JobRules())
-        template = Pod("", tenant, "", requests, charges=charges, **fields)
-        return [self._create(Life(template, seconds, bindable=bindable)) for _ in range(count)]
+        template = Pod("", tenant, "", requests, **fields)
+        return [self._create(Life(template, seconds, template, bindable=bindable)) for _ in range(count)]
 
     def at(self, delay, action, *arguments):
         heapq.heappush(self._events, (self.now + delay, next(self._numbers), action, arguments))
@@ -149,14 +172,69 @@ class Cluster:
 
     def end(self, uid, again=False):
         if life := self.lives.pop(uid, None):
+            self.stock.settled(uid)
             self.queue.remove_pod(life.pod.namespace, uid, self.now)
             if again and life.pod.recreated:
                 self.at(0.01, self._create, life)
             self.at(0.01, self._schedule)
 
     def update(self, uid, **changes):
-        self.lives[uid].pod = replace(self.lives[uid].pod, **changes)
-        self.queue.set_pod(self.lives[uid].pod, self.now)
+        pod = self.lives[uid].pod = self._with_models(replace(self.lives[uid].pod, **changes))
+        self.queue.set_pod(pod, self.now)
+        if self.capacity and pod.unschedulable and not pod.gone_by:
+            ways = [pod.given(each).requests for each in pod.options] or [pod.requests]
+            self.stock.pending(uid, pod.fit, ways, self.now)
+        else:
+            self.stock.settled(uid)
+
+    def autoscale(self, delivers=lambda model: True, **capacity):
+        """Every 20 s, add a node of 8 GPUs if a pod that the scheduler has turned down could use it."""
+        self.capacity = capacity
+        self.rearrange()
+
+        def look():
+            for model, most in capacity.items():
+                like = Node({}, {"zone": "a", "model": model})
+                have = sum(each.allocatable.get(f"{GPU}@{model}", 0) for each in self.nodes.values()) // 1000
+                is_wanted = any(
+                    p.unschedulable and GPU in p.requests and p.fit.admits(like) for p in self.pods()
+                )
+                if is_wanted and have + 8 <= most and delivers(model):
+                    self.node(f"new-{next(self._numbers)}", model=model)
+            before = set(self.stock.unavailable)
+            self.stock.review(self.now, *self.patience)
+            if before != set(self.stock.unavailable):
+                self.rearrange()
+            self.at(20, look)
+
+        self.at(20, look)
+
+    def could_use(self, pod):
+        """The models that it is on, or could land on."""
+        if GPU not in pod.requests or not self.values:
+            return []
+        if pod.node:
+            return [self.nodes[pod.node].labels["model"]] if pod.node in self.nodes else []
+        nodes = [each for each in self.nodes.values() if GPU in each.allocatable]
+        nodes += [Node({}, {"zone": "a", "model": model}) for model in self.capacity]
+        return sorted(
+            {each.labels["model"] for each in nodes if pod.fit.admits(each)},
+            key=lambda m: (self.values[m], m),
+        )
+
+    def _with_models(self, pod):
+        plain = {name: amount for name, amount in pod.requests.items() if "@" not in name}
+
+        def of(*models):
+            requests = plain | {f"{GPU}@{model}": plain[GPU] for model in models}
+            charged = tuple((name, amount) for name, amount in requests.items() if name != "pods")
+            return requests, (("hard", charged),) if pod.namespace in self.hard else ()
+
+        if len(models := self.could_use(pod)) < 2:
+            (requests, charges), only = of(*models), on_models(*models).terms[0] * len(models)
+            return replace(pod, requests=requests, charges=charges, options=(), narrowing=only)
+        options = (Option((f"{GPU}@{each}",), on_models(each).terms[0], of(each)[1]) for each in models)
+        return replace(pod, requests=plain, charges=of()[1], options=tuple(options), narrowing=())
 
     def pods(self, tenant=None):
         return [each.pod for each in self.lives.values() if tenant in (None, each.pod.namespace)]
@@ -179,27 +257,25 @@ class Cluster:
 
     def _create(self, like):
         uid, gated = f"pod-{next(self._numbers)}", like.pod.namespace not in self.quota
-        blank = {"node": "", "gone_by": None, "unschedulable": "", "started": None}
-        pod = replace(like.pod, uid=uid, name=uid, created=self.now, gated=gated, **blank)
-        self.lives[uid] = Life(
-            pod, like.seconds, released_at=None if gated else self.now, bindable=like.bindable
-        )
-        self.queue.set_pod(pod, self.now)
+        pod = replace(like.template, uid=uid, name=uid, created=self.now, gated=gated)
+        self.lives[uid] = replace(like, pod=pod, avoid=(), released_at=None if gated else self.now)
+        self.update(uid)
         if not gated:
             self.at(0.01, self._schedule)
         return uid
 
     def _decide(self):
+        self.shares_before = {name: each.share for name, each in self.queue.accounts.tenants.items()}
         decisions = self.queue.decide(self.now)
         self.warnings += decisions.warnings
-        for pod, avoid in decisions.releases:
+        for pod, avoid, narrowing in decisions.releases:
             life = self.lives[pod.uid]
             assert life.pod.gated and not life.pod.other_gates
             life.avoid, life.released_at = avoid, self.now
-            self.update(pod.uid, gated=False)
+            self.update(pod.uid, gated=False, fit=pod.fit.narrowed(narrowing))
             self.released.append(pod)
         if decisions.releases:
-            self.on_release([pod for pod, _ in decisions.releases])
+            self.on_release([self.lives[each.pod.uid].pod for each in decisions.releases])
             self.at(self.random.uniform(0.005, 0.05), self._schedule)
         for eviction in decisions.evictions:
             self.on_eviction(eviction)

@@ -8,21 +8,32 @@ import pytest
 
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.queue.reasons import Reasons
-from fleetshare.engine.queue.values import Fit
-from tests.engine.cluster import FOREVER, SHARED, Cluster, amounts, in_zone, leaves
+from fleetshare.engine.queue.values import AHEAD, Fit
+from tests.engine.cluster import FOREVER, GPU, SHARED, Cluster, amounts, in_zone, leaves, on_models
 
 SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "25")))
 STATED_DELAYS = {"RoomHeld", "BehindLargerJob", "Reclaiming"}
 
 
-def random_cluster(seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guaranteed=0.2):
+def cases(*kinds):
+    return pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in kinds for seed in SEEDS])
+
+
+def random_cluster(kind, seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guaranteed=0.2):
     rng, names = random.Random(seed), iter(range(100))
+
+    values = {} if kind == "plain" else {"h100": rng.choice([1, 8]), "a10": 1, "t4": 1}
+
+    def some(least, most):
+        """Of GPUs, or of one model."""
+        key = rng.choice(["gpu", *values]) if values else "gpu"
+        return amounts(**{key: rng.randint(least if key == "gpu" else 1, most)})
 
     def member(depth):
         terms = {
             "weight": rng.choice(weights),
-            "guarantee": amounts(rng.randint(1, 6)) if rng.random() < guaranteed else {},
-            "limit": amounts(rng.randint(6, 16)) if rng.random() < 0.2 else {},
+            "guarantee": some(1, 6) if rng.random() < guaranteed else {},
+            "limit": some(6, 16) if rng.random() < 0.2 else {},
         }
         if depth < 2 and rng.random() < 0.3:
             members = tuple(member(depth + 1) for _ in range(rng.randint(1, 3)))
@@ -34,8 +45,9 @@ def random_cluster(seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guarante
     world = Cluster(
         tree,
         quota=[name for name in tenants[1:] if rng.random() < 0.15],
-        hard={name: amounts(rng.randint(4, 10)) for name in tenants if rng.random() < 0.2},
+        hard={name: some(4, 10) for name in tenants if rng.random() < 0.2},
         seed=seed,
+        values=values,
         order=rng.choice(["DRF", "Priority", "FIFO"]),
         reclaim_after=rng.choice([0, 5]),
         min_runtime=rng.choice(min_runtimes),
@@ -43,6 +55,8 @@ def random_cluster(seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guarante
     world.tenants, world.queued = tenants, [name for name in tenants if name not in world.quota]
     for _ in range(rng.randint(1, 4)):
         add_node(world)
+    if kind == "scaled":
+        world.autoscale(lambda _: world.random.random() < 0.1, h100=16, a10=rng.choice([8, 24]))
     world.on_release = lambda pods: check_release(world, pods)
     world.on_eviction = lambda eviction: check_eviction(world, eviction)
     return world
@@ -50,7 +64,8 @@ def random_cluster(seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guarante
 
 def add_node(world):
     rng = world.random
-    world.node(f"n{rng.random():.6f}", rng.choice([0, 2, 4, 8, 8]), rng.choice([8, 32, 64]), rng.choice("ab"))
+    node = f"n{rng.random():.6f}", rng.choice([0, 2, 4, 8, 8]), rng.choice([8, 32, 64]), rng.choice("ab")
+    world.node(*node, model=rng.choice(sorted(world.values)) if world.values else "")
 
 
 def arrive(world, seconds, **fixed):
@@ -66,6 +81,8 @@ def arrive(world, seconds, **fixed):
         "recreated": rng.random() < 0.85,
         **fixed,
     }
+    if world.values and rng.random() < 0.4:
+        job["fit"] = on_models(*rng.sample(sorted(world.values), rng.choice([1, 1, 2])))
     if tenant not in world.quota:
         return world.submit(
             tenant, seconds=seconds, gang=rng.random() < 0.3, firm="so" * (rng.random() < 0.1), **job
@@ -88,30 +105,48 @@ def churn(world, steps, seconds):
         check_reasons(world)
 
 
-def used(world, tenants, keep=lambda pod: True):
+def used(world, tenants, keep=lambda pod: True, *, at_worst=False):
+    """`at_worst`, an unbound pod counts against each model that it could land on."""
     total = Counter()
     for pod in world.pods():
         if pod.namespace in tenants and not pod.gated and (pod.node or not pod.gone_by) and keep(pod):
             total.update(pod.requests)
+            total.update({each.models[0]: pod.requests[GPU] for each in pod.options if at_worst})
+    return total
+
+
+def reserved(world, name):
+    """For a Quota tenant. What it takes of one model beyond its share, it cannot take of another."""
+    use = used(world, [name], lambda pod: pod.node)
+    total = Counter(world.fixed[name]) | use
+    at_worst = used(world, [name], at_worst=True)
+    if any(at_worst[key] > share for key, share in world.fixed[name].items() if "@" in key):
+        return Counter({key: use[key] if "@" in key else amount for key, amount in total.items()})
     return total
 
 
 def bounds(world, name):
     """Each limit that a Queue tenant's pods count against: what is used of it, and the most."""
     tenant, groups = next(each for each in leaves(world.tree) if each[0].name == name)
-    yield used(world, [name]), tenant.limit
-    yield used(world, [name]), world.hard.get(name, {})
-    for members, limit in [*((group.members, group.limit) for group in groups), (world.tree, world.pool)]:
-        below = {each.name for each, _ in leaves(members)}
-        # A pod that no node takes keeps no one from the pool.
+    yield used(world, [name], at_worst=True), tenant.limit
+    yield used(world, [name], at_worst=True), world.hard.get(name, {})
+    pool = {name: amount for name, amount in world.pool.items() if name not in world.unbounded}
+    for members, limit in [*((group.members, group.limit) for group in groups), (world.tree, pool)]:
+        below, is_pool = {each.name for each, _ in leaves(members)}, members is world.tree
+        # A pod that no node takes keeps no one from the pool, unless it waits for a new one.
         total = used(
             world,
             below - world.quota,
-            lambda pod, members=members: members is not world.tree or not pod.unschedulable,
+            lambda pod, is_pool=is_pool: not (is_pool and pod.unschedulable) or is_ahead(world, pod),
+            at_worst=not is_pool,
         )
         for each in below & world.quota:
-            total.update(Counter(world.fixed[each]) | used(world, [each], lambda pod: pod.node))
+            total.update(reserved(world, each))
         yield total, limit
+
+
+def is_ahead(world, pod):
+    return bool(world.queue.accounts.rules.elastic & pod.requests.keys())
 
 
 def check_release(world, pods):
@@ -119,7 +154,8 @@ def check_release(world, pods):
         limits = list(bounds(world, pod.namespace))
         if pod.firm:
             firm = used(world, [pod.namespace], lambda each: each.firm and not each.gone_by)
-            limits.append((firm, world.fixed[pod.namespace]))
+            assured = world.fixed[pod.namespace].items()
+            limits.append((firm, {name: n for name, n in assured if name not in world.unbounded}))
         for total, most in limits:
             assert all(total[name] <= most[name] for name in pod.requests if name in most), (
                 "a limit is passed"
@@ -132,10 +168,12 @@ def check_release(world, pods):
 def check_eviction(world, eviction):
     for pod, reason in eviction.victims:
         if reason.code == "Reclaimed":
-            use = used(world, [pod.namespace], lambda each: not each.gone_by)
-            share = world.queue.accounts.tenants[pod.namespace].share
+            use = used(world, [pod.namespace], lambda each: not each.gone_by, at_worst=True)
+            # The eviction itself moves demand, and so may have moved the share.
+            shares = world.shares_before[pod.namespace], world.queue.accounts.tenants[pod.namespace].share
+            taken = {name for each, _ in eviction.victims if each.job == pod.job for name in each.requests}
             assert pod.namespace not in world.quota
-            assert any(use[name] > share[name] for name in SHARED if name in pod.requests)
+            assert any(use[name] > share[name] for share in shares for name in share if name in taken)
         members = {
             each.uid for each in world.pods() if each.job == pod.job and not (each.gated or each.gone_by)
         }
@@ -153,18 +191,12 @@ def check_reasons(world):
         members = [each for each in world.pods(pod.namespace) if each.job == pod.job and not each.gone_by]
         out = sum(not each.gated for each in members)
         count = max(1, min(pod.quorum, len(members)) - out)
-        places = sum(
-            min(free[name][r] // n for r, n in pod.requests.items())
-            for name, node in world.nodes.items()
-            if pod.fit.admits(node)
-        )
-        has_room = places >= count and all(
-            total[name] + count * amount <= most[name]
-            for total, most in bounds(world, pod.namespace)
-            for name, amount in pod.requests.items()
-            if name in most
-        )
-        if has_room and not pod.firm and (out or len(members) >= pod.quorum):
+        ways = [pod.given(each) for each in pod.options] or [pod]
+        if (
+            any(has_room(world, way, count, free) for way in ways)
+            and not pod.firm
+            and (out or len(members) >= pod.quorum)
+        ):
             is_claimed = reason.code == "LimitReached" and world.queue.holds.claims
             assert reason.code in {*STATED_DELAYS, "JobStuck"} or is_claimed, (
                 pod,
@@ -174,24 +206,49 @@ def check_reasons(world):
             assert any(each.slots for each in (*world.queue.holds.of.values(), *world.queue.holds.claims))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(seed):
-    world = random_cluster(seed)
+def has_room(world, pod, count, free):
+    places = sum(
+        min(free[name][r] // n for r, n in pod.requests.items())
+        for name, node in world.nodes.items()
+        if pod.fit.admits(node)
+    )
+    is_shifted = any(
+        reserved(world, each) != Counter(world.fixed[each]) for each in world.quota if world.values
+    )
+    return (
+        (places >= count or is_ahead(world, pod))
+        and not is_shifted
+        and all(
+            total[name] + count * amount <= most[name]
+            for total, most in bounds(world, pod.namespace)
+            for name, amount in pod.requests.items()
+            if name in most
+        )
+    )
+
+
+@cases("plain", "models", "scaled")
+def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(kind, seed):
+    world = random_cluster(kind, seed)
     churn(world, 60, lambda: world.random.uniform(1, 40))
     world.run(20_000)
+    # A pod for whose zone no node ever comes keeps its part of the capacity.
+    final = {"CannotFit", "GangIncomplete", "JobStuck"}
+    is_pending = world.capacity and any(not pod.gated for pod in world.pods())
     for pod in world.pods():
         assert not pod.node
-        assert not pod.gated or world.why(pod.uid).code in ("CannotFit", "GangIncomplete", "JobStuck")
+        assert not pod.gated or is_pending or world.why(pod.uid).code in final
     for uid in list(world.lives):
         world.end(uid)
     queue = world.run(10_000).queue
     assert not (queue.roster.lines or queue.holds.of or queue.holds.claims or queue.roster.wanted)
-    assert queue.room.free.on == {name: node.allocatable for name, node in world.nodes.items()}
+    assert all(queue.room.free.on[name] == node.allocatable for name, node in world.nodes.items())
+    assert queue.room.free.on.keys() == {AHEAD, *world.nodes}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_evictions_stop_once_the_input_is_still(seed):
-    world = random_cluster(seed)
+@cases("plain", "models")
+def test_evictions_stop_once_the_input_is_still(kind, seed):
+    world = random_cluster(kind, seed)
     churn(world, 30, lambda: FOREVER)
     before = len(world.run(3000).evicted)
     assert [
@@ -200,10 +257,10 @@ def test_evictions_stop_once_the_input_is_still(seed):
     check_reasons(world)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_nothing_starves_among_small_pods_that_never_stop_coming(seed):
+@cases("plain", "models")
+def test_nothing_starves_among_small_pods_that_never_stop_coming(kind, seed):
     # Weight 0 may starve. So may work past its tenant's share that outlasts minRuntime, or meets guarantees.
-    world = random_cluster(seed, weights=(1, 1, 2, 5), min_runtimes=[25], guaranteed=0)
+    world = random_cluster(kind, seed, weights=(1, 1, 2, 5), min_runtimes=[25], guaranteed=0)
 
     def keep_all_busy():
         for name in world.queued:

@@ -1,6 +1,7 @@
 """Decide one change against the books of its namespace's limits. No I/O."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from fleetshare.admission.review import Change, Verdict
 from fleetshare.api.limits import GPU_QUOTA
@@ -10,6 +11,7 @@ from fleetshare.engine.reservations import Book, Excess, Reservation, growth
 
 # A status is one etcd object. This many reservations keep it far below the 1.5 MiB that one may have.
 _MOST_RESERVATIONS = 1000
+_ANY_MODEL = "until it is bound, a pod counts against each model that it could land on, so select its nodes"
 
 
 def needs(change: Change, limits: Iterable[Limit], now: float) -> dict[Limit, Reservation]:
@@ -43,6 +45,9 @@ def decide(change: Change, books: Mapping[Limit, Book], now: float, opened: set[
     """
     uid, wanted = change.new.uid if change.new else "", needs(change, books, now)
     verdict = _verdict(uid, wanted, books)
+    options = change.new.options if change.new else ()
+    if any(key in verdict.refusal for each in options for key in each.models):
+        verdict = replace(verdict, refusal=f"{verdict.refusal}; {_ANY_MODEL}")
     for limit, reservation in () if change.dry_run else wanted.items():
         held = books[limit].reservations.get(uid)
         if not verdict.refusal:

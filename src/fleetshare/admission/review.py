@@ -1,12 +1,13 @@
 """Read an AdmissionReview, and write the answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import msgspec
 
 from fleetshare.cluster import pods, volumes
 from fleetshare.cluster.consumers import Consumer, ConsumerMeta
+from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.pod_wire import PodWire
 from fleetshare.cluster.terms import Meter
 from fleetshare.kube.kinds import CLAIM, POD, Json
@@ -53,6 +54,10 @@ class Change:
     """The requests and limits of CPU and memory that some container leaves out."""
     pods: tuple[PodWire, ...] = ()
     """The new pod, and the old if there is one."""
+
+    def with_models(self, models: Models) -> "Change":
+        old, new = models.charged(self.old), models.charged(self.new)
+        return self if old is self.old and new is self.new else replace(self, old=old, new=new)
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,7 @@ class Server:
 
         if not self._is_ready():
             return web.Response(status=503, text="the caches are not full yet\n")
+        change = change.with_models(self._state.models)
         if parts["what"] == "probe":
             verdict = review.Verdict(f"probe {parts['revision']}")
         elif parts["what"] == "gate":

@@ -68,9 +68,11 @@ class _Reach:
     device_pods: set[str] = field(default_factory=set)
     """Where a GPUQuota counts a device that is no GPU."""
     deadlines: set[str] = field(default_factory=set)
+    models: set[str] = field(default_factory=set)
 
     def add(self, limit: Limit) -> None:
         namespace, meters = limit.subject.meta.namespace, [terms.meter(key) for key in limit.terms.hard]
+        self.models.update([namespace] if limit.terms.models else [])
         if limit.definition is GPU_QUOTA:
             for meter in meters:
                 self.gpu_pods.add(namespace)
@@ -114,6 +116,15 @@ def entries(limits: Iterable[Limit]) -> list[Json]:
         # Anyone can put our gate on a pod, so these hold with or without a queue.
         _entry("release.fleetshare.dev", reach.all_pods, "pods", "UPDATE", _UNGATES),
         _entry("release-devices.fleetshare.dev", bounded, "pods", "UPDATE", _UNGATES, asks_for_device),
+        # A new toleration can bring the nodes of another model within an unbound pod's reach.
+        _entry(
+            "tolerations.fleetshare.dev",
+            reach.models,
+            "pods",
+            "UPDATE",
+            f"!has(object.spec.nodeName) && {_changes('spec.?tolerations')} && !{_GATED.format('oldObject')}",
+            asks_for_device,
+        ),
         _entry("resize.fleetshare.dev", reach.all_pods, "pods/resize", "UPDATE"),
         # Labels can be changed through the status subresource too.
         _entry(

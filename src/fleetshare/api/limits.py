@@ -25,7 +25,7 @@ _SIDE = "((requests|limits)[.])?"
 _LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DOMAIN = f"{_LABEL}([.]{_LABEL}){{0,9}}"
 _NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_EXTENDED = f"{_DOMAIN}/{_NAME}"
+_EXTENDED = f"{_DOMAIN}/{_NAME}(@{_NAME})?"
 _CLAIMS = "(requests[.]storage|persistentvolumeclaims)"
 _NOT_EXTENDED = "(^|[.])(count|kubernetes[.]io|k8s[.]io)/|^((requests|limits)[.]){2}"
 
@@ -33,7 +33,7 @@ _GPU_KEYS = KeyRule(
     always=f"^{_SIDE}gpu$",
     unless_excluded=f"^{_SIDE}{_EXTENDED}$",
     excluded=_NOT_EXTENDED,
-    cure="use requests.gpu, limits.gpu, or one resource such as requests.nvidia.com/mig-1g.5gb",
+    cure="use requests.gpu, limits.gpu, or one resource or model such as requests.nvidia.com/gpu@h100",
 )
 _QUOTA_KEYS = KeyRule(
     always=(
@@ -50,7 +50,7 @@ _QUOTA_KEYS = KeyRule(
 _QuotaHard = Annotated[
     _Hard,
     Meta(extra={"keys": _QUOTA_KEYS}),
-    doc("ResourceQuota's keys for compute, extended resources, `pods` and storage claims."),
+    doc("ResourceQuota's keys for compute, extended resources, `pods` and storage claims; and GPU models."),
 ]
 
 _Scope = Literal[
@@ -63,11 +63,12 @@ _Scope = Literal[
 ]
 _Operator = Annotated[Literal["In", "NotIn", "Exists", "DoesNotExist"], doc("How to compare.")]
 _LABEL_HINT = {"hint": "use up to 63 letters, digits, '-', '_' and '.'"}
-_LABEL_KEY = f"^({_DOMAIN}/)?{_NAME}$"
-_LabelValue = Annotated[str, Meta(pattern=f"^({_NAME})?$", extra=_LABEL_HINT)]
+LABEL_KEY = f"^({_DOMAIN}/)?{_NAME}$"
+LABEL_VALUE = f"^({_NAME})?$"
+_LabelValue = Annotated[str, Meta(pattern=LABEL_VALUE, extra=_LABEL_HINT)]
 _Labels = Annotated[
     dict[str, _LabelValue],
-    Meta(max_length=64, extra={"keys": KeyRule(_LABEL_KEY, "write a label like job or example.com/job")}),
+    Meta(max_length=64, extra={"keys": KeyRule(LABEL_KEY, "write a label like job or example.com/job")}),
 ]
 _Values = Annotated[tuple[str, ...], doc("For `In` and `NotIn`.")]
 _VALUES_FIT_OPERATOR = Rule(
@@ -101,7 +102,7 @@ class ScopeSelector(Fields, frozen=True):
 class LabelRequirement(Fields, frozen=True):
     rules: ClassVar = (_VALUES_FIT_OPERATOR,)
 
-    key: Annotated[str, Meta(pattern=_LABEL_KEY, extra=_LABEL_HINT), doc("The label.")]
+    key: Annotated[str, Meta(pattern=LABEL_KEY, extra=_LABEL_HINT), doc("The label.")]
     operator: _Operator
     values: _Values = ()
 
@@ -131,7 +132,7 @@ class GpuQuotaSpec(LimitSpec, frozen=True):
     hard: Annotated[
         _Hard,
         Meta(extra={"keys": _GPU_KEYS}),
-        doc("`requests.gpu` and `limits.gpu` count whole GPUs of any vendor. A key can name one resource."),
+        doc("`requests.gpu` and `limits.gpu` count whole GPUs of any vendor. Or name a resource or model."),
     ] = {}
     scopes: Annotated[
         tuple[_Scope, ...], Meta(max_length=64), doc("It covers only pods in all these scopes.")

@@ -81,8 +81,10 @@ class GroupStatus(Fields, frozen=True):
 class Model(Fields, frozen=True):
     name: Annotated[str, doc("What follows the `@` in a resource's name.")]
     resource: Annotated[str, doc("The resource that it is a model of.")] = "nvidia.com/gpu"
-    node_selector: Annotated[dict[str, str], doc("The labels of the nodes that have it.")] = {}
-    value: Annotated[Quantity, doc("What one device counts for.")] = 1
+    node_selector: Annotated[
+        dict[str, str], doc("The labels of its nodes. Without any, it is the product of that name.")
+    ] = {}
+    value: Annotated[Quantity, doc("What one whole GPU of it counts for: 0.001 to 1,000,000.")] = 1
 
 
 class PolicySpec(Fields, frozen=True):
@@ -93,8 +95,15 @@ class PolicySpec(Fields, frozen=True):
             "What is shared. By default CPU, memory, GPUs, and whatever an allocator, group or policy names."
         ),
     ] = ()
-    capacity: Annotated[ResourceMap, doc("Figures that replace what the nodes have, such as `storage`.")] = {}
-    models: Annotated[tuple[Model, ...], doc("GPU models. This version does not support them.")] = ()
+    capacity: Annotated[
+        ResourceMap, doc("Figures that replace what the nodes have: `storage`, or an autoscaler's maximum.")
+    ] = {}
+    scale_up_timeout: Annotated[
+        Duration,
+        doc("How long a pod waits for a new node before the pool falls back to the nodes there are."),
+    ] = "15m"
+    scale_up_retry: Annotated[Duration, doc("How long after that `capacity` is tried again.")] = "10m"
+    models: Annotated[tuple[Model, ...], doc("GPU models. A node has the first that selects it.")] = ()
     reclaim: Annotated[
         Literal["Evict", "Never"], doc("Whether lent capacity is taken back. Quota tenants lend none.")
     ] = "Evict"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec
+from fleetshare.api.sharing import AllocatorSpec, GroupSpec
 from fleetshare.cluster import checks, demands, jobs, quotas
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.hierarchy import Hierarchy
@@ -28,6 +28,8 @@ class TenantShare:
     """What else bounds it, by the name of the object that does."""
     share: Amounts = field(default_factory=dict)
     units: int = 0
+    model_limits: Amounts = field(default_factory=dict)
+    """What the webhook has to hold a Quota tenant to."""
 
     @property
     def queued(self) -> bool:
@@ -39,7 +41,11 @@ class TenantShare:
         if self.queued:
             unused = "Its demand is its pods, so spec.request has no effect until spec.enforcement is Quota."
             return unused if self.allocator.spec.request else ""
-        return demands.caveat(self.allocator.spec.request, self.share, self.units)
+        spec = self.allocator.spec
+        if caveat := demands.caveat(spec.request, self.share, self.units):
+            return caveat
+        unheld = "Other Quota tenants can still land on the models that it is guaranteed, up to their limits."
+        return unheld if any(map(resources.is_model, spec.guarantee)) else ""
 
 
 @dataclass(slots=True)
@@ -56,6 +62,8 @@ class Allocation:
     snapshot: Snapshot
     pool: Amounts
     policy_problems: list[Problem]
+    elastic: frozenset[str]
+    unbounded: frozenset[str]
     tenants: dict[str, TenantShare] = field(default_factory=dict)
     """By namespace."""
     groups: dict[str, GroupShare] = field(default_factory=dict)
@@ -71,11 +79,12 @@ def allocate(snapshot: Snapshot) -> Allocation:
     active = [found[0] for found in snapshot.allocators.values() if is_tenant(found[0])]
     specs: list[AllocatorSpec | GroupSpec] = [allocator.spec for allocator in active]
     specs += [group.spec for group in snapshot.groups.values()]
-    policy = snapshot.policy.spec if snapshot.policy else PolicySpec()
-    pool = Pool(snapshot.supply, policy, {resource for spec in specs for resource in _named(spec)})
+    pool = Pool(snapshot, {resource for spec in specs for resource in _named(spec)})
     parents = {name: group.spec.parent for name, group in snapshot.groups.items()}
     hierarchy = Hierarchy(parents, (allocator.spec.group for allocator in active))
-    result = Allocation(snapshot, pool.amounts, checks.of_policy(snapshot.policy, pool))
+    result = Allocation(
+        snapshot, pool.amounts, checks.of_policy(snapshot, pool), pool.elastic, pool.unbounded
+    )
     result.idle = checks.idle_allocators(snapshot)
 
     members: dict[str, list[Tenant]] = defaultdict(list)
@@ -92,7 +101,7 @@ def allocate(snapshot: Snapshot) -> Allocation:
         return (*members[parent], *groups)
 
     result.claims = claims_in("")
-    result.division = division = shares.divide(pool.amounts, result.claims)
+    result.division = division = shares.divide(pool.amounts, result.claims, worth := snapshot.models.worth)
 
     for name, group in snapshot.groups.items():
         share = division.groups[name]
@@ -103,17 +112,34 @@ def allocate(snapshot: Snapshot) -> Allocation:
         tenant.share, tenant.units = {**share.amounts, **pool.held_at_zero(_named(spec))}, share.units
         if not tenant.allocator.faults:
             tenant.problems += checks.of_amounts(spec, share, tenant.caps)
+        if not tenant.queued and pool.has_models:
+            tenant.model_limits = _model_limits(tenant, snapshot)
         for name in result.groups.keys() & tenant.groups:
             result.groups[name].namespaces.append(namespace)
     for namespace, limits in snapshot.limits.items():
         owner = result.tenants.get(namespace)
-        divided = jobs.divide(owner.share if owner else None, limits, queued=bool(owner and owner.queued))
+        divided = jobs.divide(
+            owner.share if owner else None, limits, worth, queued=bool(owner and owner.queued)
+        )
         result.jobs |= {(namespace, name): job for name, job in divided.items()}
     return result
 
 
 def _named(spec: AllocatorSpec | GroupSpec) -> set[str]:
-    return {resource for names in checks.resource_maps(spec).values() for resource in names}
+    return {resources.plain(key) for keys in checks.resource_maps(spec).values() for key in keys}
+
+
+def _model_limits(tenant: TenantShare, snapshot: Snapshot) -> dict[str, int]:
+    """Its own limit on a model; but its share, where it has to divide a group's limit with others."""
+    own = resources.parse(tenant.allocator.spec.limit)
+    of_groups = {
+        key for name in tenant.groups if name in snapshot.groups for key in snapshot.groups[name].spec.limit
+    }
+    return {
+        key: share if key in of_groups else resources.shareable(key, own[key])
+        for key, share in tenant.share.items()
+        if resources.is_model(key) and (key in of_groups or key in own)
+    }
 
 
 def _tenant(
@@ -126,7 +152,7 @@ def _tenant(
     caps = {f"ResourceQuota {name}": bounds for name, bounds in roles.caps.items()}
     for kind, hard_limit, _ in snapshot.limits.get(namespace, ()):
         terms = Terms.of(hard_limit.spec)
-        if not terms.scopes and not terms.labels:
+        if not (terms.scopes or terms.labels or quotas.carries_models(hard_limit.meta)):
             caps[f"{kind} {hard_limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
     found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(spec.group)
     outcome = TenantShare(allocator, hierarchy.line(spec.group), found, caps)
@@ -138,7 +164,8 @@ def _tenant(
     for bounds in caps.values():
         resources.tighten(limit, bounds)
     if isinstance(demand, Units):
-        available = pool.held_at_zero(demand.unit) | pool.amounts
+        unknown = dict.fromkeys(filter(resources.is_model, demand.unit), 0)
+        available = unknown | pool.held_at_zero(demand.unit) | pool.amounts
         if problem := checks.of_unit(demand, limit, available):
             found.append(problem)
             demand = Units(demand.unit, 0)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.cluster import PROTECTED_NAMESPACES, counting, problems
+from fleetshare.cluster import PROTECTED_NAMESPACES, checks, counting, problems
 from fleetshare.cluster.allocation import Allocation
 from fleetshare.cluster.counting import WRITE_DEADLINE_SECONDS, Counter
 from fleetshare.cluster.limits import Limit
@@ -48,6 +48,8 @@ class Bookkeeper(Listener):
 
     def allocated(self, allocation: Allocation) -> None:
         old, self._allocation = self._allocation, allocation
+        if old is not None and old.snapshot.models.worth.keys() != allocation.snapshot.models.worth.keys():
+            self.review_all()
         for key, job in allocation.jobs.items():
             if old is None or old.jobs.get(key) != job:
                 self.queue.add((key[0], "JobQuota", key[1]))
@@ -135,4 +137,9 @@ class Bookkeeper(Listener):
         if namespace in PROTECTED_NAMESPACES:
             return [problems.protected(namespace)]
         of_webhook = self._enforcement(limit)
-        return None if of_webhook is None or of_share is None else of_webhook + of_share
+        if of_webhook is None or of_share is None:
+            return None
+        unknown = (
+            checks.of_limit(limit.terms, self._state.models.catalog.facts()) if limit.terms.models else []
+        )
+        return of_webhook + of_share + unknown

@@ -1,12 +1,15 @@
 """Find the settings of allocators, groups and the policy that cannot be in force."""
 
 from fleetshare.api.fields import ResourceMap
-from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec, Request
+from fleetshare.api.sharing import AllocatorSpec, GroupSpec, Request
 from fleetshare.cluster import problems, quota_keys, quotas
 from fleetshare.cluster.custom import Custom
+from fleetshare.cluster.models import declared
+from fleetshare.cluster.models.catalog import Facts
 from fleetshare.cluster.pool import Pool
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.state import Allocator, Snapshot, is_queue, is_tenant
+from fleetshare.cluster.terms import Terms
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.claims import Share, Units
 from fleetshare.engine.resources import Amounts, listed
@@ -29,7 +32,11 @@ def of_unit(demand: Units, limit: Amounts, available: Amounts) -> Problem | None
         return Problem("UnitCannotFit", "spec.request.unit is empty; say what one unit needs.")
     room = dict(available)
     resources.tighten(room, {name: bound for name, bound in limit.items() if name in room})
-    if lower := {name: room[name] for name, size in demand.unit.items() if room.get(name, size) < size}:
+    if lower := {
+        name: room[name]
+        for name, size in resources.with_totals(demand.unit).items()
+        if room.get(name, size) < size
+    }:
         message = f"One spec.request.unit is more than there is, or than a limit allows ({listed(lower)})"
         return Problem("UnitCannotFit", f"{message}; make it smaller, or add room.")
     return None
@@ -40,7 +47,7 @@ def _fraction_problems(spec: AllocatorSpec | GroupSpec) -> list[Problem]:
         Problem("FractionalDevice", f"{path} has {name} {value}, but devices come whole; use a whole number.")
         for path, amounts in resource_maps(spec).items()
         for name, value in amounts.items()
-        if resources.is_device(name) and quota_keys.key_for(name) and quantity.parse(value) % quantity.MILLI
+        if quota_keys.is_extended(resources.plain(name)) and quantity.parse(value) % quantity.MILLI
     ]
 
 
@@ -62,14 +69,28 @@ def idle_allocators(snapshot: Snapshot) -> dict[Key, Problem]:
     return idle
 
 
-def of_policy(policy: Custom[PolicySpec] | None, pool: Pool) -> list[Problem]:
-    if policy is None:
+def of_policy(snapshot: Snapshot, pool: Pool) -> list[Problem]:
+    if (policy := snapshot.policy) is None:
         return pool.emptiness()
+    spec = policy.spec
     found = [problems.invalid(policy.faults, "the default policy applies")] if policy.faults else []
-    if policy.spec.models:
-        found.append(Problem("NotSupported", "This version has no GPU models; remove spec.models."))
-    named = {"spec.resources": policy.spec.resources, "spec.capacity": tuple(policy.spec.capacity)}
-    return found + pool.emptiness() + pool.problems(named)
+    if short := {name: pool.amounts.get(name, 0) for name in snapshot.unavailable}:
+        message = (
+            f"Pods have waited {spec.scale_up_timeout} for nodes with {', '.join(sorted(short))}, and none "
+            f"has come. So the pool has what the nodes have ({listed(short)}) in place of spec.capacity, "
+            f"until one comes, or for {spec.scale_up_retry}. See the autoscaler's Events on the Pending pods."
+        )
+        found.append(Problem("NodesNotComing", message))
+    named = {"spec.resources": spec.resources, "spec.capacity": tuple(spec.capacity)}
+    return found + declared.read(spec)[1] + pool.emptiness() + pool.problems(named)
+
+
+def of_limit(hard: Terms, models: Facts) -> list[Problem]:
+    return [
+        problems.no_such_model("spec.hard", key, models.worth)
+        for key in hard.models
+        if key not in models.worth
+    ]
 
 
 def of_group(group: Custom[GroupSpec], share: Share, pool: Pool) -> list[Problem]:
@@ -83,7 +104,7 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
         return [problems.invalid(allocator.faults, "its ResourceQuota stays as it is")]
     found = (
         _quota_problems(allocator, roles, pool)
-        + pool.emptiness()
+        + pool.emptiness(for_quota=not is_queue(allocator))
         + pool.problems(resource_maps(allocator.spec))
     )
     if is_queue(allocator):
@@ -147,7 +168,11 @@ def of_amounts(
 ) -> list[Problem]:
     guarantee, found = resources.parse(spec.guarantee), _fraction_problems(spec)
     for source, bounds in {"spec.limit": resources.parse(spec.limit), **caps}.items() if guarantee else ():
-        if lower := {r: bounds[r] for r, amount in guarantee.items() if bounds.get(r, amount) < amount}:
+        if lower := {
+            r: bounds[r]
+            for r, amount in resources.with_totals(guarantee).items()
+            if bounds.get(r, amount) < amount
+        }:
             message = (
                 f"spec.guarantee is more than {source} allows ({listed(lower)}), and the lower figure holds"
             )

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
 from fleetshare.engine.quantity import MILLI
-from fleetshare.engine.queue.values import Fit
+from fleetshare.engine.queue.values import Fit, Option
 from fleetshare.engine.resources import Amounts
+from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import Meta
 
 _V = TypeVar("_V", str, int)
@@ -31,7 +32,7 @@ class Owner(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    """What a queue needs to know of a pod. The last five are kept only until it is bound."""
+    """What a queue needs to know of a pod. The last six are kept only until it is bound."""
 
     owner: Owner | None = None
     of_node: bool = False
@@ -44,6 +45,8 @@ class Traits:
     unseen_needs: bool = False
     own_scheduler: bool = False
     unschedulable: Literal["", "room", "other"] = ""
+    preferred: tuple[tuple[int, Fit], ...] = ()
+    """Its preferred node affinity, with the weights."""
 
 
 _PLAIN = Traits()
@@ -72,6 +75,18 @@ class Consumer:
     traits: Traits = _PLAIN
     created: float = 0
     started: float | None = None
+    options: tuple[Option, ...] = ()
+    """If it is unbound and could land on several GPU models. The best comes first."""
+    narrowing: tuple[Requirement, ...] = ()
+    """What would keep it to the models that it has no choice of."""
+
+    @property
+    def sure_requests(self) -> Amounts:
+        """Without the models among which it has a choice."""
+        if not self.options:
+            return self.requests
+        uncertain = {key for each in self.options for key in each.models}
+        return {name: amount for name, amount in self.requests.items() if name not in uncertain}
 
     @property
     def charged(self) -> tuple[Amounts, Amounts]:

@@ -78,7 +78,7 @@ class Counter:
         async for page in self._client.pages(POD, namespace, {}):
             for pod in (msgspec.json.decode(item, type=PodWire) for item in page.items or ()):
                 if consumer := pods.read(pod):
-                    view.by_kind[POD.kind][pod.metadata.name] = consumer
+                    view.by_kind[POD.kind][pod.metadata.name] = self._state.models.charged(consumer)
         async for page in self._client.pages(CLAIM, namespace, {}):
             for claim in (msgspec.json.decode(item, type=volumes.ClaimWire) for item in page.items or ()):
                 view.by_kind[CLAIM.kind][claim.metadata.name] = volumes.read(claim)

@@ -16,6 +16,7 @@ class CustomMeta(Meta):
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     finalizers: tuple[str, ...] = ()
+    owner_references: tuple[Json, ...] = ()
 
 
 class CustomWire(msgspec.Struct):

@@ -33,7 +33,7 @@ def cap(terms: Terms, demand: Total | Units | None, pool: Amounts) -> dict[str, 
         vendors = sorted(resources.WHOLE_GPUS & pool.keys())
         wanted = {} if demand is None else demand.unit if isinstance(demand, Units) else demand.amounts
         parts = [together // quantity.MILLI] * len(vendors)
-        if any(weights := [wanted.get(name, 0) for name in vendors]):
+        if any(weights := [resources.with_totals(wanted).get(name, 0) for name in vendors]):
             parts = apportion.in_proportion(parts[0], weights, [0] * len(vendors))
         resources.tighten(
             bounds, {name: part * quantity.MILLI for name, part in zip(vendors, parts, strict=True)}

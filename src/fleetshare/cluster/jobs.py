@@ -29,7 +29,7 @@ class JobShare:
 
 
 def divide(
-    tenant_share: Amounts | None, limits: Sequence[LimitInForce], *, queued: bool
+    tenant_share: Amounts | None, limits: Sequence[LimitInForce], worth: Amounts, *, queued: bool
 ) -> dict[str, JobShare]:
     """By name, for the JobQuotas among `limits`. `tenant_share` is None in a namespace that is no tenant."""
     jobs = [(job, job.spec, used) for _, job, used in limits if isinstance(job.spec, JobQuotaSpec)]
@@ -54,7 +54,7 @@ def divide(
             cure = "set spec.enforcement of this namespace's QuotaAllocator to Queue, or remove it"
             found.append(Problem("NotSupported", f"spec.minPods needs a queue; {cure}."))
         result[job.meta.name] = JobShare(job.revision, problems=found)
-    divided = shares.divide(tenant_share or {}, claims).tenants
+    divided = shares.divide(tenant_share or {}, claims, worth).tenants
     for job, spec, _ in jobs:
         if share := divided.get(job.meta.name):
             outcome = result[job.meta.name]

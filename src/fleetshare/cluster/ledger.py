@@ -15,6 +15,8 @@ class Supply:
     """What the selected nodes offer to tenants. It has a key for all that any of them has."""
     nodes: int
     """How many nodes are selected."""
+    installed: Amounts
+    """The allocatable of those that are open."""
 
 
 class Ledger:
@@ -30,6 +32,8 @@ class Ledger:
         """By namespace and name."""
         self._held: dict[tuple[str, bool], dict[str, int]] = {}  # by node, and by whether tenants hold it
         self._offers: dict[str, Amounts] = {}  # by selected node
+        self._installed: dict[str, Amounts] = {}  # by selected node that is open
+        self._total_installed: dict[str, int] = {}
         self._stale: set[str] = set()
         self._total: dict[str, int] = {}
         self._offering: dict[str, int] = {}  # by resource: how many selected nodes have it
@@ -83,7 +87,12 @@ class Ledger:
                 resources.add(self._offering, dict.fromkeys(offer or (), 1), sign)
             if new is not None:
                 self._offers[name] = new
-        return Supply({name: self._total.get(name, 0) for name in self._offering}, len(self._offers))
+            resources.add(self._total_installed, self._installed.pop(name, {}), -1)
+            if new is not None and self.nodes[name].open:
+                self._installed[name] = self.nodes[name].allocatable
+                resources.add(self._total_installed, self._installed[name])
+        available = {name: self._total.get(name, 0) for name in self._offering}
+        return Supply(available, len(self._offers), dict(self._total_installed))
 
     def _standing(self, node: Node | None) -> tuple[Amounts, bool] | None:
         return (node.allocatable, node.open) if node and node.is_selected(self._selector) else None

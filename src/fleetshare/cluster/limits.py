@@ -10,7 +10,7 @@ import msgspec
 
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import JobQuotaSpec, JobQuotaStatus, LimitSpec
-from fleetshare.cluster import PROTECTED_NAMESPACES, quota_keys, terms
+from fleetshare.cluster import PROTECTED_NAMESPACES, terms
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.custom import Custom
 from fleetshare.cluster.terms import Terms
@@ -116,11 +116,11 @@ class Limit:
     def share_bounds(self, share: Amounts | None = None) -> dict[str, int]:
         """A job's share, by default the stored one, under the keys that hold it."""
         amounts = (self.share if share is None else share) if self.wants_share else {}
-        return {key: amount for name, amount in amounts.items() if (key := quota_keys.key_for(name))}
+        return {key: amount for name, amount in amounts.items() if (key := terms.key_for(name))}
 
     def enforced_share(self) -> dict[str, int]:
-        """In a queue a job's share sets the order of its pods, and refuses none."""
-        bounds = self.share_bounds().items()
+        """In a queue a job's share sets the order of its pods, and refuses none. Nor does that of a model."""
+        bounds = ((key, amount) for key, amount in self.share_bounds().items() if not resources.is_model(key))
         return {key: amount for key, amount in bounds if not self.queued or terms.meter(key).of_claims}
 
     def keys(self, share: Amounts | None = None) -> list[str]:

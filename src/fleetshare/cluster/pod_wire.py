@@ -61,7 +61,13 @@ class _NodeTerms(Wire):
     node_selector_terms: tuple[NodeTerm, ...] = ()
 
 
+class _Preference(Wire):
+    weight: int = 0
+    preference: NodeTerm = NodeTerm()
+
+
 class _NodeAffinity(Wire):
+    preferred_during_scheduling_ignored_during_execution: tuple[_Preference, ...] = ()
     required_during_scheduling_ignored_during_execution: _NodeTerms | None = None
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fleetshare.cluster.models import products
+
 
 class Problem(NamedTuple):
     reason: str
@@ -19,6 +21,15 @@ def invalid(faults: Iterable[str], meanwhile: str) -> Problem:
 def protected(namespace: str) -> Problem:
     message = f"A limit in {namespace} could keep vital pods from starting, so this has no effect; delete it."
     return Problem("ProtectedNamespace", message)
+
+
+def no_such_model(field: str, key: str, known: Iterable[str]) -> Problem:
+    resource, _, name = key.partition("@")
+    models = sorted(each for each in known if each.startswith(f"{resource}@"))
+    short = f"{resource}@{products.name(resource, name[:100])}"
+    hint = f" Did you mean {short}?" if short in models else f" There are {', '.join(models)}." * bool(models)
+    cure = "If its nodes are yet to come, name it in spec.models of SharePolicy default."
+    return Problem("UnknownModel", f"{field} names {key[:300]}, a model that no node has.{hint} {cure}")
 
 
 def without_token(error: str) -> str:

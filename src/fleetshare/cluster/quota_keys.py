@@ -22,6 +22,10 @@ def key_for(resource: str) -> str | None:
     return None
 
 
+def is_extended(resource: str) -> bool:
+    return _EXTENDED.fullmatch(resource) is not None and not _STORAGE_CLASS.fullmatch(resource)
+
+
 def aliases(resource: str) -> tuple[str, ...]:
     """Further keys that follow the share, in a quota that has them already."""
     if resource in ("cpu", "memory"):

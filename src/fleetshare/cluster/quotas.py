@@ -19,6 +19,7 @@ import msgspec
 
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import MANAGED_BY_US, quota_keys
+from fleetshare.cluster.custom import CustomMeta
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.client import Client
@@ -26,6 +27,7 @@ from fleetshare.kube.kinds import RESOURCE_QUOTA, Json, Meta
 
 ADOPT = "fleetshare.dev/adopt"
 MANAGED = "fleetshare.dev/managed"
+MODELS = "models"
 
 _Quantities = dict[str, str | int | float]
 
@@ -142,7 +144,7 @@ def read(wire: QuotaWire) -> Quota:
     except (msgspec.DecodeError, quantity.QuantityError):
         mark, unreadable = None, True
     if mark is None or mark.quota != meta.name:
-        made_by_us = any(_is_ours(owner) and name_for(owner["name"]) == meta.name for owner in owners)
+        made_by_us = any(_is_ours(each) and name_for(each["name"]) == meta.name for each in owners)
         mark = Mark(meta.name, True, {}) if made_by_us else None
     return Quota(
         name=meta.name,
@@ -169,8 +171,15 @@ def asks_for_adoption(annotations: Mapping[str, str]) -> bool | None:
     return annotations[ADOPT].lower() in ("", "true", "yes") if ADOPT in annotations else None
 
 
-def name_for(allocator: str) -> str:
-    name = f"quota-{allocator}"
+def carries_models(meta: CustomMeta) -> bool:
+    """Whether this AllocatorQuota is one that we made for a tenant's limits on GPU models."""
+    return any(
+        _is_ours(each) and name_for(each["name"], MODELS) == meta.name for each in meta.owner_references
+    )
+
+
+def name_for(allocator: str, prefix: str = "quota") -> str:
+    name = f"{prefix}-{allocator}"
     if len(name) > 253:
         return f"{name[:244].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return name
@@ -211,7 +220,7 @@ def to_create(allocator: Meta, share: Amounts) -> Json:
     metadata = {
         "labels": MANAGED_BY_US,
         "annotations": {MANAGED: _encode(Mark(name, True, dict.fromkeys(hard)))},
-        "ownerReferences": [_owner(allocator)],
+        "ownerReferences": [owner(allocator)],
     }
     return RESOURCE_QUOTA.new(name, allocator.namespace, metadata, spec={"hard": hard})
 
@@ -242,8 +251,8 @@ def to_patch(quota: Quota, allocator: Meta, share: Amounts, lifted: Collection[s
     metadata: dict[str, Any] = {}
     if (mark := Mark(quota.name, old.created, original, old.asked)) != quota.mark:
         metadata["annotations"] = {MANAGED: _encode(mark)}
-    if old.created and not any(owner.get("uid") == allocator.uid for owner in quota.owners):
-        metadata["ownerReferences"] = [_owner(allocator), *(o for o in quota.owners if not _is_ours(o))]
+    if old.created and not any(each.get("uid") == allocator.uid for each in quota.owners):
+        metadata["ownerReferences"] = [owner(allocator), *(o for o in quota.owners if not _is_ours(o))]
     if not hard and not metadata:
         return None
     return {"metadata": metadata | {"resourceVersion": quota.version}, "spec": {"hard": hard}}
@@ -270,14 +279,15 @@ def _hard_for(share: Amounts, present: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _owner(allocator: Meta) -> Json:
+def owner(allocator: Meta) -> Json:
     identity = {"name": allocator.name, "uid": allocator.uid}
     return {"apiVersion": ALLOCATOR.api_version, "kind": ALLOCATOR.kind, **identity, "controller": True}
 
 
-def _is_ours(owner: Json) -> bool:
-    return (owner.get("apiVersion"), owner.get("kind")) == (ALLOCATOR.api_version, ALLOCATOR.kind) and bool(
-        owner.get("controller") and owner.get("name")
+def _is_ours(reference: Json) -> bool:
+    kind = reference.get("apiVersion"), reference.get("kind")
+    return kind == (ALLOCATOR.api_version, ALLOCATOR.kind) and bool(
+        reference.get("controller") and reference.get("name")
     )
 
 

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from fleetshare.api.sharing import GROUP, POLICY
-from fleetshare.cluster import custom
+from fleetshare.cluster import custom, quotas
 from fleetshare.cluster.allocation import Allocation, TenantShare, allocate
+from fleetshare.cluster.limits import Limit
 from fleetshare.cluster.pacing import Pacer
 from fleetshare.cluster.state import Listener
 from fleetshare.cluster.status import StatusWriter
@@ -77,6 +78,10 @@ class Sharer(Listener):
         self._tenants.recount(namespace)
         self._namespaces.add(namespace)
 
+    def limit_changed(self, limit: Limit) -> None:
+        if quotas.carries_models(meta := limit.subject.meta):
+            self._namespaces.add(meta.namespace, _USAGE_SECONDS / 4)
+
     def status_changed(self, kind: Kind, name: str) -> None:
         self._summaries.add((kind, name), _USAGE_SECONDS)
 
@@ -114,6 +119,7 @@ class Sharer(Listener):
             hear(new)
 
         namespaces = {*self._state.quotas, *new.snapshot.allocators, *(old.tenants if old else ())}
+        namespaces.update(ns for ns in new.snapshot.limits if _carriers(new, ns))
         changed = [ns for ns in sorted(namespaces) if old is None or _outcome(old, ns) != _outcome(new, ns)]
         for namespace in changed:
             self._namespaces.add(namespace)
@@ -160,4 +166,10 @@ def _outcome(allocation: Allocation, namespace: str) -> object:
     """All of an allocation that a namespace's objects show."""
     revisions = [allocator.revision for allocator in allocation.snapshot.allocators.get(namespace, ())]
     tenant: TenantShare | None = allocation.tenants.get(namespace)
-    return revisions, tenant and (tenant.share, tenant.units, tenant.problems, tenant.caps)
+    shown = tenant and (tenant.share, tenant.units, tenant.problems, tenant.caps, tenant.model_limits)
+    return revisions, shown, _carriers(allocation, namespace)
+
+
+def _carriers(allocation: Allocation, namespace: str) -> list[tuple[str, int]]:
+    limits = allocation.snapshot.limits.get(namespace, ())
+    return [each.subject.revision for each in limits if quotas.carries_models(each.subject.meta)]

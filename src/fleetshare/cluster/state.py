@@ -14,6 +14,8 @@ from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.custom import Custom, CustomWire
 from fleetshare.cluster.ledger import Ledger, Supply
 from fleetshare.cluster.limits import Limit, Limits
+from fleetshare.cluster.models.catalog import Facts
+from fleetshare.cluster.models.charging import Models, Stale
 from fleetshare.cluster.pod_wire import PodWire
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
@@ -42,6 +44,8 @@ class Snapshot:
     quotas: Mapping[str, list[quotas.Quota]]
     used: Mapping[str, Amounts]
     limits: Mapping[str, list[LimitInForce]]
+    models: Facts
+    unavailable: frozenset[str]
 
 
 @dataclass
@@ -107,7 +111,11 @@ class Listener:
 class State:
     def __init__(self) -> None:
         self._listeners: list[Listener] = []
+        self.models = Models()
         self.ledger = Ledger()
+        """Its nodes and pods have the keys of their models."""
+        self.unavailable: frozenset[str] = frozenset()
+        """The resources for which the autoscaler has brought up no node. Only the leader knows of any."""
         self.policy: Custom[PolicySpec] | None = None
         self.groups: dict[str, Custom[GroupSpec]] = {}
         # These lists are replaced, never changed, so that a snapshot can share them.
@@ -175,6 +183,8 @@ class State:
             dict(self.quotas),
             used,
             limits,
+            self.models.catalog.facts(),
+            self.unavailable,
         )
 
     def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
@@ -189,6 +199,11 @@ class State:
         waiting = self.ledger.waiting.get(namespace, {})
         return {resource: waiting[resource] for resource in shared if resource in waiting}
 
+    def set_unavailable(self, names: frozenset[str]) -> None:
+        if names != self.unavailable:
+            self.unavailable = names
+            self._tell(lambda each: each.rules_changed())
+
     def note_standing(self, namespace: str) -> None:
         self._tell(lambda each: each.standing_changed(namespace))
 
@@ -197,6 +212,7 @@ class State:
             self.policy = new
             self.ledger.select(new.spec.node_selector if new else {})
             self._note_spec(old, new)
+            self._remodel(self.models.set_policy(new.spec if new else PolicySpec()))
             self._tell(lambda each: each.status_changed(custom.kind(POLICY), key[1]))
 
     def _put_group(self, key: Key, old: Custom[GroupSpec] | None, new: Custom[GroupSpec] | None) -> None:
@@ -236,9 +252,23 @@ class State:
         self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
-        if self.ledger.set_node(key[1], new):
+        before = self.models.catalog.facts()
+        stale = self.models.set_node(key[1], new)
+        if self.models.catalog.facts() != before:
             self._tell(lambda each: each.rules_changed())
-        self._tell(lambda each: each.node_changed(key[1], new))
+        self._remodel(stale)
+
+    def _remodel(self, stale: Stale) -> None:
+        for name in stale.nodes:
+            if (node := self.models.catalog.with_models(name)) != self.ledger.nodes.get(name):
+                if self.ledger.set_node(name, node):
+                    self._tell(lambda each: each.rules_changed())
+                for listener in self._listeners:
+                    listener.node_changed(name, node)
+        for key in stale.pods:
+            old = self.ledger.pods[key[0]][key[1]]
+            if (new := self.models.charged(old)) != old:
+                self._change_pod(key, old, new)
 
     def _put_batch_job(self, _: Key, old: batch.Job | None, new: batch.Job | None) -> None:
         if old is not None:
@@ -252,7 +282,11 @@ class State:
         if old is not None and (new is None or new.allowed > old.allowed or new.selector != old.selector):
             self._tell(lambda each: each.budget_loosened())
 
-    def _put_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+    def _put_pod(self, key: Key, _old: Consumer | None, new: Consumer | None) -> None:
+        self._change_pod(key, self.ledger.pods.get(key[0], {}).get(key[1]), self.models.charged(new))
+
+    def _change_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        self.models.track(key, old, new)
         matters = self.ledger.set_pod(*key, new)
         self._note_consumer(POD, key[0], old, new)
         for listener in self._listeners:

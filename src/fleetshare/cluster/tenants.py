@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from fleetshare.api.sharing import ALLOCATOR
-from fleetshare.cluster import custom, quotas
+from fleetshare.cluster import custom, model_limits, quotas
 from fleetshare.cluster.allocation import Allocation, TenantShare
 from fleetshare.cluster.budget import Budget
 from fleetshare.cluster.problems import Problem
@@ -60,6 +60,8 @@ class TenantReconciler:
         self._writing: dict[str, Amounts] = {}
         self._unsettled_since: dict[str, float] = {}
         self._last_progress = 0.0
+        self._of_models: dict[str, list[Problem] | None] = {}
+        """By namespace: why its limits on models are not in force; None while that is not known."""
 
     def recount(self, namespace: str) -> None:
         """Tell the budget what the namespace's quotas allow now."""
@@ -83,15 +85,19 @@ class TenantReconciler:
 
         self.budget.leave(namespace)
         self._unsettled_since.pop(namespace, None)
+        self._of_models.pop(namespace, None)
         if tenant is not None:
             await self._status.write(ALLOCATOR, allocators[0], {}, tenant.problems)
-        elif ours := [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]:
+            return None
+        ours = [quota for quota in self._state.quotas.get(namespace, ()) if quota.mark]
+        if ours or any(quotas.carries_models(each.subject.meta) for each in self._state.limits.of(namespace)):
             # The watch on allocators may be behind the one on quotas, so ask before letting go.
             live = await self._client.items(custom.kind(ALLOCATOR), namespace)
             found = (custom.from_manifest(ALLOCATOR, item) for item in live)
             if {each.revision for each in found if each} != {each.revision for each in allocators}:
                 return 1
             await self._give_back(ours)
+            await model_limits.hold(self._client, self._watcher, namespace, None, {})
         return None
 
     async def _enforce(self, allocator: Allocator, tenant: TenantShare) -> float | None:
@@ -99,6 +105,8 @@ class TenantReconciler:
         lifted = [
             resource for resource in tenant.share if tenant.queued and not resources.is_storage(resource)
         ]
+        if not tenant.queued or self._gating(namespace) == []:
+            await self._hold_models(allocator, tenant)
         if tenant.queued and await self._queue_takes_over(allocator, tenant, roles):
             return None
         if roles.carrier is None:
@@ -114,7 +122,9 @@ class TenantReconciler:
         written = roles.carrier.share if roles.carrier else {}
         # GPUs whose nodes are all gone stay at zero. Without the key, pods could pile up past any share.
         vanished = filter(resources.is_gpu, written) if not self._shares_only_listed() else ()
-        share = {**dict.fromkeys(vanished, 0), **tenant.share}
+        share = dict.fromkeys(vanished, 0) | {
+            r: n for r, n in tenant.share.items() if not resources.is_model(r)
+        }
         if tenant.queued:
             share = {resource: amount for resource, amount in share.items() if resources.is_storage(resource)}
         granted = self.budget.ask(namespace, share)
@@ -126,7 +136,7 @@ class TenantReconciler:
                 lowered = {r: min(n, share.get(r, n)) for r, n in written.items() if r not in lifted}
                 await self._write(allocator, lowered, lifted)
         except ApiError as error:
-            if 400 <= error.status < 500 and error.status not in (404, 409, 429):
+            if _is_refusal(error):
                 message = (
                     f"The ResourceQuota cannot be written: {error}. Remove what refuses it; we keep trying."
                 )
@@ -139,7 +149,7 @@ class TenantReconciler:
             self._unsettled_since.pop(namespace, None)
             await self._give_back(roles.surplus)
             await self._report(allocator, tenant, carrier, [])
-            return None
+            return _PATIENCE_SECONDS if namespace in self._of_models else None
         if patience > 0:
             return patience
         if granted != share or (carrier is not None and not carrier.caught_up):
@@ -160,6 +170,24 @@ class TenantReconciler:
         if trouble is not None:
             await self._report(allocator, tenant, None, trouble)
         return True
+
+    async def _hold_models(self, allocator: Allocator, tenant: TenantShare) -> None:
+        namespace = allocator.meta.namespace
+        try:
+            found = await model_limits.hold(
+                self._client, self._watcher, namespace, allocator.meta, tenant.model_limits
+            )
+        except ApiError as error:
+            if not _is_refusal(error):
+                raise
+            message = (
+                f"The AllocatorQuota for its GPU models cannot be written: {error}. Remove what refuses it."
+            )
+            found = [Problem("QuotaWriteFailed", message)]
+        if found == []:
+            self._of_models.pop(namespace, None)
+        else:
+            self._of_models[namespace] = found
 
     def _shares_only_listed(self) -> bool:
         return bool(self._state.policy and self._state.policy.spec.resources)
@@ -221,6 +249,11 @@ class TenantReconciler:
         self, allocator: Allocator, tenant: TenantShare, carrier: Quota | None, trouble: list[Problem]
     ) -> None:
         namespace, share = allocator.meta.namespace, carrier.share_in_force if carrier else {}
+        if (of_models := self._of_models.get(namespace, [])) is None and not trouble:
+            return  # the change of that limit's status brings us back
+        share |= {
+            r: n for r, n in tenant.share.items() if resources.is_model(r) and resources.plain(r) in share
+        }
         message = f"ResourceQuota {carrier.name} enforces the share." if carrier else ""
         used: Amounts = self._state.used(namespace, share or tenant.share)
         waiting: Amounts = {}
@@ -249,4 +282,10 @@ class TenantReconciler:
                 r for r, bound in bounds.items() if share.get(r, -1) >= bound - bound % resources.grain(r)
             ]:
                 message += f" {source} caps its {', '.join(sorted(reached))}."
-        await self._status.write(ALLOCATOR, allocator, fields, trouble + tenant.problems, message)
+        await self._status.write(
+            ALLOCATOR, allocator, fields, trouble + (of_models or []) + tenant.problems, message
+        )
+
+
+def _is_refusal(error: ApiError) -> bool:
+    return 400 <= error.status < 500 and error.status not in (404, 409, 429)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fleetshare.api.limits import GpuQuotaSpec, JobQuotaSpec, LimitSpec
+from fleetshare.cluster import quota_keys
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.resources import Amounts
@@ -28,6 +29,11 @@ def meter(key: str) -> Meter:
     side, _, rest = key.partition(".")
     name = rest if side in ("requests", "limits") else key
     return Meter(side == "limits", tuple(sorted(resources.WHOLE_GPUS)) if name == "gpu" else (name,))
+
+
+def key_for(resource: str) -> str | None:
+    """The key that holds requests of a resource, or of a model."""
+    return f"requests.{resource}" if resources.is_model(resource) else quota_keys.key_for(resource)
 
 
 def render(amounts: Amounts) -> dict[str, str]:
@@ -66,6 +72,10 @@ class Terms:
                 scopes.append(Requirement(each.scope_name, each.operator, each.values))
             return cls(hard, scopes=tuple(scopes))
         return cls(hard)
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(meter(key).resources[0] for key in self.hard if resources.is_model(key)))
 
     def covers(self, consumer: Consumer) -> bool:
         return selectors.matches(self.labels, consumer.labels) and selectors.matches(

@@ -32,8 +32,9 @@ def read(pod: PodWire) -> Traits:
     )
     if spec.node_name:
         return _shared(*lasting)
-    required = spec.affinity and spec.affinity.node_affinity
-    terms = required.required_during_scheduling_ignored_during_execution if required else None
+    affinity = spec.affinity and spec.affinity.node_affinity
+    terms = affinity.required_during_scheduling_ignored_during_execution if affinity else None
+    preferred = affinity.preferred_during_scheduling_ignored_during_execution if affinity else ()
     selector = tuple(spec.node_selector.items()) if spec.node_selector else ()
     return _shared(
         *lasting,
@@ -42,6 +43,7 @@ def read(pod: PodWire) -> Traits:
         _has_unseen_needs(pod),
         spec.scheduler_name != "default-scheduler",
         _unschedulable(pod),
+        tuple((each.weight, _fit(selector, (each.preference,), spec.tolerations)) for each in preferred),
     )
 
 

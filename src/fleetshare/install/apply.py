@@ -8,7 +8,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import PROVIDED, SECRET_NAME
 from fleetshare.api import catalog
-from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE, custom, quotas, status
+from fleetshare.api.limits import ALLOCATOR_QUOTA
+from fleetshare.cluster import (
+    LEASE_NAME,
+    MANAGED_BY_US,
+    SYSTEM_NAMESPACE,
+    custom,
+    model_limits,
+    quotas,
+    status,
+)
 from fleetshare.cluster.problems import Problem, without_token
 from fleetshare.cluster.queueing import gates
 from fleetshare.install import manifests
@@ -136,7 +145,10 @@ async def _mark_uninstalled(client: Client) -> None:
     for definition in catalog.DEFINITIONS:
         if await client.find(CRD, f"{definition.plural}.{definition.group}"):
             for item in await client.items(kind := custom.kind(definition)):
-                if subject := custom.from_manifest(definition, item):
+                subject = custom.from_manifest(definition, item)
+                if subject and definition is ALLOCATOR_QUOTA and quotas.carries_models(subject.meta):
+                    await model_limits.remove(client, subject.meta)
+                elif subject:
                     cleared = dict.fromkeys(subject.status) | {
                         "conditions": [status.condition(subject, [_UNINSTALLED], "")]
                     }

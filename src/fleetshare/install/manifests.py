@@ -7,7 +7,7 @@ from fleetshare import __version__
 from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
-from fleetshare.api.limits import LIMITS
+from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, MANAGED_BY_US, SYSTEM_NAMESPACE
 from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, NAMESPACE, SERVICE_ACCOUNT, Json, Kind
 
@@ -73,6 +73,7 @@ def _rights() -> list[Json]:
         *(_rule(each.group, each.plural, "list watch") for each in catalog.DEFINITIONS),
         *(_rule(each.group, f"{each.plural}/status", "patch") for each in catalog.DEFINITIONS),
         *(_rule(each.group, each.plural, "get") for each in LIMITS),
+        _rule(ALLOCATOR_QUOTA.group, ALLOCATOR_QUOTA.plural, "create patch delete"),
         _rule(
             "admissionregistration.k8s.io",
             f"{webhooks.CONFIGURATION.plural} {webhooks.GATING.plural}",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetshare.api.limits import JOB_QUOTA
-from fleetshare.cluster import problems, terms
+from fleetshare.cluster import checks, problems, terms
 from fleetshare.cluster.allocation import allocate
 from fleetshare.cluster.problems import Problem
 from fleetshare.engine import resources
@@ -54,6 +54,7 @@ def run(paths: Sequence[str]) -> Report:
             kind, name = limit.definition.kind, limit.subject.meta.name
             job = result.jobs.get((namespace, name)) if limit.definition is JOB_QUOTA else None
             found = job.problems if job else [] if limit.applies else [problems.protected(namespace)]
+            found = found + checks.of_limit(limit.terms, result.snapshot.models)
             bounds: dict[str, Any] = {
                 "hard": terms.render(limit.terms.hard),
                 "share": resources.render(job.share if job else {}),

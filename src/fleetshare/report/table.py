@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleetshare.cluster import quota_keys, terms
+from fleetshare.cluster import terms
 from fleetshare.engine import quantity, resources
 from fleetshare.report.output import printable, warn
 
@@ -138,7 +138,7 @@ def _limits(rows: list[LimitRow], ascii_only: bool) -> Table:
     for row in rows:
         head = Text(row.label, style="" if row.ready else "yellow")
         bounds = [(key, "", most) for key, most in row.hard.items()]
-        bounds += [(quota_keys.key_for(name) or name, " (share)", most) for name, most in row.share.items()]
+        bounds += [(terms.key_for(name) or name, " (share)", most) for name, most in row.share.items()]
         if not bounds:
             table.add_row(head, "-")
         for key, note, most in bounds:

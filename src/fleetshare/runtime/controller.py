@@ -21,6 +21,7 @@ from fleetshare.cluster.counting import Counter
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.queueing.dispatcher import Dispatcher
 from fleetshare.cluster.queueing.strays import Strays
+from fleetshare.cluster.scaling import ScalingWatch
 from fleetshare.cluster.sharer import Sharer
 from fleetshare.cluster.status import StatusWriter
 from fleetshare.cluster.watcher import Watcher
@@ -136,10 +137,13 @@ class Controller:
         bookkeeper = Bookkeeper(state, self._counter, status, enforcement)
         dispatcher = Dispatcher(client, state, self._events, sharer.is_current)
         strays = Strays(client, state, self._events)
-        sharer.on_allocation += [bookkeeper.allocated, dispatcher.allocated]
-        with self._metrics.leading(sharer, dispatcher, [*sharer.queues, bookkeeper.queue, strays.queue]):
+        scaling = ScalingWatch(state)
+        sharer.on_allocation += [bookkeeper.allocated, dispatcher.allocated, scaling.allocated]
+        with self._metrics.leading(
+            sharer, dispatcher, [*sharer.queues, bookkeeper.queue, strays.queue, scaling.queue]
+        ):
             async with asyncio.TaskGroup() as group:
-                for part in (dispatcher, sharer, bookkeeper, strays):
+                for part in (dispatcher, sharer, bookkeeper, strays, scaling):
                     group.create_task(part.run())
                 if registrar:
                     registrar.on_verdict += [bookkeeper.review_all, sharer.review_queues]

@@ -234,10 +234,10 @@ class Dispatcher(Listener):
 
     async def _release(self) -> None:
         while True:
-            (pod, avoid), judged = await self._releases.get()
-            while self._known(pod):
+            release, judged = await self._releases.get()
+            while self._known(pod := release.pod):
                 try:
-                    await gates.release(self._client, (pod.namespace, pod.name), judged, avoid)
+                    await gates.release(self._client, release, judged, self._state.models)
                     self.released += 1
                 except UnreachableError:  # it may have landed, so the pod keeps its place
                     await asyncio.sleep(_RETRY_SECONDS)

@@ -1,12 +1,12 @@
 """Take our gate off a pod, in one write."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 from fleetshare.cluster import GATE, pods
 from fleetshare.cluster.consumers import Consumer
+from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.pod_wire import PodWire
+from fleetshare.engine.queue.values import Release
 from fleetshare.kube.client import MERGE_PATCH, Client
 from fleetshare.kube.errors import ConflictError
 from fleetshare.kube.kinds import POD, Json, Key
@@ -15,22 +15,24 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _TRIES = 3
 
 
-async def release(client: Client, key: Key, judged: Consumer, avoid: Sequence[str]) -> None:
-    """Release a pod that has no other gate, if it is still as it was judged. Keep it off `avoid`."""
-    namespace, name = key
+async def release(client: Client, decided: Release, judged: Consumer, models: Models) -> None:
+    """Release a pod that has no other gate, if it is still as it was judged."""
+    namespace, name, narrows = decided.pod.namespace, decided.pod.name, decided.avoid or decided.narrowing
     patch: Json = {"metadata": {"resourceVersion": str(judged.version)}, "spec": {"schedulingGates": None}}
+    if narrows and judged.traits.fit.terms == ((),):  # so it has no terms to keep
+        patch["spec"]["affinity"] = _narrowed({}, decided)
     for attempt in range(_TRIES):
         # The cache's version is old if the pod has changed only in fields that we don't read.
-        if attempt or avoid:
+        if attempt or (narrows and "affinity" not in patch["spec"]):
             live = await client.get(POD, name, namespace)
-            current = pods.read(msgspec.convert(live, PodWire))
+            current = models.charged(pods.read(msgspec.convert(live, PodWire)))
             if current is None or not current.gated:
                 return
             if current != judged:
                 break
             patch = without_gate(live)
-            if avoid:
-                patch["spec"]["affinity"] = _narrowed(live["spec"].get("affinity") or {}, avoid)
+            if narrows:
+                patch["spec"]["affinity"] = _narrowed(live["spec"].get("affinity") or {}, decided)
         try:
             await client.request("PATCH", POD.path(namespace, name), patch, None, MERGE_PATCH)
         except ConflictError:
@@ -61,10 +63,19 @@ async def lift(client: Client, key: Key) -> bool:
     return False
 
 
-def _narrowed(affinity: Json, avoid: Sequence[str]) -> Json:
+def _narrowed(affinity: Json, decided: Release) -> Json:
     """Kubernetes lets a gated pod's terms gain requirements. One on a field takes a single value."""
-    off = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in avoid]
+    more = {
+        "matchFields": [
+            {"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in decided.avoid
+        ],
+        "matchExpressions": [each._asdict() for each in decided.narrowing],
+    }
+
+    def with_more(term: Json) -> Json:
+        return term | {field: [*term.get(field, ()), *added] for field, added in more.items() if added}
+
     terms = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms")
     # An empty term matches no node, and must go on doing so.
-    narrowed = [term and term | {"matchFields": [*term.get("matchFields", ()), *off]} for term in terms or ()]
-    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": narrowed or [{"matchFields": off}]}}}
+    narrowed = [term and with_more(term) for term in terms or ()]
+    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": narrowed or [with_more({})]}}}

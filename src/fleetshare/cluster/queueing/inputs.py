@@ -14,7 +14,7 @@ from fleetshare.cluster.limits import Limit
 from fleetshare.cluster.terms import Terms
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant, Total, Units
-from fleetshare.engine.queue.values import NODE_NAME, JobRules, Node, Pod, Rules, TenantRules
+from fleetshare.engine.queue.values import NODE_NAME, Charges, JobRules, Node, Option, Pod, Rules, TenantRules
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Key
 
@@ -76,13 +76,17 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[Bearing]]) -> 
         for namespace, tenant in allocation.tenants.items()
     }
     policy = allocation.snapshot.policy.spec if allocation.snapshot.policy else PolicySpec()
-    times = map(duration_seconds, (policy.reclaim_after, policy.min_runtime))
     return Rules(
         of_pods(allocation.pool),
         tuple(map(fitted, allocation.claims)),
         tenants,
-        policy.reclaim == "Evict",
-        *times,
+        evict=policy.reclaim == "Evict",
+        reclaim_after=duration_seconds(policy.reclaim_after),
+        min_runtime=duration_seconds(policy.min_runtime),
+        worth=allocation.snapshot.models.worth,
+        elastic=allocation.elastic,
+        unbounded=allocation.unbounded,
+        unavailable=allocation.snapshot.unavailable,
     )
 
 
@@ -98,7 +102,7 @@ def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[s
     made = Pod(
         found.uid,
         *key,
-        found.requests,
+        found.sure_requests,
         created=found.created,
         gated=found.gated,
         other_gates=traits.other_gates,
@@ -112,12 +116,15 @@ def pod(key: Key, found: Consumer, limits: list[Bearing] | None, jobs: Mapping[s
         priority=traits.priority,
         of_node=traits.of_node,
         doomed=traits.doomed,
+        options=found.options,
+        narrowing=found.narrowing,
     )
     if limits is None:
         return made
     covering = [each for each in limits if each.terms.covers(found)]
-    charges = ((each.label, terms.charge(each.bounds, found.requests, found.limits)) for each in covering)
-    made.charges = tuple((label, tuple(charged.items())) for label, charged in charges if charged)
+    made.charges = _charges(covering, found.requests, found.limits)
+    if made.options and covering:
+        made.options = tuple(_with_charges(made, option, covering, found.limits) for option in made.options)
     if traits.of_node:
         made.firm = "it belongs to its node"
         return made
@@ -148,6 +155,18 @@ def batch_job(found: Consumer) -> str:
     return owner.uid if owner and owner[:2] == ("batch/v1", "Job") else ""
 
 
+def _charges(covering: list[Bearing], requests: Amounts, limits: Amounts) -> Charges:
+    charges = ((each.label, terms.charge(each.bounds, requests, limits)) for each in covering)
+    return tuple((label, tuple(charged.items())) for label, charged in charges if charged)
+
+
+def _with_charges(made: Pod, option: Option, covering: list[Bearing], limits: Amounts) -> Option:
+    requests = made.given(option).requests
+    of_models = {name: amount for name, amount in requests.items() if resources.is_model(name)}
+    others = {name: amount for name, amount in limits.items() if not resources.is_model(name)}
+    return option._replace(charges=_charges(covering, requests, others | of_models))
+
+
 def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
     if owner is None:
         return ""
@@ -158,5 +177,5 @@ def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
 
 def _total(demand: Total | Units | None) -> Amounts | None:
     if isinstance(demand, Units):
-        return {name: amount * demand.count for name, amount in demand.unit.items()}
-    return demand.amounts if demand else None
+        return {name: amount * demand.count for name, amount in resources.with_totals(demand.unit).items()}
+    return resources.with_totals(demand.amounts) if demand else None

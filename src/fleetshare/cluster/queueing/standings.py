@@ -32,7 +32,11 @@ class Standings:
                 above = {each.name: each.share for each in account.path[1:-1]}
                 live.groups |= above
                 limits = state.limits_in_force(namespace)
-                divided = jobs.divide(share, limits, queued=True) if limits else {}
+                divided = (
+                    jobs.divide(share, limits, allocation.snapshot.models.worth, queued=True)
+                    if limits
+                    else {}
+                )
                 of_jobs = {(namespace, name): job.share for name, job in divided.items()}
                 live.jobs |= of_jobs
                 use = state.used(namespace, allocation.pool), state.waiting(namespace, allocation.pool)

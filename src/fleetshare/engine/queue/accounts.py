@@ -1,9 +1,11 @@
 """The tree of groups and tenants, with running totals of what each uses."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.measure import Measure
+from fleetshare.engine.queue.space import PLENTY
 from fleetshare.engine.queue.values import Rules, TenantRules
 from fleetshare.engine.resources import Amounts
 
@@ -41,8 +43,8 @@ class Account:
         """Of a tenant's pods that cannot be evicted."""
         self.charged: dict[str, dict[str, int]] = {}
         """By hard limit."""
-        self.cooling: dict[tuple[str, int], float] = {}
-        """By the size of an evicted step that exceeded the share: until when its like gets no hold."""
+        self.cooling: dict[Hashable, float] = {}
+        """By the size, or requests, of an evicted step past the share: until when its like gets no hold."""
 
     @property
     def queued(self) -> bool:
@@ -59,7 +61,13 @@ class Account:
 
     def reserve(self) -> None:
         wanted = dict(self.rules.fixed_share if self.rules else {})
-        resources.raise_to(wanted, resources.total(self.active, self.leaving))
+        resources.raise_to(wanted, used := resources.total(self.active, self.leaving))
+        # Its quota counts all models together, so what it takes of one beyond its share it lacks of another.
+        models = sorted(filter(resources.is_model, wanted))
+        for name in models:
+            total = resources.plain(name)
+            excess = sum(wanted[each] for each in models if resources.plain(each) == total) - wanted[total]
+            wanted[name] -= max(0, min(excess, wanted[name] - used.get(name, 0)))
         if wanted != self.reserved:
             resources.add(change := dict(wanted), self.reserved, -1)
             for account in self.path[1:]:
@@ -80,20 +88,17 @@ class Account:
             + stuck
         )
 
-    def level(self, pool: Amounts) -> tuple[bool, bool, float]:
+    def level(self, measure: Measure) -> tuple[bool, bool, float]:
         """Of siblings, the lowest goes first."""
-        use = {name: self.counted(name) + self.reserved.get(name, 0) for name in pool}
+        use = {name: self.counted(name) + self.reserved.get(name, 0) for name in measure.pool}
         is_owed = any(use.get(name, amount) < amount for name, amount in self.guarantee.items())
-        return not is_owed, not self.weight, dominant(use, pool) / (self.weight or 1)
-
-
-def dominant(use: Amounts, pool: Amounts) -> float:
-    return max((amount / pool[name] for name, amount in use.items() if pool.get(name)), default=0)
+        return not is_owed, not self.weight, measure.dominant(use) / (self.weight or 1)
 
 
 class Accounts:
     def __init__(self) -> None:
         self.rules = Rules()
+        self.measure = Measure({}, {})
         self.root = Account("")
         self.tenants: dict[str, Account] = {}
         self.groups: dict[str, Account] = {}
@@ -102,7 +107,8 @@ class Accounts:
         """A tenant that goes, or changes between Quota and Queue, must have no pods on its books."""
         old_tenants, old_groups = self.tenants, self.groups
         self.rules, self.root, self.tenants, self.groups = rules, Account(""), {}, {}
-        self.root.limit = rules.pool
+        self.root.limit = {r: PLENTY if r in rules.unbounded else n for r, n in rules.pool.items()}
+        self.measure = Measure(rules.pool, rules.worth)
 
         def place(claims: Iterable[Tenant | Group], parent: Account) -> None:
             for claim in claims:

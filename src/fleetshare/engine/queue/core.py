@@ -6,8 +6,10 @@ number of tenants and of different shapes that wait, and not that of pods or nod
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
-from fleetshare.engine.queue import demand, holds, obstacles
+from fleetshare.engine import resources
+from fleetshare.engine.queue import choices, demand, holds, obstacles
 from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.holds import Claim, Holds
 from fleetshare.engine.queue.jobs import Line, State, Step
@@ -15,16 +17,18 @@ from fleetshare.engine.queue.lifecycle import Lifecycle
 from fleetshare.engine.queue.overtaking import Overtaking
 from fleetshare.engine.queue.reclaim import Budgets
 from fleetshare.engine.queue.reclaimer import Reclaimer
-from fleetshare.engine.queue.room import LAST, Rank, Room, Slots
+from fleetshare.engine.queue.room import LAST, Rank, Room, Slots, is_ahead
 from fleetshare.engine.queue.roster import Roster
 from fleetshare.engine.queue.space import Shape
 from fleetshare.engine.queue.turns import Turns
-from fleetshare.engine.queue.values import Decisions, Node, Pod, Release, Rules
+from fleetshare.engine.queue.values import AHEAD, Decisions, Node, Pod, Release, Rules
 from fleetshare.engine.queue.waiting import Waiting
 
 _NEVER = float("inf")
 _MOST_AT_ONCE = 256  # releases and evictions, so that the caller can attend to other things in between
 _MOST_SHAPES_LANDING = 8
+_MOST_REVIEWS = 32  # of one tenant's holds, with no release or claim in between
+_MOST_ROUNDS = 10_000
 _FEW_TENANTS, _SECONDS_A_TENANT = 32, 0.001  # with more, shares are worked out less often than they change
 
 
@@ -47,6 +51,7 @@ class Queue:
         self._divide_at = self._wake_at = _NEVER
         self._divided_at = -_NEVER
         self._entitled: Counter[Account] = Counter()
+        self._reviews: Counter[Account] = Counter()
         self._has_divided = False
         self._decisions = Decisions()
         self._now = 0.0
@@ -70,6 +75,9 @@ class Queue:
         self._reclaimer.drop_broken_claims(now)
         self._refile(now)
         self.accounts.arrange(rules)
+        if rules.elastic != self.room.nodes.elastic:
+            self.room.nodes.elastic = rules.elastic
+            self._lifecycle.rescale(now)
         for entry in moved:
             self._lifecycle.settle(entry, entry.pod, now)
         roster.stale_jobs.update(dict.fromkeys(job for job in roster.jobs() if job.waiting))
@@ -112,12 +120,8 @@ class Queue:
         """Bring the shares up to date, in `accounts`."""
         self._catch_up(now)
         if self.roster.demand_moved:
-            demands = {
-                tenant: demand.of(tenant, self._waiting.able(tenant))
-                for tenant in self.accounts.tenants.values()
-                if tenant.queued
-            }
-            changed = demand.divide(self.accounts, demands)
+            queued = (each for each in self.accounts.tenants.values() if each.queued)
+            changed = demand.divide(self.accounts, {each: self._waiting.able(each) for each in queued})
             self.roster.stale_tenants.update(dict.fromkeys(changed))
             self.roster.demand_moved, self._divided_at = False, now
             if self._waiting.blocked.keys() & changed:
@@ -161,7 +165,8 @@ class Queue:
     def _settle(self) -> None:
         """Release all that can go, and hold room for what cannot."""
         roster, free = self.roster, self.room.free
-        while True:
+        self._reviews.clear()
+        for _ in range(_MOST_ROUNDS):
             self._refile(self._now)
             lifted, self.overtaking.lifted = self.overtaking.lifted, {}
             self._waiting.wake_tenants(lifted)
@@ -177,6 +182,7 @@ class Queue:
                 self._take_turns()
             elif not self.overtaking.lifted:
                 return
+        raise RuntimeError("the queue does not settle")
 
     def _hand_on(self) -> None:
         """Something came free. Claims come first; then holds gather it, and lines that may fit wake."""
@@ -227,7 +233,7 @@ class Queue:
         pool, root = self.accounts.rules.pool, self.accounts.root
         scarce = [name for name in pool if self._is_scarce(name)]
         for lending in (False, True) if scarce else (True,):
-            self._waiting.turns = turns = Turns(root, pool)
+            self._waiting.turns = turns = Turns(root, self.accounts.measure)
             for line in self._waiting.awake:
                 turns.add(line)
             while self._waiting.awake and (next_line := turns.take()):
@@ -240,6 +246,7 @@ class Queue:
 
     def _has_the_right(self, line: Line, scarce: list[str]) -> bool:
         tenant, asked = line.tenant, line.amounts
+        scarce = resources.finest(scarce, among=[r for r in scarce if r in asked])
         return (
             line in self.holds.of
             or line.urgent
@@ -257,7 +264,10 @@ class Queue:
         may_go = bar is None and not obstacles.first_exceeded(obstacles.own_bounds(line))
         # It takes what is held for those behind it only if there is nothing else.
         for rank in dict.fromkeys((LAST, self.holds.rank(line))) if may_go else ():
-            if (slots := self.slots_for(line, rank)) and self._release(line, line.first, slots, rank):
+            if (slots := self.slots_for(line, rank)) and (
+                (is_ahead(slots) and self._release_to_another_model(line))
+                or self._release(line, line.first, slots, rank)
+            ):
                 return
         self._waiting.block(line)
         if may_go and line in self.holds.of:
@@ -268,6 +278,16 @@ class Queue:
             self._entitle(tenant)
         else:
             self.roster.stale_tenants[tenant] = None
+
+    def _release_to_another_model(self, line: Line) -> bool:
+        """An idle GPU of any model comes before a new node."""
+        for other in choices.siblings(line, self.roster.lines[line.tenant]):
+            slots = (
+                None if obstacles.first_exceeded(obstacles.own_bounds(other)) else self.slots_for(other, LAST)
+            )
+            if slots and not is_ahead(slots) and self._release(other, other.first, slots, LAST):
+                return True
+        return False
 
     def _release(self, line: Line, step: Step, slots: Slots, rank: Rank, claim: Claim | None = None) -> bool:
         landing, tenant, decisions = self.roster.landing, line.tenant, self._decisions
@@ -280,18 +300,23 @@ class Queue:
             raise self._pause()
         holder = claim or self.holds.of.get(line)
         pods = landing.total() + len(slots)
-        at_risk = {shape: list(self.room.at_risk(shape, rank, pods, holder)) for shape, _ in line.needs}
+        at_risk = cache(lambda shape: list(self.room.at_risk(shape, rank, pods, holder)))
         nodes: dict[Shape, list[str]] = {}
         for shape, node in slots:
             nodes.setdefault(shape, []).append(node)
         placed = []
-        for entry in step.entries:
-            assert entry.trait is not None
-            node = nodes[entry.trait.shape].pop()
-            avoid = () if line.ungated else tuple(each for each in at_risk[entry.trait.shape] if each != node)
-            if avoid and not entry.trait.narrowable:
+        for entry, trait in step.members():
+            node, pod = nodes[trait.shape].pop(), entry.pod.as_told
+            narrowing, shape = choices.narrowing(pod, trait, tenant, self.room)
+            # Karpenter brings up no node for a pod whose affinity names any.
+            avoid = (
+                ()
+                if line.ungated or node == AHEAD
+                else tuple(each for each in at_risk(shape) if each != node)
+            )
+            if avoid and not trait.narrowable:
                 return False
-            placed.append((entry, node, avoid))
+            placed.append((entry, node, trait.option, Release(pod, avoid, narrowing)))
 
         if claim is not None:
             self.holds.end(claim)
@@ -299,10 +324,12 @@ class Queue:
             self.holds.drop(line)
             if not line.ungated:
                 self.overtaking.note(self._waiting.blocked.get(tenant, ()), step, self._now)
-        for entry, node, avoid in placed:
-            self._lifecycle.launch(entry, node, self._now, narrowed=bool(avoid))
+        for entry, node, option, release in placed:
+            narrowed = bool(release.avoid or release.narrowing)
+            self._lifecycle.launch(entry, node, self._now, narrowed=narrowed, option=option)
             if not line.ungated:
-                decisions.releases.append(Release(entry.pod, avoid))
+                decisions.releases.append(release)
+        self._reviews.clear()
         self._refile(self._now)
         return True
 
@@ -311,6 +338,10 @@ class Queue:
         return _PauseError()
 
     def _entitle(self, tenant: Account) -> None:
+        # What a step lacks depends on the holds, so two of a tenant's can take one from each other for ever.
+        self._reviews[tenant] += 1
+        if self._reviews[tenant] > _MOST_REVIEWS:
+            return
         passed = self.overtaking.current(tenant)
         self._waiting.hopeful.pop(tenant, None)
         lines = [

@@ -1,38 +1,96 @@
 """Divide what Quota tenants leave among the Queue tenants, by what they run and could run."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import groupby
 
 from fleetshare.engine import resources, shares
-from fleetshare.engine.claims import Group, Tenant, Total
+from fleetshare.engine.claims import Division, Group, Tenant, Total
 from fleetshare.engine.queue import obstacles
 from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.jobs import Line
 from fleetshare.engine.resources import Amounts
 
 
-def of(tenant: Account, lines: Iterable[Line]) -> dict[str, int]:
+def of(tenant: Account, lines: Iterable[Line]) -> Total:
     """`lines` are those whose steps could run. They count as far as the tenant's own limits let them."""
-    demand = resources.total(tenant.active, tenant.stuck, tenant.claimed)
+    demand, any_model = resources.total(tenant.active, tenant.stuck, tenant.claimed), dict[str, int]()
     added: dict[tuple[str, str], dict[str, int]] = {}
-    for line in sorted((line for line in lines if not line.ungated), key=lambda line: line.first.order):
-        steps, bounds = line.repeats, list(obstacles.own_bounds(line))
-        for bound in bounds:
+
+    def allowed(line: Line, steps: int) -> int:
+        for bound in obstacles.own_bounds(line):
             used = resources.total(bound.used, added.get(bound[:2], {}))
             room = {key: most - used.get(key, 0) for key, most in bound.most.items()}
             steps = resources.times_in(room, {key: n for key, n in bound.asked.items() if key in room}, steps)
-        for bound in bounds:
-            resources.add(added.setdefault(bound[:2], {}), bound.asked, steps)
-        resources.add(demand, line.amounts, steps)
-    return demand
+        return steps
+
+    for ways in _by_step(lines):
+        left = ways[0].repeats
+        most = {line: steps for line in ways if (steps := allowed(line, left))}
+        for line, steps in most.items():
+            amounts = line.amounts
+            if len(most) > 1:
+                resources.add(any_model, _models(amounts), steps)
+                amounts = {name: n for name, n in amounts.items() if not resources.is_model(name)}
+                steps = allowed(line, left)
+            for bound in obstacles.own_bounds(line):
+                resources.add(added.setdefault(bound[:2], {}), bound.asked, steps)
+            resources.add(demand, amounts, steps)
+            left -= steps
+    return Total(demand, resources.total(_models(demand), any_model))
 
 
-def divide(accounts: Accounts, demands: Mapping[Account, Amounts]) -> list[Account]:
+def divide(accounts: Accounts, lines: Mapping[Account, list[Line]]) -> list[Account]:
     """Set the share of every Queue tenant and group. Return the tenants whose share changed."""
+    demands = {tenant: of(tenant, able) for tenant, able in lines.items()}
+    division = _divide(accounts, demands)
+    gathering = {
+        tenant: line
+        for tenant, able in (lines.items() if accounts.measure.has_models else ())
+        if (line := _split_between_models(able, division.tenants[tenant.name].amounts))
+    }
+    for tenant, line in gathering.items():
+        demands[tenant] = replace(
+            demands[tenant], amounts=resources.total(demands[tenant].amounts, _models(line.amounts))
+        )
+    if gathering:
+        division = _divide(accounts, demands)
+    for name, group in accounts.groups.items():
+        group.share = division.groups[name].amounts
+    changed = [tenant for tenant in demands if tenant.share != division.tenants[tenant.name].amounts]
+    for tenant in changed:
+        tenant.share = division.tenants[tenant.name].amounts
+    return changed
 
-    def claims(members: Iterable[Tenant | Group], parent: Account) -> tuple[list[Tenant | Group], Amounts]:
+
+def _by_step(lines: Iterable[Line]) -> list[list[Line]]:
+    """In order; the ways to release one step together."""
+    gated = sorted((line for line in lines if not line.ungated), key=lambda line: line.first.place)
+    return [list(ways) for _, ways in groupby(gated, lambda line: line.first.order)]
+
+
+def _split_between_models(lines: list[Line], share: Amounts) -> Line | None:
+    """If the share would hold a tenant's first step but for being of several models: the way to ask for."""
+
+    def missing(line: Line, names: Iterable[str]) -> int:
+        return sum(max(0, line.tenant.counted(r) + line.amounts[r] - share.get(r, 0)) for r in names)
+
+    ways = [
+        line
+        for line in next(iter(_by_step(lines)), ())
+        if line.signature.family
+        and not missing(line, map(resources.plain, _models(line.amounts)))
+        and not (obstacles.first_exceeded(obstacles.own_bounds(line)) or obstacles.beside_guarantees(line))
+    ]
+    nearest = min(ways, key=lambda line: missing(line, _models(line.amounts)), default=None)
+    return nearest if len(ways) > 1 and nearest and missing(nearest, _models(nearest.amounts)) else None
+
+
+def _divide(accounts: Accounts, demands: Mapping[Account, Total]) -> Division:
+    def claims(members: Iterable[Tenant | Group], parent: Account) -> tuple[list[Tenant | Group], Total]:
         """And the sum of what they want."""
         found: list[Tenant | Group] = []
-        wanted, owed, reserved = dict[str, int](), dict[str, int](), dict[str, int]()
+        wanted, usable, owed, reserved = (dict[str, int]() for _ in range(4))
         for member in members:
             if isinstance(member, Group):
                 account = accounts.groups[member.name]
@@ -43,28 +101,50 @@ def divide(accounts: Accounts, demands: Mapping[Account, Amounts]) -> list[Accou
                 want, held = demands[account], resources.total(account.active, account.claimed)
                 devices = {name: amount for name, amount in held.items() if resources.is_device(name)}
                 floor = _up_to(member.guarantee, want)
-                found.append(Tenant(member.name, member.weight, Total(want), floor, member.limit, devices))
+                found.append(Tenant(member.name, member.weight, want, floor, member.limit, devices))
             else:
-                want = floor = dict(account.share)
+                floor = _as_used(account)
+                want, name = Total(floor, _models(floor)), member.name
                 resources.add(reserved, floor)
-                name = member.name
             account.owed = floor
-            resources.add(wanted, want)
+            resources.add(wanted, want.amounts)
+            resources.add(usable, want.usable or {})
             resources.add(owed, floor)
         if reserved:  # a group's Quota tenants stand as one that has exactly their shares
             exactly = dict.fromkeys(accounts.rules.pool, 0) | reserved
             found.append(Tenant(name, 0, Total({}), exactly, exactly))
         parent.owed_members = owed
-        return found, wanted
+        return found, Total(wanted, usable)
 
-    division = shares.divide(accounts.rules.pool, claims(accounts.rules.tree, accounts.root)[0])
-    for name, group in accounts.groups.items():
-        group.share = division.groups[name].amounts
-    changed = [tenant for tenant in demands if tenant.share != division.tenants[tenant.name].amounts]
-    for tenant in changed:
-        tenant.share = division.tenants[tenant.name].amounts
-    return changed
+    rules = accounts.rules
+    return shares.divide(rules.pool, claims(rules.tree, accounts.root)[0], rules.worth)
 
 
-def _up_to(amounts: Amounts, most: Amounts) -> dict[str, int]:
-    return {name: min(amount, most.get(name, 0)) for name, amount in amounts.items()}
+def _as_used(tenant: Account) -> dict[str, int]:
+    """A Quota tenant's share, in the models that its pods have landed on, if they are within it."""
+    share, reserved = tenant.share, tenant.reserved
+    is_within = {name: reserved.get(name) == share[name] for name in share}
+    return {
+        name: reserved.get(name, 0) if is_within[resources.plain(name)] else amount
+        for name, amount in share.items()
+    }
+
+
+def _up_to(guarantee: Amounts, want: Total) -> dict[str, int]:
+    """Pods that could use any model count toward one guaranteed model each."""
+    found = {name: min(amount, want.amounts.get(name, 0)) for name, amount in guarantee.items()}
+    if not (models := _models(guarantee)):
+        return found
+    any_model = dict(want.amounts)
+    for name, amount in _models(want.amounts).items():
+        resources.add(any_model, {resources.plain(name): amount}, -1)
+    for name, amount in sorted(models.items()):
+        most = min(amount, (want.usable or {}).get(name, 0))
+        more = max(0, min(most - found[name], any_model.get(resources.plain(name), 0)))
+        found[name] += more
+        resources.add(any_model, {resources.plain(name): more}, -1)
+    return resources.with_totals(found)
+
+
+def _models(amounts: Amounts) -> dict[str, int]:
+    return {name: amount for name, amount in amounts.items() if resources.is_model(name)}

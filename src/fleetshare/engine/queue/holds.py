@@ -1,9 +1,8 @@
 """Keep room that comes free for the steps that have a right to it, so that small ones cannot starve them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
-from heapq import nsmallest
-from itertools import chain, count, islice
+from itertools import chain, count, groupby, islice
 
 from fleetshare.engine import resources
 from fleetshare.engine.queue import obstacles
@@ -12,6 +11,7 @@ from fleetshare.engine.queue.jobs import Entry, Line, Step
 from fleetshare.engine.queue.room import LAST, Holder, Rank, Room, Slots, by_node
 from fleetshare.engine.queue.roster import Roster
 from fleetshare.engine.queue.space import Shape
+from fleetshare.engine.queue.values import AHEAD
 from fleetshare.engine.resources import Amounts
 
 PATIENCE_SECONDS = 600
@@ -92,31 +92,7 @@ class Holds:
 
     def entitle(self, tenant: Account, blocked: Iterable[Line], now: float) -> list[Hold]:
         """Give holds to those of a tenant's lines that have the right. Return the new, or newly ranked."""
-        counted: dict[str, int] = {}
-        granted: list[tuple[Hold, Right]] = []
-        has_larger = False
-        for line in nsmallest(MOST_A_TENANT, blocked, key=lambda line: line.first.order):
-            if obstacles.first_exceeded(obstacles.own_bounds(line)):
-                continue
-            hold, pool = self.of.get(line) or Hold(line, now), tenant.path[-1].limit
-            rank = self.rank(line)
-            lacks = obstacles.lacking(line, self._room, rank, self.kept(rank))
-            hold.judged = [name for name in lacks if name in pool]
-            # A stuck pod has been counted. Its tenant's other stuck pods wait their turn, as it does.
-            use = {
-                name: tenant.counted(name) - line.ungated * tenant.stuck.get(name, 0) for name in hold.judged
-            }
-            after = resources.total(use, counted, line.amounts)
-            hold.within = all(after.get(name, 0) <= tenant.share.get(name, 0) for name in hold.judged)
-            if hold.within:
-                resources.add(counted, line.amounts)
-            elif not line.urgent:
-                if has_larger or any(use.values()) or not may_exceed_share(line, now):
-                    continue
-                has_larger = True
-            owed = hold.within and is_owed(tenant, after, hold.judged)
-            granted.append((hold, Right.URGENT if line.urgent else Right.GUARANTEE if owed else Right.SHARE))
-
+        granted = list(self._with_a_right(tenant, blocked, now))
         for hold in self._by_tenant.pop(tenant, ()):
             if not any(hold is each for each, _ in granted):
                 self._let_go(hold)
@@ -132,6 +108,53 @@ class Holds:
             self.of[hold.line] = hold
             self._by_tenant.setdefault(tenant, []).append(hold)
         return changed
+
+    def _with_a_right(
+        self, tenant: Account, blocked: Iterable[Line], now: float
+    ) -> Iterator[tuple[Hold, Right]]:
+        counted: dict[str, int] = {}
+        has_larger = False
+        by_step = groupby(sorted(blocked, key=lambda line: line.first.place), lambda line: line.first.order)
+        for _, ways in islice(by_step, MOST_A_TENANT):
+            taken: dict[str, int] = {}
+            for line in ways:
+                if obstacles.first_exceeded(obstacles.own_bounds(line)):
+                    continue
+                hold = self.of.get(line) or Hold(line, now)
+                use = self._judge(hold, counted)
+                if hold.within:
+                    resources.raise_to(taken, line.amounts)
+                elif not line.urgent:
+                    if (
+                        has_larger
+                        or any(use[name] for name in hold.judged)
+                        or not may_exceed_share(line, now)
+                    ):
+                        continue
+                    has_larger = True
+                owed = hold.within and is_owed(
+                    tenant, resources.total(use, counted, line.amounts), hold.judged
+                )
+                yield hold, Right.URGENT if line.urgent else Right.GUARANTEE if owed else Right.SHARE
+            resources.add(counted, taken)
+
+    def _judge(self, hold: Hold, counted: Amounts) -> Amounts:
+        """Set `judged` and `within`, with `counted` for the steps before it. Return the tenant's use."""
+        line, tenant, rank = hold.line, hold.line.tenant, self.rank(hold.line)
+        lacks = obstacles.lacking(line, self._room, rank, self.kept(rank))
+        hold.judged = [name for name in lacks if name in tenant.path[-1].limit]
+        # A stuck pod has been counted. Its tenant's other stuck pods wait their turn, as it does.
+        use = {
+            name: tenant.counted(name) - line.ungated * tenant.stuck.get(name, 0)
+            for each in hold.judged
+            for name in (each, resources.plain(each))
+        }
+        after = resources.total(use, counted, line.amounts)
+        # The CPU that goes with borrowed GPUs of one model must not cost a tenant its share of another.
+        kinds = self._roster.measure.kinds
+        models = [name for name in hold.judged if "@" in name and len(kinds[resources.plain(name)]) > 1]
+        hold.within = all(after.get(name, 0) <= tenant.share.get(name, 0) for name in models or hold.judged)
+        return use
 
     def drop(self, line: Line) -> None:
         if hold := self.of.get(line):
@@ -159,7 +182,7 @@ class Holds:
                 resources.times_in(self._room.left(node, holder.rank), amounts, 1)
                 for node, amounts in by_node(holder.slots).items()
             )
-            and all(self._room.nodes.admits(shape.fit, node) for shape, node in holder.slots)
+            and all(self._room.nodes.takes(shape, node) for shape, node in holder.slots)
         )
 
     def gather(self, hold: Hold, nodes: Iterable[str] | None, now: float) -> None:
@@ -170,11 +193,12 @@ class Holds:
         own = [node for _, node in hold.slots]
         for shape, wanted in () if is_spent or (hold.lent_until and not hold.within) else line.needs:
             others = self._promising(hold, shape, wanted) if nodes is None or not own else nodes
+            is_elastic = self._room.nodes.is_elastic(shape)  # then only the pool has to be gathered
             taken = by_node(slots)
             places = [
                 place
-                for node in dict.fromkeys(chain(own, others))
-                if self._room.nodes.admits(shape.fit, node)
+                for node in ([AHEAD] if is_elastic else dict.fromkeys(chain(own, others)))
+                if self._room.nodes.takes(shape, node)
                 for place in self._places(hold, shape, wanted, node, taken.get(node, {}))
             ]
             best = sorted(places, key=lambda place: place[0])[:wanted]
@@ -298,16 +322,19 @@ class Holds:
 
 def is_owed(account: Account, use: Amounts, judged: Iterable[str]) -> bool:
     """Whether so much use is within its guarantee, in the resources that the guarantee names."""
-    named = [name for name in judged if name in account.guarantee]
-    return bool(named) and all(use.get(name, 0) <= account.guarantee[name] for name in named)
+    named = [{name, resources.plain(name)} & account.guarantee.keys() for name in judged]
+    return any(named) and all(
+        any(use.get(name, 0) <= account.guarantee[name] for name in either) for either in named if either
+    )
 
 
 def may_exceed_share(line: Line, now: float) -> bool:
     """Whether way may be made for a step that is larger than its tenant's share."""
     tenant = line.tenant
+    likes: list[Hashable] = [*line.amounts.items(), *(frozenset(s.requests.items()) for s, _ in line.needs)]
     return (
         tenant.queued
-        and all(now >= tenant.cooling.get(size, now) for size in line.amounts.items())
+        and all(now >= tenant.cooling.get(like, now) for like in likes)
         and all(each.weight for each in tenant.path)
         and not obstacles.beside_guarantees(line)
     )

@@ -4,7 +4,7 @@ Steps that need the same things stand in one line, so only the first of each lin
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from heapq import merge
@@ -15,9 +15,10 @@ from typing import NamedTuple, TypeAlias
 from sortedcontainers import SortedKeyList
 
 from fleetshare.engine import resources
-from fleetshare.engine.queue.accounts import Account, dominant
+from fleetshare.engine.measure import Measure
+from fleetshare.engine.queue.accounts import Account
 from fleetshare.engine.queue.space import Shape
-from fleetshare.engine.queue.values import Items, Pod
+from fleetshare.engine.queue.values import AHEAD, Charges, Items, Option, Pod
 from fleetshare.engine.resources import Amounts
 
 
@@ -37,15 +38,21 @@ class State(Enum):
     """It counts only against its node."""
 
 
+NO_OPTION = Option()
+
+
 class Trait(NamedTuple):
     """All about a pod that decides whether it may go."""
 
     shape: Shape
-    charges: tuple[tuple[str, Items], ...]
+    charges: Charges
     firm: bool
     narrowable: bool
     ungated: bool
     pooled: bool
+    option: Option = NO_OPTION
+    variants: tuple["Trait", ...] = ()
+    """One for each option of its pod."""
 
 
 @dataclass(slots=True, eq=False)
@@ -53,6 +60,7 @@ class Entry:
     """What the queue knows of one pod."""
 
     pod: Pod
+    """As `given` its model, from when room is claimed for it, or it is released, until it is bound."""
     serial: int
     since: float
     """When it began to wait, was released, or was bound."""
@@ -69,6 +77,8 @@ class Entry:
     landing: bool = False
     """Only just released, so the scheduler is about to choose for it."""
     narrowed: bool = False
+    stocked_out: bool = False
+    """It was released to bring up a node, and none came."""
     condemned: bool = False
     """We have asked for its eviction, and not yet seen it begin."""
     hopeless: bool = False
@@ -85,6 +95,11 @@ class Entry:
         return self.pod.requests if self.pooled else {}
 
     @property
+    def is_ahead(self) -> bool:
+        """Whether it has been released to bring up a node."""
+        return self.node == AHEAD and self.state is State.FLYING
+
+    @property
     def turn(self) -> tuple[int, float, int]:
         return -self.pod.priority, self.since, self.serial
 
@@ -95,6 +110,8 @@ class Signature(NamedTuple):
     """It completes a gang that is partly released."""
     also_firm: Items
     """What its release makes firm beyond its own firm pods: a gang goes whole, so one pod keeps all."""
+    family: "Signature | None" = None
+    """If it is one of several ways to release the same pods: their signature before a model is chosen."""
 
 
 Order: TypeAlias = tuple[float, ...]
@@ -111,6 +128,15 @@ class Step:
     since: float
     repeats: int
     """How many such steps its job has waiting."""
+    preference: int = 0
+    """Among the ways to release the same pods, which have the same `order`."""
+
+    @property
+    def place(self) -> Order:
+        return *self.order, self.preference
+
+    def members(self) -> Iterator[tuple[Entry, Trait]]:
+        return zip(self.entries, (trait for trait, count in self.signature.traits for _ in range(count)))
 
 
 class Line:
@@ -167,6 +193,7 @@ class Job:
     """Since it last had no member past the gate."""
     deadline: float | None = None
     """For a gang to be bound whole."""
+    waited_for_nodes: bool = False
     steps: list[Step] = field(default_factory=list)
 
     @property
@@ -185,18 +212,18 @@ class Job:
         """How many more pods its gang needs past the gate."""
         return self.quorum - len(self.released) - self.claiming
 
-    def next_steps(self, pool: Amounts, *, resting: bool) -> Iterator[Step]:
+    def next_steps(self, measure: Measure, *, resting: bool) -> Iterator[Step]:
         missing = self.missing() if self.quorum > 1 else 0
         # The rest of a gang waits for its quorum, also while room is being made for that.
         singly = not (resting or missing > 0 or self._claims_quorum())
         for (source, trait), entries in self.waiting.items():
             if trait.ungated or (singly and source not in self.stuck):
-                yield self._step([entries[0]], len(entries), pool, urgent=False)
+                yield self._step([entries[0]], len(entries), measure, urgent=False)
         if missing > 0 and not resting and (gated := self.gated()):
             running = bool(self.released_quorums)
             if running or sum(map(len, gated)) >= missing:
                 members = list(islice(merge(*gated, key=attrgetter("turn")), missing))
-                yield self._step(members, 1, pool, urgent=running)
+                yield self._step(members, 1, measure, urgent=running)
 
     def _claims_quorum(self) -> bool:
         return bool(self.claiming) and self.quorum > 1 and not self.released_quorums
@@ -207,14 +234,10 @@ class Job:
         joining = (each.of_pool for each in entries if not each.pod.firm)
         return resources.total({} if self.firm_members else self.soft, *joining)
 
-    def _step(self, entries: list[Entry], repeats: int, pool: Amounts, *, urgent: bool) -> Step:
-        lead, by_trait = entries[0], dict[Trait, list[Entry]]()
-        for entry in entries:
-            assert entry.trait is not None
-            by_trait.setdefault(entry.trait, []).append(entry)
-        traits = sorted(by_trait, key=lambda trait: (trait.shape.size, trait[1:]), reverse=True)
-        counts = tuple((trait, len(by_trait[trait])) for trait in traits)
-        signature = Signature(counts, urgent, tuple(sorted(self._made_firm(entries).items())))
+    def _step(self, entries: list[Entry], repeats: int, measure: Measure, *, urgent: bool) -> Step:
+        lead, made_firm = entries[0], tuple(sorted(self._made_firm(entries).items()))
+        ordered, counts = in_order((each, each.trait) for each in entries if each.trait)
+        signature = Signature(counts, urgent, made_firm)
         since, rules = max(entry.since for entry in entries), self.tenant.rules
         assert rules is not None
         weight, request = lead.pod.job_rules
@@ -224,8 +247,17 @@ class Job:
         )
         order: Order = (self.since, self.serial, *lead.turn)
         if rules.job_order == "DRF":
-            order = (not weight, dominant(self.used, pool) / (weight or 1), since, lead.serial)
+            order = (not weight, measure.dominant(self.used) / (weight or 1), since, lead.serial)
         elif rules.job_order == "Priority":
             order = (-lead.pod.priority, *order)
-        ordered = [entry for trait in traits for entry in by_trait[trait]]
         return Step(ordered, signature, (not urgent, is_past, *order), since, repeats)
+
+
+def in_order(members: Iterable[tuple[Entry, Trait]]) -> tuple[list[Entry], tuple[tuple[Trait, int], ...]]:
+    """The hardest to place first, and how many there are with each trait."""
+    by_trait: dict[Trait, list[Entry]] = {}
+    for entry, trait in members:
+        by_trait.setdefault(trait, []).append(entry)
+    traits = sorted(by_trait, key=lambda trait: (trait.shape.size, trait[1:-1]), reverse=True)
+    counts = tuple((trait, len(by_trait[trait])) for trait in traits)
+    return [entry for trait in traits for entry in by_trait[trait]], counts

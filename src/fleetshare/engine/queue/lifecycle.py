@@ -8,7 +8,7 @@ from fleetshare.engine.queue.accounts import Accounts
 from fleetshare.engine.queue.jobs import Entry, Job, State
 from fleetshare.engine.queue.room import FIRST, LAST, Room
 from fleetshare.engine.queue.roster import Roster
-from fleetshare.engine.queue.values import Decisions, Eviction, Pod, Reason
+from fleetshare.engine.queue.values import AHEAD, Decisions, Eviction, Option, Pod, Reason
 
 LANDING_SECONDS = 1.0
 """How long the scheduler is given to choose, before pods of another shape could get in the way."""
@@ -17,6 +17,8 @@ UNSCHEDULABLE_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 """And this long if it names a scheduler that says nothing. For the default one, we wait out an outage."""
 GANG_SECONDS = 60.0
+BOOT_SECONDS = 120.0
+"""Added to these once the last node that was waited for has come, as it may not take pods at once."""
 REST_SECONDS = 30.0
 """Before a job that was taken back is tried again. It doubles each time."""
 _YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not taken back
@@ -42,7 +44,7 @@ class Lifecycle:
             self.settle(entry, pod, now)
             if pod.doomed and now < pod.doomed + _DOOM_SECONDS:
                 self._doomed.append(entry)
-        elif entry.pod != pod:
+        elif entry.pod.as_told != pod:
             self.settle(entry, pod, now)
 
     def remove(self, entry: Entry) -> None:
@@ -100,11 +102,33 @@ class Lifecycle:
             self._ground(entry, pod, now)
 
     def launch(
-        self, entry: Entry, node: str, now: float, *, narrowed: bool = False, pod: Pod | None = None
+        self,
+        entry: Entry,
+        node: str,
+        now: float,
+        *,
+        narrowed: bool = False,
+        pod: Pod | None = None,
+        option: Option | None = None,
     ) -> None:
         fields = {"since": now, "landing": True, "narrowed": narrowed or entry.narrowed}
-        self._roster.move(entry, State.FLYING, node, pod, **fields)
+        self._roster.move(entry, State.FLYING, node, pod, option, **fields)
         self._remind(now + LANDING_SECONDS, entry)
+
+    def rescale(self, now: float) -> None:
+        """Other resources are elastic than before."""
+        roster, unavailable = self._roster, self._accounts.rules.unavailable
+        for entry in [each for entries in roster.entries.values() for each in entries.values()]:
+            if entry.state in (State.STARVED, State.STUCK):
+                self._send_ahead(entry, entry.pod, now)
+            elif entry.is_ahead and entry.trait and not self._room.nodes.is_elastic(entry.trait.shape):
+                none_came = bool(unavailable & entry.pod.requests.keys())
+                since = now - SILENCE_SECONDS if none_came else now + BOOT_SECONDS
+                roster.move(entry, State.FLYING, since=since, landing=False, stocked_out=none_came)
+                self._remind(now, entry)
+                if (job := entry.job) and job.deadline is not None:
+                    job.waited_for_nodes, job.deadline = True, now if none_came else since + GANG_SECONDS
+                    self._remind(job.deadline, job)
 
     def refused(self, entry: Entry, why: str, now: float) -> None:
         """Its release, or its eviction, did not go through. Leave it alone for a while."""
@@ -142,9 +166,7 @@ class Lifecycle:
             for entry in list(roster.flying.get(node, ())):
                 assert entry.trait is not None
                 shape, left = entry.trait.shape, free.on.get(node, {})
-                if self._room.nodes.admits(shape.fit, node) and all(
-                    left.get(r, 0) >= 0 for r in shape.requests
-                ):
+                if self._room.nodes.takes(shape, node) and all(left.get(r, 0) >= 0 for r in shape.requests):
                     continue
                 slots = self._room.pack([(shape, 1)], LAST) or self._room.pack([(shape, 1)], FIRST)
                 if slots or node:
@@ -189,19 +211,35 @@ class Lifecycle:
             if entry.landing and now >= entry.since + LANDING_SECONDS:
                 self._roster.move(entry, State.FLYING, entry.node, landing=False)
             patience = UNSCHEDULABLE_SECONDS if pod.unschedulable else SILENCE_SECONDS
+            if entry.is_ahead:
+                return
             if pod.gated or not (pod.unschedulable or pod.own_scheduler):
                 if pod.own_scheduler:
                     self._remind(now + LANDING_SECONDS, entry)
             elif now < entry.since + patience:
                 self._remind(entry.since + patience, entry)
+            elif self._send_ahead(entry, pod, now):
+                pass
             elif entry.narrowed and pod.recreated and not pod.firm and pod.quorum == 1:
-                text = "It was kept off nodes that were held for others, and no other node takes it."
+                text = "It was kept to one GPU model, or off nodes held for others, and no node takes it."
                 self._take_back([entry], text, now, decisions)
             else:
                 entry.hopeless = entry.hopeless or bool(entry.node)
                 self._ground(entry, pod, now)
 
+    def _send_ahead(self, entry: Entry, pod: Pod, now: float) -> bool:
+        """Have an unbound pod that is past the gate wait for a new node, if one could come for it."""
+        nodes, pod = self._room.nodes, pod.as_told
+        for way in [*map(pod.given, pod.options)] or [pod] if nodes.elastic and not pod.of_node else ():
+            if nodes.is_elastic(nodes.shape(way.fit, way.requests)):
+                option = way.chosen[1] if way.chosen else None
+                self._roster.move(entry, State.FLYING, AHEAD, pod, option, since=now, landing=False)
+                return True
+        return False
+
     def _ground(self, entry: Entry, pod: Pod, now: float) -> None:
+        if self._send_ahead(entry, pod, now):
+            return
         wants_room = pod.unschedulable == "room" and not entry.hopeless and not pod.of_node
         state = State.STARVED if wants_room else State.STUCK
         since = entry.since if state is entry.state else now
@@ -213,9 +251,14 @@ class Lifecycle:
         members = list(job.released)
         bound = [each for each in members if each.pod.node]
         is_complete = len(bound) == len(members) and not job.waiting
-        if not members or is_complete or any(each.since < now - _YOUNG_GANG_SECONDS for each in bound):
+        is_old = not job.waited_for_nodes and any(each.since < now - _YOUNG_GANG_SECONDS for each in bound)
+        if any(each.is_ahead for each in members):
+            job.waited_for_nodes, job.deadline = True, now + GANG_SECONDS
+            self._remind(job.deadline, job)
             return
-        text = f"Only {len(bound)} of the {job.quorum} pods of its gang were bound within {GANG_SECONDS:g} s."
+        if not members or is_complete or is_old:
+            return
+        text = f"Only {len(bound)} of the {job.quorum} pods of its gang were bound in time."
         if all(each.pod.recreated and not each.pod.firm for each in members):
             job.deadline = None
             self._take_back(members, text, now, decisions)
@@ -224,14 +267,19 @@ class Lifecycle:
             decisions.warnings += [(each.pod, Reason("GangNotBound", f"{text} {why}")) for each in members]
 
     def _take_back(self, entries: list[Entry], why: str, now: float, decisions: Decisions) -> None:
+        if any(each.stocked_out for each in entries):  # which is no fault of the job's
+            reason = Reason("TakenBack", f"{why} No node came for it, so it is evicted and queued again.")
+            self.condemn(dict.fromkeys(entries, reason), decisions)
+            return
         key = entries[0].pod.namespace, entries[0].pod.job
-        times = self._roster.rests.get(key, (0, 0))[1]
-        rest = REST_SECONDS * 2**times
-        self._roster.rests[key] = now + rest, times + 1
-        self._remind(now + rest, key)
-        self._remind(now + 2 * rest + _YOUNG_GANG_SECONDS, key)
+        until, times = self._roster.rests.get(key, (0, 0))
+        if until <= now:  # pods that fail together count once
+            rest = REST_SECONDS * 2**times
+            self._roster.rests[key] = (until := now + rest), times + 1
+            self._remind(until, key)
+            self._remind(until + rest + _YOUNG_GANG_SECONDS, key)
         reason = Reason(
-            "TakenBack", f"{why} It is evicted, and its job is not released again for {rest:g} s."
+            "TakenBack", f"{why} It is evicted, and its job is not released again for {until - now:.0f} s."
         )
         self.condemn(dict.fromkeys(entries, reason), decisions)
 

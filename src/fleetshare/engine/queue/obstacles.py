@@ -8,6 +8,7 @@ from fleetshare.engine import resources
 from fleetshare.engine.queue.accounts import Account
 from fleetshare.engine.queue.jobs import Line
 from fleetshare.engine.queue.room import FIRST, Rank, Room
+from fleetshare.engine.queue.space import PLENTY
 from fleetshare.engine.resources import Amounts
 
 
@@ -39,7 +40,10 @@ def own_bounds(line: Line) -> Iterator[Bound]:
         used = {name: tenant.taken(name) + tenant.claimed.get(name, 0) for name in tenant.limit}
         yield Bound("tenant", tenant.name, line.amounts, used, tenant.limit)
     if line.firm:
-        yield Bound("firm", tenant.name, line.firm, tenant.firm, tenant.rules.fixed_share)
+        most, pool = tenant.rules.fixed_share, tenant.path[-1].limit
+        if any("/" in name for name in line.firm):  # the CPU that comes with its node is not assured of yet
+            most = {name: amount for name, amount in most.items() if pool.get(name) != PLENTY}
+        yield Bound("firm", tenant.name, line.firm, tenant.firm, most)
 
 
 def shared_bounds(line: Line, kept: Iterable[tuple[Account, Amounts]]) -> Iterator[tuple[Account, Bound]]:
@@ -85,7 +89,9 @@ def beside_guarantees(line: Line) -> Bound | None:
 
 def lacking(line: Line, room: Room, rank: Rank, kept: Iterable[tuple[Account, Amounts]]) -> list[str]:
     """The resources in which use is judged against share, for a step that has no room."""
-    found = [name for _, bound in shared_bounds(line, kept) for name in bound.exceeded()]
+    passed = [(bound.kind, name) for _, bound in shared_bounds(line, kept) for name in bound.exceeded()]
+    found = [name for _, name in passed]
     found += [name for name in room.lacking(line.needs, rank) if name in line.amounts]
     # If each resource is free somewhere, and never together, they all count.
-    return list(dict.fromkeys(found)) or list(line.amounts)
+    found = resources.finest(found or line.amounts) + [name for kind, name in passed if kind == "group"]
+    return list(dict.fromkeys(found))

@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 
 from fleetshare.engine import resources
-from fleetshare.engine.queue import obstacles
+from fleetshare.engine.queue import choices, obstacles
 from fleetshare.engine.queue.core import Queue
-from fleetshare.engine.queue.jobs import Entry, Job, Line, State
+from fleetshare.engine.queue.jobs import Entry, Job, Line, Signature, State, Step
 from fleetshare.engine.queue.obstacles import Bound
 from fleetshare.engine.queue.room import FIRST
 from fleetshare.engine.queue.space import Space
 from fleetshare.engine.queue.values import Reason
 from fleetshare.engine.resources import Amounts, listed
+
+_MOST_WAYS = 3
+_DISTANCE = {"RoomHeld": 0, "BehindLargerJob": 0, "LimitReached": 2, "CannotFit": 3}
 
 
 class Reasons:
@@ -41,15 +44,15 @@ class Reasons:
                 f"It needs {asked}, and gets that once pods that are leaving are gone from {nodes}.",
             )
         steps = [step for step in job.steps if not step.signature.traits[0][0].ungated]
-        step = next(
-            (step for step in steps if entry.trait in dict(step.signature.traits)),
-            steps[0] if steps else None,
-        )
-        if step is None or pod.source in job.stuck:
+        step = next((step for step in steps if entry.trait in dict(_before_choice(step).traits)), None)
+        if (step := step or (steps[0] if steps else None)) is None or pod.source in job.stuck:
             return self._of_job(job, pod.source)
-        line = self._queue.roster.lines[job.tenant][step.signature]
+        lines = self._queue.roster.lines[job.tenant]
+        line = lines[step.signature]
         if line not in self._of_lines:
-            self._of_lines[line] = self._of_line(line)
+            self._of_lines[line] = self._of_ways(
+                [lines[each.signature] for each in steps if each.order == step.order]
+            )
         if (reason := self._of_lines[line]) is None:
             return None
         who = f"Its gang of {len(step.entries)} pods" if len(step.entries) > 1 else "It"
@@ -75,12 +78,31 @@ class Reasons:
             "GangIncomplete", f"Its gang needs {job.quorum} pods, and has {present} that are ready to go."
         )
 
+    def _of_ways(self, lines: list[Line]) -> Reason | None:
+        """One that has a choice of models is told of the nearest few."""
+        found = [(reason, line) for line in lines if (reason := self._of_line(line))]
+        if len(found) < len(lines):
+            return None
+        holds, unavailable = self._queue.holds.of, self._queue.accounts.rules.unavailable
+        found.sort(key=lambda each: (_DISTANCE.get(each[0].code, 1), each[1] not in holds))
+        code, text = found[0][0]
+        if len(found) > 1:
+            texts = (
+                f"As {', '.join(filter(resources.is_model, line.amounts))}, it {reason.text}"
+                for reason, line in found[:_MOST_WAYS]
+            )
+            text = f"has a choice of GPU models. {' '.join(texts)}"
+        text += " So it cannot run, and it counts toward no share." * (code == "CannotFit")
+        if short := sorted({name for line in lines for name in line.amounts} & unavailable):
+            text += f" No node with {', '.join(short)} came when one was needed; that is tried again later."
+        return Reason(code, text)
+
     def _of_line(self, line: Line) -> Reason | None:
         queue, room = self._queue, self._queue.room
         if reach := obstacles.out_of_reach(line, room):
             text = self._on_nodes(line, room.capacity) if reach == "nodes" else _past(reach)
             text += "" if reach == "nodes" else self._why_firm(line, reach)
-            return Reason("CannotFit", f"{text} So it cannot run, and it counts toward no share.")
+            return Reason("CannotFit", text)
         if bound := obstacles.first_exceeded(obstacles.own_bounds(line)):
             return Reason("LimitReached", _past(bound) + self._why_firm(line, bound))
         passed = queue.overtaking.current(line.tenant)
@@ -100,7 +122,8 @@ class Reasons:
         elif bound := obstacles.first_exceeded(shared):
             code, text = "NoRoom", _past(bound)
         elif queue.slots_for(line, rank) is None or any(
-            any(room.at_risk(shape, rank, 1, None)) for shape, _ in line.needs
+            any(room.at_risk(choices.narrowing(entry.pod, trait, line.tenant, room)[1], rank, 1, None))
+            for trait, entry in {trait: entry for entry, trait in line.first.members()}.items()
         ):
             held = listed(_only(resources.total(*(amounts for _, amounts in kept)), judged))
             holding = f" ({held})" if kept and judged else ""
@@ -149,12 +172,12 @@ class Reasons:
 
     def _on_nodes(self, line: Line, space: Space) -> str:
         room, idle = self._queue.room, space is self._queue.room.capacity
-        for shape, _ in line.needs:
+        for shape in (shape for shape, _ in line.needs if not room.nodes.is_elastic(shape)):
             names = (name for group in room.nodes.labelled(shape.fit) for name in group)
             if not any(room.nodes.admits(shape.fit, name) for name in names):
                 count = len(room.nodes.by_name)
                 return f"has a selector, affinity or tolerations that fit none of the {count} open nodes."
-        lacking, whole = room.lacking(line.needs, FIRST, space), dict[str, int]()
+        lacking, whole = resources.finest(room.lacking(line.needs, FIRST, space)), dict[str, int]()
         for shape, count in line.needs:
             resources.add(whole, shape.requests, count)
         shape, count = max(line.needs, key=lambda need: [need[0].requests.get(name, 0) for name in lacking])
@@ -169,6 +192,10 @@ class Reasons:
             return f"needs {asked}, and the most that is free on one of {where} is {listed(best)}."
         places = sum(resources.times_in(space.on[node], shape.requests, count) for node in space.roomy(shape))
         return f"needs {listed(_only(whole, lacking))}, and {places} of its pods would fit on {where}."
+
+
+def _before_choice(step: Step) -> Signature:
+    return step.signature.family or step.signature
 
 
 def _past(bound: Bound) -> str:
@@ -189,7 +216,7 @@ def _past(bound: Bound) -> str:
     clauses = (
         f"{key}, requested({shown(bound.asked, key)}) + used({shown(bound.used, key)})"
         f" > limited({shown(bound.most, key)})"
-        for key in bound.exceeded()
+        for key in resources.finest(bound.exceeded())
     )
     return f"would exceed {name}: {'; '.join(clauses)}."
 

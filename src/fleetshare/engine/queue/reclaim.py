@@ -59,7 +59,7 @@ class Planner:
             for account in hold.line.tenant.path[:-1]
             if not hold.line.tenant.queued
             or holds.is_owed(
-                account, {name: account.counted(name) + asked[name] for name in hold.judged}, hold.judged
+                account, {name: account.counted(name) + n for name, n in asked.items()}, hold.judged
             )
         ][:1]
 
@@ -100,7 +100,7 @@ class Planner:
         """Put as many pods as fit where there is room, or soon will be."""
         slots: Slots = []
         for node in chain(self._room.free.roomy(shape), self._freed, self._room.leaving):
-            if self._room.nodes.admits(shape.fit, node):
+            if self._room.nodes.takes(shape, node):
                 fitting = resources.times_in(self._soon(node, used), shape.requests, wanted - len(slots))
                 slots += [(shape, node)] * fitting
                 resources.add(used.setdefault(node, {}), shape.requests, fitting)
@@ -152,7 +152,7 @@ class Planner:
             if node in seen or node in barren or not self._unit(entry):
                 continue
             options = []
-            if self._room.nodes.admits(shape.fit, node):
+            if self._could_hold(shape, node):
                 pods = [each for each in self._roster.on_node[node] if self._is_borrowers(each, below)]
                 pods.sort(key=eviction_order)
                 by_size = sorted(
@@ -167,6 +167,10 @@ class Planner:
             else:
                 barren.add(node)
         return best
+
+    def _could_hold(self, shape: Shape, node: str) -> bool:
+        ever = self._room.capacity.on.get(node, {})
+        return bool(resources.times_in(ever, shape.requests, 1)) and self._room.nodes.admits(shape.fit, node)
 
     def _is_borrowers(self, entry: Entry, below: Account | None) -> bool:
         tenant = entry.tenant
@@ -229,7 +233,8 @@ class Planner:
             return "evicting would leave their tenant further below its share than it is above"
         if firm := next((each.pod.firm for each in unit if each.pod.firm), ""):
             return f"they are not reclaimable: {firm}"
-        if (ripe_at := min(each.since for each in unit) + self._min_runtime) > self._now:
+        started = min((each.since for each in unit if not each.is_ahead), default=float("-inf"))
+        if (ripe_at := started + self._min_runtime) > self._now:
             self.ripe_at = min(self.ripe_at, ripe_at)
             return f"they have run for less than minRuntime ({self._min_runtime:g} s)"
         for each in unit:

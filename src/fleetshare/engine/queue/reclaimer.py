@@ -1,7 +1,7 @@
 """Turn the holds that have waited long enough into claims, and look after those."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from fleetshare.engine import resources
@@ -12,7 +12,7 @@ from fleetshare.engine.queue.jobs import Entry, State
 from fleetshare.engine.queue.lifecycle import Lifecycle
 from fleetshare.engine.queue.reclaim import Budgets, Plan, Planner
 from fleetshare.engine.queue.room import Room, by_node
-from fleetshare.engine.queue.roster import Roster
+from fleetshare.engine.queue.roster import Roster, eviction_order
 from fleetshare.engine.queue.values import Decisions, Reason
 from fleetshare.engine.resources import listed
 
@@ -49,6 +49,8 @@ class Reclaimer:
         due = min(due, now + _CHECK_CLAIMS_SECONDS) if self._holds.claims else due
         changed = False
         for hold in sorted(self._holds.of.values(), key=lambda hold: hold.rank):
+            if hold.line.first.entries[0].claiming:
+                continue  # another model has just been claimed for it
             if self._ready_at(hold) <= now and may_evict:
                 planner = Planner(hold, self._books, self._budgets, self._accounts.rules.min_runtime, now)
                 if (plan := planner.plan()) is None:
@@ -126,19 +128,55 @@ class Reclaimer:
             tenant = victim.tenant
             for name in hold.judged:
                 if (size := victim.pod.quorum * victim.pod.requests.get(name, 0)) > tenant.share[name]:
-                    tenant.cooling[name, size] = now + PATIENCE_SECONDS
+                    # A share often has none of some model. That says little about its other pods.
+                    is_larger = size > tenant.share[resources.plain(name)]
+                    like = (name, size) if is_larger else frozenset(victim.pod.requests.items())
+                    tenant.cooling[like] = now + PATIENCE_SECONDS
                     self._cooling.append((now + PATIENCE_SECONDS, tenant))
+        for rival in self._rivals(hold, plan):
+            self._lifecycle.condemn({rival: self._reason(hold, rival)}, decisions)
         if plan.victims:
             self._lifecycle.condemn({each: reasons[each.tenant] for each in plan.victims}, decisions)
-        for entry in claim.step.entries:
-            self._roster.move(entry, entry.state, claiming=True)
+        for entry, trait in claim.step.members():
+            self._roster.move(entry, entry.state, option=trait.option, claiming=True)
+
+    def _rivals(self, hold: Hold, plan: Plan) -> Iterator[Entry]:
+        """The pods that are past the gate and past their share, and that the scheduler would give the room.
+
+        A stock-out leaves such pods. Evict each before taking the next.
+        """
+        if not self._accounts.root.stuck:
+            return
+        nodes, room = {node for _, node in plan.slots}, self._room
+        for tenant in self._accounts.tenants.values():
+            if tenant.queued and tenant.stuck and tenant is not hold.line.tenant:
+                going = resources.total(*(each.of_pool for each in plan.victims if each.tenant is tenant))
+                starved = (e for e in self._roster.entries[tenant.name].values() if e.state is State.STARVED)
+                for entry in sorted(starved, key=eviction_order):
+                    pod = entry.pod
+                    names = {name if not pod.options else resources.plain(name) for name in hold.judged}
+                    if (
+                        not (pod.firm or pod.quorum > 1 or entry.claiming)
+                        and any(
+                            tenant.counted(name) - going.get(name, 0) > tenant.share.get(name, 0)
+                            for name in names & entry.of_pool.keys()
+                        )
+                        and any(room.nodes.admits(pod.fit, node) for node in nodes)
+                    ):
+                        yield entry
 
     def _reason(self, hold: Hold, victim: Entry) -> Reason:
         assert victim.tenant is not None
         ours, theirs, judged = victim.tenant, hold.line.tenant, hold.judged
         used, share, asked, their_use, their_share = (
             listed({name: amounts.get(name, 0) for name in judged})
-            for amounts in (ours.active, ours.share, hold.line.amounts, theirs.active, theirs.share)
+            for amounts in (
+                resources.total(ours.active, ours.stuck),
+                ours.share,
+                hold.line.amounts,
+                theirs.active,
+                theirs.share,
+            )
         )
         return Reason(
             "Reclaimed",
@@ -159,7 +197,7 @@ class Reclaimer:
             resources.add(used := dict(bound.used), account.leaving, -1)
             if bound._replace(used=used).exceeded():
                 return False
-        return all(room.nodes.admits(shape.fit, node) for shape, node in claim.slots)
+        return all(room.nodes.takes(shape, node) for shape, node in claim.slots)
 
     def _end(self, claim: Claim, now: float) -> None:
         self._holds.end(claim)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from fleetshare.engine import resources
 from fleetshare.engine.queue.space import Nodes, Shape, Space
-from fleetshare.engine.queue.values import Node
+from fleetshare.engine.queue.values import AHEAD, Node
 from fleetshare.engine.resources import Amounts
 
 Rank: TypeAlias = tuple[float, ...]
@@ -84,14 +84,14 @@ class Room:
 
     def lacking(self, needs: Needs, rank: Rank, space: Space | None = None) -> list[str]:
         """The resources of which there is too little even if no other counted."""
-        found = []
+        found, needs = [], [need for need in needs if not self.nodes.is_elastic(need[0])]
         for resource in dict.fromkeys(name for shape, _ in needs for name in shape.requests):
             alone = [
                 (self.nodes.shape(shape.fit, {resource: shape.requests[resource]}), wanted)
                 for shape, wanted in needs
                 if resource in shape.requests
             ]
-            if self.pack(alone, rank, space) is None:
+            if (slots := self.pack(alone, rank, space)) is None or is_ahead(slots):
                 found.append(resource)
         return found
 
@@ -129,6 +129,10 @@ class Room:
             else:
                 return True
         return False
+
+
+def is_ahead(slots: Slots) -> bool:
+    return any(node == AHEAD for _, node in slots)
 
 
 def by_node(slots: Iterable[tuple[Shape, str]]) -> dict[str, dict[str, int]]:

@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sortedcontainers import SortedKeyList
 
 from fleetshare.engine import resources
+from fleetshare.engine.measure import Measure
+from fleetshare.engine.queue import choices
 from fleetshare.engine.queue.accounts import Account, Accounts
-from fleetshare.engine.queue.jobs import Entry, Job, Line, Order, Signature, State, Step, Trait
+from fleetshare.engine.queue.jobs import NO_OPTION, Entry, Job, Line, Order, Signature, State, Step, Trait
 from fleetshare.engine.queue.room import Room
 from fleetshare.engine.queue.space import Shape
-from fleetshare.engine.queue.values import Pod
+from fleetshare.engine.queue.values import Option, Pod
 
 _K = TypeVar("_K")
 _TALLY = {
@@ -25,8 +27,8 @@ _TALLY = {
 _UNBOUND = (State.WAITING, State.FLYING, State.STARVED)
 
 
-def eviction_order(entry: Entry) -> tuple[bool, int, float, int]:
-    return not entry.pod.recreated, entry.pod.priority, -entry.since, -entry.serial
+def eviction_order(entry: Entry) -> tuple[bool, int, bool, float, int]:
+    return not entry.pod.recreated, entry.pod.priority, bool(entry.pod.node), -entry.since, -entry.serial
 
 
 class Roster:
@@ -57,21 +59,35 @@ class Roster:
         self._accounts, self._room = accounts, room
         self._jobs: dict[Account, dict[str, Job]] = defaultdict(dict)
 
+    @property
+    def measure(self) -> Measure:
+        return self._accounts.measure
+
     def find(self, pod: Pod) -> Entry | None:
         return self.entries.get(pod.namespace, {}).get(pod.uid)
 
     def move(
-        self, entry: Entry, state: State, node: str = "", pod: Pod | None = None, **fields: object
+        self,
+        entry: Entry,
+        state: State,
+        node: str = "",
+        pod: Pod | None = None,
+        option: Option | None = None,
+        **fields: object,
     ) -> None:
         """Set the entry's state, its node, and any other fields."""
         old, was, place, tenant = entry.pod, entry.state, self._place(entry), entry.tenant
         self._book(entry, -1)
-        entry.state, entry.node, entry.pod = state, node, pod or old
+        entry.state, entry.node, entry.pod = state, node, (pod or old).as_told
         entry.landing = entry.landing and state is State.FLYING
         entry.claiming = entry.claiming and state is was
         entry.condemned = entry.condemned and state is State.LEAVING
         for name, value in fields.items():
             setattr(entry, name, value)
+        if entry.pod.options and (entry.claiming or state in (State.FLYING, State.LEAVING)):
+            models = (option or (old.chosen[1] if old.chosen else NO_OPTION)).models
+            options = entry.pod.options
+            entry.pod = entry.pod.given(next((each for each in options if each.models == models), options[0]))
         entry.tenant = None if state is State.OUTSIDE else self._accounts.tenants[entry.pod.namespace]
         was_pooled, entry.pooled = entry.pooled, entry.tenant is None or self.is_pooled(entry)
         self._book(entry, 1)
@@ -118,8 +134,9 @@ class Roster:
             firsts.setdefault(line, line.first)
             line.steps.remove(step)
             line.repeats -= step.repeats
-        resting = self.rests.get((tenant.name, job.name), (0, 0))[0] > now
-        job.steps = list(job.next_steps(self._accounts.rules.pool, resting=resting)) if job.waiting else []
+        rests_until, failures = self.rests.get((tenant.name, job.name), (0, 0))
+        steps = job.next_steps(self._accounts.measure, resting=rests_until > now) if job.waiting else ()
+        job.steps = [way for step in steps for way in choices.ways(job, step, self._room, failures)]
         for step in job.steps:
             if step.signature not in lines:
                 lines[step.signature] = Line(tenant, step.signature)
@@ -133,7 +150,7 @@ class Roster:
         if not lines:
             del self.lines[tenant]
         if not job.released:
-            job.ever_bound, job.deadline = 0, None
+            job.ever_bound, job.deadline, job.waited_for_nodes = 0, None, False
         if not job.members and self._jobs[tenant].get(job.name) is job:
             del self._jobs[tenant][job.name]
             if not self._jobs[tenant]:
@@ -179,6 +196,8 @@ class Roster:
 
         if state is State.WAITING:
             resources.add(self.wanted, entry.of_pool, sign)
+            for name in {name for option in pod.options for name in option.models}:
+                resources.add(self.wanted, {name: pod.requests[resources.plain(name)]}, sign)
         elif state is State.FLYING:
             _index(self.flying, entry.node, entry, sign)
             if entry.landing and entry.trait:
@@ -189,7 +208,7 @@ class Roster:
                 del self._room.leaving[entry.node]
             if entry.condemned:
                 _mark(self.condemned, entry, sign)
-        elif state is State.RUNNING and tenant.queued and entry.pooled and not pod.firm:
+        if (state is State.RUNNING or entry.is_ahead) and tenant.queued and entry.pooled and not pod.firm:
             self._list_as_evictable(tenant, entry, sign)
 
         in_a_job = tenant.queued and pod.job and tally and state is not State.LEAVING
@@ -226,7 +245,9 @@ class Roster:
             job.claiming += sign * entry.claiming
         else:
             _mark(job.released, entry, sign)
-            if state in (State.STARVED, State.STUCK) or (pod.unschedulable and not pod.node):
+            if state in (State.STARVED, State.STUCK) or (
+                pod.unschedulable and not (pod.node or entry.is_ahead)
+            ):
                 _tally(job.stuck, pod.source, sign)
         if pod.quorum > 1 and tenant.queued:
             _tally(job.waiting_quorums if state is State.WAITING else job.released_quorums, pod.quorum, sign)
@@ -243,13 +264,17 @@ class Roster:
                     del job.waiting[key]
 
     def _trait(self, entry: Entry) -> Trait:
-        pod = entry.pod
-        shape = self._room.nodes.shape(pod.fit, pod.requests)
-        if entry.state is not State.WAITING:
-            return Trait(shape, (), False, False, True, entry.pooled)
+        pod, nodes, is_gated = entry.pod, self._room.nodes, entry.state is State.WAITING
         # Affinity cannot be widened again. So a pod that it might strand must be one that we can take back.
         narrowable = not pod.unseen_needs or (pod.recreated and not pod.firm)
-        return Trait(shape, pod.charges, bool(pod.firm), narrowable, False, entry.pooled)
+
+        def of(pod: Pod, *rest: Any) -> Trait:
+            shape, pooled = nodes.shape(pod.fit, pod.requests), nodes.may_use_pool(pod.fit)
+            if is_gated:
+                return Trait(shape, pod.charges, bool(pod.firm), narrowable, False, pooled, *rest)
+            return Trait(shape, (), False, False, True, pooled, *rest)
+
+        return of(pod, NO_OPTION, tuple(of(pod.given(option), option) for option in pod.options))
 
 
 def _charged_alike(old: Pod, new: Pod) -> bool:

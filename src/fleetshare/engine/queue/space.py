@@ -1,16 +1,18 @@
 """What is free on each node, indexed so that finding room for a pod takes no pass over the nodes."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, count
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from fleetshare.engine import resources
-from fleetshare.engine.queue.values import Fit, Items, Node
+from fleetshare.engine.queue.values import AHEAD, NODE_NAME, Fit, Items, Node
 from fleetshare.engine.resources import Amounts
 
 _Names = dict[str, None]  # unlike a set, in an order that repeats from run to run
 _RECENT_SHAPES = 256
+_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
+PLENTY = 1 << 160
 
 
 class Shape:
@@ -32,6 +34,9 @@ class Nodes:
         self.by_name: dict[str, Node] = {}
         self.unpooled: set[str] = set()
         """Those outside the pool, whether or not they take pods."""
+        self.elastic: frozenset[str] = frozenset()
+        self.plenty: dict[str, int] = {}
+        """What there is AHEAD, where only the pool is a bound."""
         self._may_use_pool: dict[Fit, bool] = {}
         self._by_label: dict[tuple[str, str], _Names] = defaultdict(dict)
         self._shapes: WeakValueDictionary[tuple[Fit, Items], Shape] = WeakValueDictionary()
@@ -71,10 +76,21 @@ class Nodes:
         if (found := self._shapes.get(key)) is None:
             found = self._shapes[key] = Shape(fit, requests, next(self._serials))
             self._recent.append(found)
+            self.plenty.update(dict.fromkeys(requests, PLENTY))
         return found
 
     def admits(self, fit: Fit, name: str) -> bool:
         return name in self.by_name and fit.admits(self.by_name[name])
+
+    def takes(self, shape: Shape, name: str) -> bool:
+        """Like `admits`, and AHEAD counts as a node."""
+        return self.is_elastic(shape) if name == AHEAD else self.admits(shape.fit, name)
+
+    def is_elastic(self, shape: Shape) -> bool:
+        """Whether an autoscaler could bring up a node for it."""
+        return bool(
+            self.elastic and scaled_by(shape.requests, shape.fit, self.elastic)
+        ) and self.may_use_pool(shape.fit)
 
     def labelled(self, fit: Fit) -> list[Mapping[str, object]]:
         """Some sets of nodes that together hold all that `fit` admits."""
@@ -95,7 +111,7 @@ class Space:
     """An amount on each node, which may be negative."""
 
     def __init__(self, nodes: Nodes) -> None:
-        self.on: dict[str, dict[str, int]] = {}
+        self.on: dict[str, dict[str, int]] = {AHEAD: nodes.plenty}
         self._nodes = nodes
         self._by_size: dict[str, dict[int, _Names]] = defaultdict(lambda: defaultdict(dict))
         """By resource, and by the number of bits in the amount."""
@@ -105,6 +121,8 @@ class Space:
         """By shape: a time, and some nodes that include all on which it then fitted."""
 
     def add(self, node: str, amounts: Amounts, times: int) -> None:
+        if node == AHEAD:
+            return
         free = self.on.setdefault(node, {})
         for resource, amount in amounts.items():
             old = free.get(resource, 0)
@@ -140,7 +158,10 @@ class Space:
             yield node
 
     def roomy(self, shape: Shape) -> Iterator[str]:
-        """The nodes that the shape can use, and that have room for one. Change nothing while iterating."""
+        """The nodes that the shape can use, and that have room for one; then AHEAD, if it is elastic.
+
+        Change nothing while iterating.
+        """
         if known := self._roomy.get(shape):
             clock, names = known
             if clock != self.clock:
@@ -161,6 +182,8 @@ class Space:
                     yield name
                 else:
                     full.append(name)
+            if self._nodes.is_elastic(shape):
+                yield AHEAD
         finally:
             for name in full:
                 del names[name]
@@ -192,6 +215,15 @@ class Space:
         for each in min(options, key=_count):
             names.update(dict.fromkeys(each))
         return names
+
+
+def scaled_by(requests: Amounts, fit: Fit, elastic: Container[str]) -> list[str]:
+    """The elastic resources for which such a pod would bring up a node. None, unless all its devices are."""
+    if all(any(each.key in _ONE_NODE and each.operator == "In" for each in term) for term in fit.terms):
+        return []
+    if devices := resources.finest(name for name, amount in requests.items() if amount and "/" in name):
+        return devices if all(name in elastic for name in devices) else []
+    return [name for name in requests if name in elastic]
 
 
 def _count(groups: Iterable[Mapping[str, object]]) -> int:

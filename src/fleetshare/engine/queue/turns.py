@@ -5,16 +5,16 @@ from heapq import heappop, heappush
 from itertools import count, pairwise
 from typing import Any
 
+from fleetshare.engine.measure import Measure
 from fleetshare.engine.queue.accounts import Account
 from fleetshare.engine.queue.jobs import Line
-from fleetshare.engine.resources import Amounts
 
 
 class Turns:
     """At each group, the member that has least for its weight goes first; of equals, the longest waiting."""
 
-    def __init__(self, root: Account, pool: Amounts) -> None:
-        self._root, self._pool = root, pool
+    def __init__(self, root: Account, measure: Measure) -> None:
+        self._root, self._measure = root, measure
         self._heaps: dict[Account, list[tuple[Any, int, Any]]] = defaultdict(list)
         self._listed: set[Account] = set()
         self._taken_from: tuple[Account, ...] = ()
@@ -22,7 +22,7 @@ class Turns:
 
     def add(self, line: Line) -> None:
         """Add it again whenever its first step changes."""
-        heappush(self._heaps[line.tenant], (line.first.order, next(self._serials), line))
+        heappush(self._heaps[line.tenant], (line.first.place, next(self._serials), line))
         self._list(line.tenant.path, line.first.since)
 
     def take(self) -> Line | None:
@@ -41,8 +41,8 @@ class Turns:
                 account = heappop(self._heaps[account])[2]
                 self._listed.remove(account)
             self._taken_from = account.path
-            order, _, line = heappop(self._heaps[account])
-            if line.steps and line.first.order == order:
+            place, _, line = heappop(self._heaps[account])
+            if line.steps and line.first.place == place:
                 return line  # type: ignore[no-any-return]
 
     def _list(self, path: tuple[Account, ...], since: float) -> None:
@@ -50,4 +50,6 @@ class Turns:
             if account in self._listed:
                 return
             self._listed.add(account)
-            heappush(self._heaps[parent], ((*account.level(self._pool), since), next(self._serials), account))
+            heappush(
+                self._heaps[parent], ((*account.level(self._measure), since), next(self._serials), account)
+            )

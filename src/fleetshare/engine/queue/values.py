@@ -1,10 +1,10 @@
 """What the queue is told, and what it answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from fleetshare.engine import selectors
+from fleetshare.engine import resources, selectors
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.selectors import Requirement
@@ -12,8 +12,13 @@ from fleetshare.engine.selectors import Requirement
 NODE_NAME = " name"
 """The node's name, among its labels. No real label has a space."""
 
+AHEAD = " ahead"
+"""In place of a node: one that an autoscaler has yet to bring up."""
+
 Items: TypeAlias = tuple[tuple[str, int], ...]
 """Amounts, in a form that can be hashed."""
+Charges: TypeAlias = tuple[tuple[str, Items], ...]
+"""By hard limit."""
 
 
 class Taint(NamedTuple):
@@ -60,6 +65,19 @@ class Fit(NamedTuple):
                 return False
         return self.terms == ((),) or any(selectors.matches(term, node.labels) for term in self.terms)
 
+    def narrowed(self, more: tuple[Requirement, ...]) -> "Fit":
+        return Fit(tuple((*term, *more) for term in self.terms), self.tolerations)
+
+
+class Option(NamedTuple):
+    """One way to run a pod that could use several GPU models."""
+
+    models: tuple[str, ...] = ()
+    """One for each of its devices that has a choice."""
+    narrowing: tuple[Requirement, ...] = ()
+    """What keeps it to the nodes of those."""
+    charges: Charges = ()
+
 
 class JobRules(NamedTuple):
     weight: int = 1
@@ -75,6 +93,7 @@ class Pod:
     namespace: str
     name: str
     requests: Amounts
+    """With the key of its model, if it is bound or could use only one."""
     created: float = 0
     gated: bool = False
     other_gates: tuple[str, ...] = ()
@@ -103,8 +122,26 @@ class Pod:
     """It belongs to its node, as a DaemonSet's and a mirror pod do."""
     doomed: float = 0
     """When the eviction of its gang began, if it was to be the last to go."""
-    charges: tuple[tuple[str, Items], ...] = ()
-    """By hard limit: what it is charged once released."""
+    charges: Charges = ()
+    """What it is charged once released."""
+    options: tuple[Option, ...] = ()
+    """If it is unbound and could use several models. The best comes first."""
+    narrowing: tuple[Requirement, ...] = ()
+    """What keeps it to the models that it has no choice of now, should nodes of others come."""
+    chosen: "tuple[Pod, Option] | None" = None
+    """On a pod that the queue has made by `given`: what from."""
+
+    @property
+    def as_told(self) -> "Pod":
+        return self.chosen[0] if self.chosen else self
+
+    def given(self, option: Option) -> "Pod":
+        """As it is once it has been kept to these models."""
+        of_models = {name: self.requests[resources.plain(name)] for name in option.models}
+        requests, fit = {**self.requests, **of_models}, self.fit.narrowed(option.narrowing)
+        return replace(
+            self, requests=requests, fit=fit, charges=option.charges, options=(), chosen=(self, option)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +164,14 @@ class Rules:
     evict: bool = True
     reclaim_after: float = 30
     min_runtime: float = 300
+    worth: Amounts = field(default_factory=dict)
+    """Of one GPU of each kind."""
+    elastic: frozenset[str] = frozenset()
+    """The resources of which the pool has more than the nodes, since an autoscaler can add some."""
+    unbounded: frozenset[str] = frozenset()
+    """Those of which it has less than there will be, since they come with the nodes of an elastic device."""
+    unavailable: frozenset[str] = frozenset()
+    """Those that would be elastic, had the autoscaler brought nodes up in time."""
 
 
 class Reason(NamedTuple):
@@ -138,6 +183,8 @@ class Release(NamedTuple):
     pod: Pod
     avoid: tuple[str, ...]
     """Nodes that it must be kept off, because their room is held for others."""
+    narrowing: tuple[Requirement, ...] = ()
+    """What keeps it to the model that it was given."""
 
 
 class Eviction(NamedTuple):

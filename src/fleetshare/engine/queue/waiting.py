@@ -114,9 +114,10 @@ class Waiting:
     def _is_spent(self, shape: Shape) -> bool:
         """Whether some resource of it is all taken, so that there is not even part of its room to hold."""
         root, in_pool = self._accounts.root, self._room.nodes.may_use_pool(shape.fit)
+        is_elastic = self._room.nodes.is_elastic(shape)
         return any(
             (in_pool and name in root.limit and root.taken(name) >= root.limit[name])
-            or not any(self._room.free.richest(shape.fit, name))
+            or not (is_elastic or any(self._room.free.richest(shape.fit, name)))
             for name in shape.requests
         )
 

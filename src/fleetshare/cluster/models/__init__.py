@@ -1,0 +1,1 @@
+"""GPU models: which nodes have which, and what that makes of a pod."""

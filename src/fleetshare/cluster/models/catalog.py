@@ -1,0 +1,121 @@
+"""Which model each node's devices are, and what each is worth. No node costs a pass over the others."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from fleetshare.cluster.models import products
+from fleetshare.cluster.models.declared import OTHER, Declared
+from fleetshare.cluster.nodes import Node
+from fleetshare.engine import resources
+from fleetshare.engine.measure import WHOLE
+from fleetshare.engine.resources import Amounts
+
+
+class Facts(NamedTuple):
+    """What a division needs to know."""
+
+    worth: Amounts
+    """Of one device, for every model that is known and every GPU that has none."""
+    declared: tuple[str, ...]
+
+
+class Kind:
+    """The nodes whose devices of one resource are of one model."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, None] = {}
+        self.products: Counter[str] = Counter()
+        self.devices = self.worth = 0
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        """As they were read."""
+        self.declared: dict[str, list[Declared]] = {}
+        """By resource."""
+        self.kinds: dict[str, dict[str, Kind]] = {}
+        """By resource and key. Nodes with no model are under OTHER, also while no node has one."""
+        self.modelled: set[str] = set()
+        """The resources that have models."""
+
+    def declare(self, models: list[Declared]) -> None:
+        self.declared, self.kinds = {}, {}
+        for model in models:
+            self.declared.setdefault(model.resource, []).append(model)
+        self.modelled = set(self.declared)
+        for name, node in self.nodes.items():
+            self._enter(name, node, 1)
+
+    def put(self, name: str, node: Node | None) -> None:
+        if (old := self.nodes.pop(name, None)) is not None:
+            self._enter(name, old, -1)
+        if node is not None:
+            self.nodes[name] = node
+            self._enter(name, node, 1)
+
+    def key(self, resource: str, labels: Mapping[str, str]) -> str:
+        """The first declared model that selects the node, else that of its product, else OTHER."""
+        declared = self.declared.get(resource, ())
+        for model in declared:
+            if model.selector and model.selector.items() <= labels.items():
+                return model.key
+        name = products.name(resource, labels.get(products.label(resource) or "", ""))
+        is_taken = any(model.name == name and model.selector for model in declared)
+        return f"{resource}@{name if name and not is_taken else OTHER}"
+
+    def with_models(self, name: str) -> Node | None:
+        """The node, with the key of each model among its allocatable."""
+        node = self.nodes.get(name)
+        if node is None or not (found := self.modelled & {r for r, n in node.allocatable.items() if n}):
+            return node
+        of_models = {self.key(resource, node.labels): node.allocatable[resource] for resource in found}
+        return msgspec.structs.replace(node, allocatable={**node.allocatable, **of_models})
+
+    def facts(self) -> Facts:
+        declared = [model for models in self.declared.values() for model in models]
+        worth = {model.key: self._worth(model.resource, model.selector, {}, model) for model in declared}
+        for resource, kinds in self.kinds.items():
+            for key, kind in kinds.items():
+                worth[key if resource in self.modelled else resource] = kind.worth // kind.devices
+        return Facts(worth, tuple(model.key for model in declared))
+
+    def _enter(self, name: str, node: Node, sign: int) -> None:
+        for resource, amount in node.allocatable.items():
+            if not amount or not (resources.is_gpu(resource) or resource in self.declared):
+                continue
+            kinds, key = self.kinds.setdefault(resource, {}), self.key(resource, node.labels)
+            kind = kinds.setdefault(key, Kind())
+            kind.devices += sign * amount
+            kind.worth += sign * amount * self._worth(resource, node.labels, node.allocatable)
+            kind.products[node.labels.get(products.label(resource) or "", "")] += sign
+            kind.products = +kind.products
+            if sign > 0:
+                kind.nodes[name] = None
+            else:
+                del kind.nodes[name]
+            if not kind.nodes:
+                del kinds[key]
+            has_models = resource in self.declared or kinds.keys() - {f"{resource}@{OTHER}"}
+            (self.modelled.add if has_models else self.modelled.discard)(resource)
+
+    def _worth(
+        self, resource: str, labels: Mapping[str, str], offered: Amounts, model: Declared | None = None
+    ) -> int:
+        """A part of a GPU has the value of its own model, or else of the GPU's."""
+        product = labels.get(products.label(resource) or "", "")
+        names = products.name(resource, product), products.chip(product)
+        matching = (
+            each
+            for of in dict.fromkeys((resource, products.whole(resource)))
+            for each in sorted(
+                self.declared.get(of, ()),
+                key=lambda each: 0 if each.selector else 1 + (each.name != names[0]),
+            )
+            if (each.selector.items() <= labels.items() if each.selector else each.name in names)
+        )
+        model = model or next(matching, None)
+        return max(1, int((model.worth if model else WHOLE) * products.part(resource, labels, offered)))

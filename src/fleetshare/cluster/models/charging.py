@@ -1,0 +1,147 @@
+"""Give pods and nodes the keys of their models, and say which of them must be given those anew."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice, product
+from typing import NamedTuple, TypeVar
+
+from fleetshare.api.sharing import PolicySpec
+from fleetshare.cluster.consumers import Consumer, Traits, shared
+from fleetshare.cluster.models import declared
+from fleetshare.cluster.models.catalog import Catalog
+from fleetshare.cluster.models.reach import Reach
+from fleetshare.cluster.nodes import Node
+from fleetshare.engine import resources
+from fleetshare.engine.queue.values import Fit, Option
+from fleetshare.engine.resources import Amounts
+from fleetshare.engine.selectors import Requirement
+from fleetshare.kube.kinds import Key
+
+_MOST_OPTIONS = 256
+_MOST_REMEMBERED = 4096
+_Pod = TypeVar("_Pod", Consumer, Consumer | None)
+_Wish = tuple[Fit, tuple[tuple[int, Fit], ...], tuple[str, ...]]
+
+
+class _Choices(NamedTuple):
+    only: tuple[str, ...] = ()
+    """The models of those devices that have no choice."""
+    options: tuple[Option, ...] = ()
+    narrowing: tuple[Requirement, ...] = ()
+
+
+class Stale(NamedTuple):
+    nodes: list[str]
+    pods: list[Key]
+
+
+class Models:
+    def __init__(self) -> None:
+        self.catalog = Catalog()
+        self._reach = Reach(self.catalog)
+        self._declared: list[declared.Declared] = []
+        self._options: dict[_Wish, _Choices] = {}
+        self._pods: dict[str, dict[Key, None]] = {}
+        """Those that have a device, by node."""
+
+    def set_policy(self, policy: PolicySpec) -> Stale:
+        if (models := declared.read(policy)[0]) == self._declared:
+            return Stale([], [])
+        self._declared = models
+        self.catalog.declare(models)
+        return self._everything()
+
+    def set_node(self, name: str, node: Node | None) -> Stale:
+        catalog, before = self.catalog, self._outline()
+        modelled, old = set(catalog.modelled), catalog.nodes.get(name)
+        catalog.put(name, node)
+        if catalog.modelled != modelled:
+            stale = self._everything()
+            return Stale(list({name: None, **dict.fromkeys(stale.nodes)}), stale.pods)
+        if not modelled:
+            return Stale([name], [])
+        has_any = any(each and modelled & each.allocatable.keys() for each in (old, node))
+        if has_any and (before != self._outline() or self._reach.node_changed(name)):
+            self._forget()
+            return Stale([name], self._on([name, ""]))
+        return Stale([name], self._on([name]))
+
+    def track(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        if old is not None and key in (pods := self._pods.get(old.node, {})):
+            del pods[key]
+            if not pods:
+                del self._pods[old.node]
+        if new is not None and any("/" in name for name in new.requests):
+            self._pods.setdefault(new.node, {})[key] = None
+
+    def charged(self, pod: _Pod) -> _Pod:
+        """A bound pod has the model of its node. An unbound one has each that it could land on.
+
+        But behind our gate it has a model only if it has no choice.
+        """
+        if pod is None:
+            return pod
+        names = tuple(
+            name for name, amount in pod.requests.items() if amount and name in self.catalog.modelled
+        )
+        if not names and not any(map(resources.is_model, pod.requests)) and not pod.options:
+            return pod
+        keys, options, narrowing = _Choices() if pod.node else self._choices(pod.traits, names)
+        if node := self.catalog.nodes.get(pod.node):
+            keys = tuple(self.catalog.key(name, node.labels) for name in names)
+        elif not pod.gated:
+            keys += tuple(key for each in options for key in each.models)
+        requests, limits = _with(pod.requests, keys), _with(pod.limits, keys)
+        return replace(pod, requests=requests, limits=limits, options=options, narrowing=narrowing)
+
+    def _choices(self, traits: Traits, names: tuple[str, ...]) -> _Choices:
+        def narrowing(keys: Iterable[str]) -> tuple[Requirement, ...]:
+            return tuple(dict.fromkeys(part for key in keys for part in self._reach.narrowing(key)))
+
+        wish = traits.fit, traits.preferred, names
+        if wish not in self._options:
+            if len(self._options) >= _MOST_REMEMBERED:
+                self._options = {}
+            each = [self._best_first(traits, name) for name in names]
+            only, several = tuple(keys[0] for keys in each if len(keys) == 1), [k for k in each if len(k) > 1]
+            mixes = islice(product(*several), _MOST_OPTIONS) if several else ()
+            unsaid = (part for part in narrowing(only) if not all(part in term for term in traits.fit.terms))
+            self._options[wish] = _Choices(
+                only, tuple(Option(keys, narrowing(keys)) for keys in mixes), tuple(unsaid)
+            )
+        return self._options[wish]
+
+    def _best_first(self, traits: Traits, resource: str) -> list[str]:
+        """Those that it is known to fit, then those that it prefers, then the cheapest."""
+        keys = self._reach.models(traits.fit, resource)
+        known, worth = self._reach.on_nodes(traits.fit, resource), self.catalog.facts().worth
+        liked = [(weight, self._reach.models(fit, resource)) for weight, fit in traits.preferred]
+        return sorted(
+            keys,
+            key=lambda key: (
+                key not in known,
+                -sum(n for n, among in liked if key in among),
+                worth[key],
+                key,
+            ),
+        )
+
+    def _outline(self) -> object:
+        kinds = self.catalog.kinds.values()
+        return {key: set(kind.products) for each in kinds for key, kind in each.items()}
+
+    def _forget(self) -> None:
+        self._options = {}
+        self._reach.forget()
+
+    def _everything(self) -> Stale:
+        self._forget()
+        return Stale(list(self.catalog.nodes), self._on(self._pods))
+
+    def _on(self, nodes: Iterable[str]) -> list[Key]:
+        return [key for node in nodes for key in self._pods.get(node, ())]
+
+
+def _with(amounts: Amounts, keys: Iterable[str]) -> Amounts:
+    found = {name: amount for name, amount in amounts.items() if not resources.is_model(name)}
+    return shared(found | {key: found[resources.plain(key)] for key in keys if resources.plain(key) in found})

@@ -1,0 +1,82 @@
+"""The models that the policy names, and what is wrong with any of them."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fleetshare.api.limits import LABEL_KEY, LABEL_VALUE
+from fleetshare.api.sharing import Model, PolicySpec
+from fleetshare.cluster import quota_keys
+from fleetshare.cluster.models import products
+from fleetshare.cluster.problems import Problem
+from fleetshare.engine import quantity, resources
+from fleetshare.engine.measure import WHOLE
+
+OTHER = "other"
+"""The model of the devices that have none, beside some that have one."""
+_MOST_VALUE = 1_000_000 * quantity.MILLI
+
+
+class Declared(NamedTuple):
+    resource: str
+    name: str
+    selector: Mapping[str, str]
+    """If it is empty, the model is found by its product label."""
+    worth: int = WHOLE
+
+    @property
+    def key(self) -> str:
+        return f"{self.resource}@{self.name}"
+
+
+def read(policy: PolicySpec) -> tuple[list[Declared], list[Problem]]:
+    """In the order in which they are matched. A model that `capacity` names counts as declared."""
+    found: dict[str, Declared] = {}
+    problems = []
+    for index, model in enumerate(policy.models):
+        if fault := _fault(model, list(found.values())):
+            message = f"spec.models[{index}]{fault}. Until then that entry has no effect."
+            problems.append(Problem("InvalidModel", message))
+        else:
+            worth = quantity.parse(model.value) * WHOLE // quantity.MILLI
+            each = Declared(model.resource, model.name, model.node_selector, worth)
+            found[each.key] = each
+    for key in sorted(policy.capacity):
+        resource, _, name = key.partition("@")
+        if key not in found and name and name != OTHER and _is_found_by_label(resource, name):
+            found[key] = Declared(resource, name, {})
+    return list(found.values()), problems
+
+
+def _is_found_by_label(resource: str, name: str) -> bool:
+    return bool(products.label(resource)) and products.name(resource, name) == name
+
+
+def _fault(model: Model, earlier: list[Declared]) -> str:
+    resource, selector = model.resource, model.node_selector
+    if not quota_keys.is_extended(resource):
+        return f".resource is {resource[:100]!r}, which is no device; give one such as nvidia.com/gpu"
+    if model.name == OTHER or not model.name or not re.fullmatch(LABEL_VALUE, model.name):
+        return (
+            f".name is {model.name[:70]!r}; give up to 63 letters, digits, '-', '_' and '.', but not {OTHER}"
+        )
+    if not 0 < quantity.parse(model.value) <= _MOST_VALUE:
+        return ".value is out of range; give 0.001 to 1000000"
+    for key, value in selector.items():
+        if not (re.fullmatch(LABEL_KEY, key) and re.fullmatch(LABEL_VALUE, value)):
+            return f".nodeSelector has {key[:100]!r}: {value[:70]!r}, which no node can have; correct it"
+    if not selector and not _is_found_by_label(resource, model.name):
+        cure = (
+            f"call it {products.name(resource, model.name)}, or add one"
+            if products.label(resource)
+            else "add one"
+        )
+        return f" has no nodeSelector, and no product label gives the name {model.name}; {cure}"
+    for each in (each for each in earlier if each.resource == resources.plain(resource)):
+        if each.name == model.name:
+            return f".name is {model.name}, as is an earlier one's; give each model of a resource its own"
+        if each.selector and each.selector.items() <= selector.items():
+            return (
+                f" has only nodes that the earlier {each.name} takes; put it first, or correct a nodeSelector"
+            )
+    return ""

@@ -1,0 +1,123 @@
+"""Which models an unbound pod could land on, and how to keep it to one."""
+
+from collections.abc import Mapping
+
+from fleetshare.cluster.models import products
+from fleetshare.cluster.models.catalog import Catalog
+from fleetshare.cluster.models.declared import OTHER, Declared
+from fleetshare.engine import selectors
+from fleetshare.engine.queue.values import NODE_NAME, Fit, Node
+from fleetshare.engine.selectors import Requirement
+
+_MOST_REMEMBERED = 4096
+# Kubernetes and the autoscalers put these on for a while. A pod that waits outlasts them.
+_PASSING_TAINTS = (
+    *("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/"),
+    *("ToBeDeletedByClusterAutoscaler", "startup-taint.cluster-autoscaler.kubernetes.io/"),
+)
+
+
+class Reach:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._witnesses: dict[tuple[Fit, str], dict[str, str]] = {}
+        """By fit and resource, then by model: one node that it can use."""
+        self._narrowings: dict[str, tuple[Requirement, ...]] = {}
+        self._has_forgotten = False
+
+    def forget(self) -> None:
+        self._witnesses, self._narrowings, self._has_forgotten = {}, {}, False
+
+    def node_changed(self, name: str) -> bool:
+        """Where the models and their products are as before. Return whether any answer may have changed."""
+        changed, kinds = self._has_forgotten, self._catalog.kinds
+        for (fit, resource), witnesses in self._witnesses.items():
+            for key, kind in kinds.get(resource, {}).items():
+                if witnesses.get(key) == name:
+                    changed |= not self._find(fit, resource, key, witnesses)
+                elif key not in witnesses and name in kind.nodes and self._admits(fit, name):
+                    witnesses[key], changed = name, True
+        return changed
+
+    def on_nodes(self, fit: Fit, resource: str) -> Mapping[str, str]:
+        """The models of the nodes that it can use."""
+        if (witnesses := self._witnesses.get((fit, resource))) is None:
+            if len(self._witnesses) >= _MOST_REMEMBERED:
+                self._witnesses, self._has_forgotten = {}, True
+            witnesses = self._witnesses[fit, resource] = {}
+            for key in self._catalog.kinds.get(resource, ()):
+                self._find(fit, resource, key, witnesses)
+        return witnesses
+
+    def models(self, fit: Fit, resource: str) -> list[str]:
+        """Those, and the declared ones whose nodes it might use once there are any."""
+        found, present = list(self.on_nodes(fit, resource)), self._catalog.kinds.get(resource, {})
+        coming = [
+            model
+            for model in self._catalog.declared.get(resource, ())
+            if (not found or model.key not in present)
+            and any(self._might_meet(term, model) for term in fit.terms)
+        ]
+        # Nothing is known that would keep a pod to one of several that have neither a node nor a selector.
+        unknown = [model for model in coming if not model.selector and model.key not in present]
+        return found + [model.key for model in coming if model not in unknown[1:]]
+
+    def narrowing(self, key: str) -> tuple[Requirement, ...]:
+        if key not in self._narrowings:
+            self._narrowings[key] = self._narrowing(key)
+        return self._narrowings[key]
+
+    def _narrowing(self, key: str) -> tuple[Requirement, ...]:
+        resource, _, name = key.partition("@")
+        selecting = [each for each in self._catalog.declared.get(resource, ()) if each.selector]
+        own = next((each for each in selecting if each.key == key), None)
+        kinds, label = self._catalog.kinds.get(resource, {}), products.label(resource)
+        found = list(selectors.of(sorted(own.selector.items()), ())) if own else []
+        if label and not own:
+            apart = {f"{resource}@{OTHER}", *(each.key for each in selecting)}
+            if name != OTHER and key in kinds:
+                found.append(Requirement(label, "In", tuple(sorted(kinds[key].products))))
+            elif others := sorted(
+                value for k, kind in kinds.items() if k not in apart for value in kind.products
+            ):
+                found.append(Requirement(label, "NotIn", tuple(others)))
+        # A term cannot say "not both". So of each selector that comes first, one label is ruled out.
+        nodes = [self._catalog.nodes[node].labels for node in (kinds[key].nodes if key in kinds else ())]
+        mine = own.selector if own else {}
+        for model in selecting[: selecting.index(own)] if own else selecting:
+            if all(mine.get(each, value) == value for each, value in model.selector.items()):
+                distinct = sorted(model.selector.items() - mine.items())
+                each, value = min(distinct, key=lambda pair: sum(pair in node.items() for node in nodes))
+                found.append(Requirement(each, "NotIn", (value,)))
+        return tuple(found)
+
+    def _find(self, fit: Fit, resource: str, key: str, witnesses: dict[str, str]) -> bool:
+        witnesses.pop(key, None)
+        for name in self._catalog.kinds[resource][key].nodes:
+            if self._admits(fit, name):
+                witnesses[key] = name
+                return True
+        return False
+
+    def _admits(self, fit: Fit, name: str) -> bool:
+        node = self._catalog.nodes[name]
+        taints = tuple(each for each in node.taints if not each.key.startswith(_PASSING_TAINTS))
+        return fit.admits(Node({}, {**node.labels, NODE_NAME: name}, taints))
+
+    def _might_meet(self, term: tuple[Requirement, ...], model: Declared) -> bool:
+        """A node to come has its model's labels and not those that mark other models. Others it may have."""
+        rivals = [each for each in self._catalog.declared[model.resource] if each is not model]
+        kinds = self._catalog.kinds.get(model.resource, {})
+        for each in term:
+            if each.key in model.selector or any(each.key in rival.selector for rival in rivals):
+                if not selectors.matches([each], model.selector):
+                    return False
+            elif each.operator == "In" and each.key in (NODE_NAME, "kubernetes.io/hostname"):
+                return False
+            elif each.operator == "In" and each.key == products.label(model.resource):
+                names = {products.name(model.resource, value) for value in each.values}
+                unseen = set(each.values).difference(*(kind.products for kind in kinds.values()))
+                is_new = any(products.name(model.resource, v) not in (r.name for r in rivals) for v in unseen)
+                if model.name not in names and not (model.selector and is_new):
+                    return False
+        return True

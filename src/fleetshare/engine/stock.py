@@ -1,0 +1,71 @@
+"""Notice that an autoscaler brings up no node for the pods that wait for one. Time is an argument."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fleetshare.engine.queue.space import scaled_by
+from fleetshare.engine.queue.values import Fit
+from fleetshare.engine.resources import Amounts
+
+# A pod that no node could ever take looks just like a stock-out. So that one such pod cannot keep the
+# capacity from everyone, it is given ever longer before it counts as a sign again.
+_BENEFIT_OF_DOUBT = 4
+
+
+@dataclass(slots=True)
+class _Pending:
+    since: float
+    fit: Fit
+    ways: Sequence[Amounts]
+    strikes: int = 0
+
+
+class Stock:
+    def __init__(self) -> None:
+        self.unavailable: dict[str, float] = {}
+        """By resource: since when."""
+        self._pending: dict[str, _Pending] = {}
+        self._installed: Amounts = {}
+        self._elastic: dict[str, float] = {}
+        """By resource: since when no node with it has come."""
+
+    def pending(self, uid: str, fit: Fit, ways: Sequence[Amounts], now: float) -> None:
+        """The scheduler finds no node for this pod. `ways` are its requests with each choice of model."""
+        known = self._pending.setdefault(uid, _Pending(now, fit, ways))
+        known.fit, known.ways = fit, ways
+
+    def settled(self, uid: str) -> None:
+        self._pending.pop(uid, None)
+
+    def supply(self, installed: Amounts, elastic: frozenset[str], now: float) -> None:
+        """`installed` is what the open nodes have."""
+        grown = {name for name, amount in installed.items() if amount > self._installed.get(name, 0)}
+        self._installed = installed
+        self._elastic = {name: now if name in grown else self._elastic.get(name, now) for name in elastic}
+        self.unavailable = {name: at for name, at in self.unavailable.items() if name not in grown}
+
+    def review(self, now: float, timeout: float, retry: float) -> float:
+        """Bring `unavailable` up to date. Return when to do so again."""
+        self.unavailable = {name: at for name, at in self.unavailable.items() if at + retry > now}
+        wants = [
+            (pod, {name for way in pod.ways for name in scaled_by(way, pod.fit, self._elastic)})
+            for pod in self._pending.values()
+        ]
+        due = [
+            (max(pod.since, self._elastic[name]) + timeout * _BENEFIT_OF_DOUBT**pod.strikes, name)
+            for pod, names in wants
+            for name in names
+        ]
+        short = {name for at, name in due if at <= now}
+        for pod, names in wants:
+            pod.strikes += bool(names & short)
+        for name in short:
+            self.unavailable[name] = now
+            del self._elastic[name]
+        return min(
+            [
+                *(at for at, name in due if name not in short),
+                *(at + retry for at in self.unavailable.values()),
+            ],
+            default=float("inf"),
+        )
