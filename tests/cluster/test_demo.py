@@ -57,6 +57,8 @@ async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
         "A pod that waits is told why: It needs",
         "Evicted for tenant research",
         "And lent again",
+        "Two models",
+        "waits for nvidia.com/gpu@h100 1",
     ):
         await read_until(demo, words)
     await demo.communicate()

@@ -2,7 +2,10 @@
 
 from rich.console import Console
 
-from fleetshare.kube.kinds import POD, Json
+from fleetshare.demo import rig
+from fleetshare.kube.client import Client
+from fleetshare.kube.kinds import DEPLOYMENT, EVENT, POD, Json
+from fleetshare.report import status, table
 
 GPU = "nvidia.com/gpu"
 
@@ -16,3 +19,32 @@ def pod(namespace: str, name: str) -> Json:
     return POD.new(
         name, namespace, spec={"containers": [{"name": "main", "image": "model", "resources": resources}]}
     )
+
+
+async def deploy(client: Client, team: str, replicas: int, **more: Json) -> None:
+    template = {"metadata": {"labels": {"app": "work"}}, "spec": pod(team, "")["spec"] | more}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": "work"}}, "template": template}
+    await client.create(DEPLOYMENT.new("work", team, spec=spec))
+
+
+async def event(client: Client, team: str, reason: str, naming: str = "") -> str:
+    async def message() -> str | None:
+        found = await client.items(EVENT, team, fieldSelector=f"reason={reason}")
+        return next((each["message"] for each in found if naming in each["message"]), None)
+
+    return await rig.until(f"an Event with the reason {reason}", message)
+
+
+async def settled(client: Client, resource: str, **expected: tuple[int, int]) -> table.Report:
+    """Wait until each team has a share of the resource, uses so much of it, and waits for so much."""
+
+    async def report() -> table.Report | None:
+        found = await status.read(client, "")
+        figures = {
+            row.name: tuple(int((amounts or {}).get(resource, 0)) for amounts in (row.used, row.waiting))
+            for row in found.tenants
+            if row.ready and resource in row.share
+        }
+        return found if figures == expected else None
+
+    return await rig.until("the queue to settle", report)

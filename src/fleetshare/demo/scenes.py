@@ -6,7 +6,7 @@ from collections import Counter
 from fleetshare.api.limits import GPU_QUOTA
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import custom
-from fleetshare.demo import lending, rig
+from fleetshare.demo import lending, mixing, rig
 from fleetshare.demo.props import GPU, heading, pod
 from fleetshare.engine import quantity
 from fleetshare.kube.client import Client
@@ -56,6 +56,7 @@ async def play(plane: ControlPlane) -> None:
     await _show(client, shared=16, used=3 + answers.count(""), limits=1)
 
     await lending.play(client)
+    await mixing.play(client)
 
 
 async def _start(client: Client, manifest: Json) -> None:
