@@ -28,6 +28,8 @@ class Kind:
     def __init__(self) -> None:
         self.nodes: dict[str, None] = {}
         self.products: Counter[str] = Counter()
+        self.marks: Counter[tuple[str, str]] = Counter()
+        """Those of their labels that some model's selector has."""
         self.devices = self.worth = 0
 
 
@@ -92,7 +94,9 @@ class Catalog:
             kind.devices += sign * amount
             kind.worth += sign * amount * self._worth(resource, node.labels, node.allocatable)
             kind.products[node.labels.get(products.label(resource) or "", "")] += sign
-            kind.products = +kind.products
+            for model in self.declared.get(resource, ()):
+                kind.marks.update(dict.fromkeys(model.selector.items() & node.labels.items(), sign))
+            kind.products, kind.marks = +kind.products, +kind.marks
             if sign > 0:
                 kind.nodes[name] = None
             else:

@@ -128,7 +128,7 @@ class Models:
 
     def _outline(self) -> object:
         kinds = self.catalog.kinds.values()
-        return {key: set(kind.products) for each in kinds for key, kind in each.items()}
+        return {key: {*kind.products, *kind.marks} for each in kinds for key, kind in each.items()}
 
     def _forget(self) -> None:
         self._options = {}

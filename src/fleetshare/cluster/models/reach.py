@@ -1,11 +1,11 @@
 """Which models an unbound pod could land on, and how to keep it to one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from fleetshare.cluster.models import products
 from fleetshare.cluster.models.catalog import Catalog
-from fleetshare.cluster.models.declared import OTHER, Declared
-from fleetshare.engine import selectors
+from fleetshare.cluster.models.declared import Declared
+from fleetshare.engine import resources, selectors
 from fleetshare.engine.queue.values import NODE_NAME, Fit, Node
 from fleetshare.engine.selectors import Requirement
 
@@ -68,28 +68,37 @@ class Reach:
         return self._narrowings[key]
 
     def _narrowing(self, key: str) -> tuple[Requirement, ...]:
-        resource, _, name = key.partition("@")
+        resource = resources.plain(key)
         selecting = [each for each in self._catalog.declared.get(resource, ()) if each.selector]
         own = next((each for each in selecting if each.key == key), None)
-        kinds, label = self._catalog.kinds.get(resource, {}), products.label(resource)
-        found = list(selectors.of(sorted(own.selector.items()), ())) if own else []
-        if label and not own:
-            apart = {f"{resource}@{OTHER}", *(each.key for each in selecting)}
-            if name != OTHER and key in kinds:
-                found.append(Requirement(label, "In", tuple(sorted(kinds[key].products))))
-            elif others := sorted(
-                value for k, kind in kinds.items() if k not in apart for value in kind.products
-            ):
-                found.append(Requirement(label, "NotIn", tuple(others)))
+        kinds = self._catalog.kinds.get(resource, {})
+        found = list(selectors.of(sorted(own.selector.items()), ()) if own else self._by_product(key))
         # A term cannot say "not both". So of each selector that comes first, one label is ruled out.
-        nodes = [self._catalog.nodes[node].labels for node in (kinds[key].nodes if key in kinds else ())]
+        marks = kinds[key].marks if key in kinds else ()
         mine = own.selector if own else {}
         for model in selecting[: selecting.index(own)] if own else selecting:
             if all(mine.get(each, value) == value for each, value in model.selector.items()):
                 distinct = sorted(model.selector.items() - mine.items())
-                each, value = min(distinct, key=lambda pair: sum(pair in node.items() for node in nodes))
+                each, value = min(distinct, key=lambda pair: pair in marks)
                 found.append(Requirement(each, "NotIn", (value,)))
         return tuple(found)
+
+    def _by_product(self, key: str) -> Iterator[Requirement]:
+        """An empty product stands for the nodes that lack the label."""
+        resource = resources.plain(key)
+        if (label := products.label(resource)) is None:
+            return
+        kinds, selected = self._catalog.kinds.get(resource, {}), self._catalog.declared.get(resource, ())
+        own = set(kinds[key].products) if key in kinds else set()
+        apart = {key, *(each.key for each in selected if each.selector)}
+        others = {value for each, kind in kinds.items() if each not in apart for value in kind.products}
+        if own and "" not in own:
+            yield Requirement(label, "In", tuple(sorted(own)))
+        elif own == {""}:
+            yield Requirement(label, "DoesNotExist")
+        else:
+            yield from [Requirement(label, "Exists")] * ("" in others)
+            yield from [Requirement(label, "NotIn", tuple(sorted(others - {""})))] * bool(others - {""})
 
     def _find(self, fit: Fit, resource: str, key: str, witnesses: dict[str, str]) -> bool:
         witnesses.pop(key, None)
@@ -109,15 +118,19 @@ class Reach:
         rivals = [each for each in self._catalog.declared[model.resource] if each is not model]
         kinds = self._catalog.kinds.get(model.resource, {})
         for each in term:
-            if each.key in model.selector or any(each.key in rival.selector for rival in rivals):
-                if not selectors.matches([each], model.selector):
-                    return False
-            elif each.operator == "In" and each.key in (NODE_NAME, "kubernetes.io/hostname"):
-                return False
-            elif each.operator == "In" and each.key == products.label(model.resource):
-                names = {products.name(model.resource, value) for value in each.values}
-                unseen = set(each.values).difference(*(kind.products for kind in kinds.values()))
+            is_product = each.key == products.label(model.resource)
+            if each.key in model.selector or (not is_product and any(each.key in r.selector for r in rivals)):
+                might = selectors.matches([each], model.selector)
+            elif is_product and each.operator == "In":
+                values = {v for v in each.values if not any(r.selector == {each.key: v} for r in rivals)}
+                names = {products.name(model.resource, value) for value in values}
+                unseen = values.difference(*(kind.products for kind in kinds.values()))
                 is_new = any(products.name(model.resource, v) not in (r.name for r in rivals) for v in unseen)
-                if model.name not in names and not (model.selector and is_new):
-                    return False
+                might = model.name in names or (bool(model.selector) and is_new)
+            elif is_product and each.operator == "DoesNotExist":
+                might = bool(model.selector)
+            else:
+                might = each.operator != "In" or each.key not in (NODE_NAME, "kubernetes.io/hostname")
+            if not might:
+                return False
         return True

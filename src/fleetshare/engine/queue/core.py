@@ -404,7 +404,9 @@ class Queue:
         return bool(self._waiting.awake) and any(map(self._is_scarce, self.accounts.rules.pool))
 
     def _next_division(self) -> float:
-        return self._divided_at + max(0, len(self.accounts.tenants) - _FEW_TENANTS) * _SECONDS_A_TENANT
+        tenants, kinds = len(self.accounts.tenants), len(self.accounts.measure.worth)
+        cost = tenants * 2 * kinds if kinds > 1 else tenants
+        return self._divided_at + max(0, cost - _FEW_TENANTS) * _SECONDS_A_TENANT
 
     def _divide_if_due(self) -> None:
         if self.roster.demand_moved and not self._has_divided and self._now >= self._next_division():

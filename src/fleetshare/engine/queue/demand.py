@@ -11,6 +11,8 @@ from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.jobs import Line
 from fleetshare.engine.resources import Amounts
 
+_MOST_TRIES = 3
+
 
 def of(tenant: Account, lines: Iterable[Line]) -> Total:
     """`lines` are those whose steps could run. They count as far as the tenant's own limits let them."""
@@ -44,17 +46,8 @@ def divide(accounts: Accounts, lines: Mapping[Account, list[Line]]) -> list[Acco
     """Set the share of every Queue tenant and group. Return the tenants whose share changed."""
     demands = {tenant: of(tenant, able) for tenant, able in lines.items()}
     division = _divide(accounts, demands)
-    gathering = {
-        tenant: line
-        for tenant, able in (lines.items() if accounts.measure.has_models else ())
-        if (line := _split_between_models(able, division.tenants[tenant.name].amounts))
-    }
-    for tenant, line in gathering.items():
-        demands[tenant] = replace(
-            demands[tenant], amounts=resources.total(demands[tenant].amounts, _models(line.amounts))
-        )
-    if gathering:
-        division = _divide(accounts, demands)
+    if len(accounts.measure.worth) > 1:
+        division = _gathered(accounts, demands, lines, division)
     for name, group in accounts.groups.items():
         group.share = division.groups[name].amounts
     changed = [tenant for tenant in demands if tenant.share != division.tenants[tenant.name].amounts]
@@ -69,21 +62,51 @@ def _by_step(lines: Iterable[Line]) -> list[list[Line]]:
     return [list(ways) for _, ways in groupby(gated, lambda line: line.first.order)]
 
 
-def _split_between_models(lines: list[Line], share: Amounts) -> Line | None:
-    """If the share would hold a tenant's first step but for being of several models: the way to ask for."""
+def _gathered(
+    accounts: Accounts,
+    demands: Mapping[Account, Total],
+    lines: Mapping[Account, list[Line]],
+    division: Division,
+) -> Division:
+    """Where a share would hold its tenant's first step but for being of several models, ask for one model."""
 
-    def missing(line: Line, names: Iterable[str]) -> int:
-        return sum(max(0, line.tenant.counted(r) + line.amounts[r] - share.get(r, 0)) for r in names)
+    def missing(line: Line, names: Iterable[str], division: Division) -> int:
+        tenant = line.tenant
+        share = division.tenants[tenant.name].amounts
+        return sum(max(0, tenant.counted(r) + line.amounts[r] - share.get(r, 0)) for r in names)
 
-    ways = [
-        line
-        for line in next(iter(_by_step(lines)), ())
-        if line.signature.family
-        and not missing(line, map(resources.plain, _models(line.amounts)))
-        and not (obstacles.first_exceeded(obstacles.own_bounds(line)) or obstacles.beside_guarantees(line))
-    ]
-    nearest = min(ways, key=lambda line: missing(line, _models(line.amounts)), default=None)
-    return nearest if len(ways) > 1 and nearest and missing(nearest, _models(nearest.amounts)) else None
+    def lack(line: Line, division: Division = division) -> int:
+        return missing(line, _models(line.amounts), division)
+
+    def asking(for_lines: Iterable[Line]) -> Division:
+        more = {each.tenant: _models(each.amounts) for each in for_lines}
+        asked = {
+            tenant: replace(demand, amounts=resources.total(demand.amounts, more.get(tenant, {})))
+            for tenant, demand in demands.items()
+        }
+        return _divide(accounts, asked)
+
+    split = []
+    for able in lines.values():
+        ways = [
+            line
+            for line in next(iter(_by_step(able)), ())
+            if not missing(line, map(resources.plain, _models(line.amounts)), division)
+            and not (
+                obstacles.first_exceeded(obstacles.own_bounds(line)) or obstacles.beside_guarantees(line)
+            )
+        ]
+        if len(ways) > 1 and all(map(lack, ways)):
+            split.append(sorted(ways, key=lack)[:_MOST_TRIES])
+    met: list[Line] = []
+    while split:
+        trying = [ways.pop(0) for ways in split]
+        found = asking([*met, *trying])
+        met += (fitting := [line for line in trying if not lack(line, found)])
+        if fitting == trying:
+            return found
+        split = [ways for ways, line in zip(split, trying, strict=True) if ways and line not in fitting]
+    return asking(met) if met else division
 
 
 def _divide(accounts: Accounts, demands: Mapping[Account, Total]) -> Division:

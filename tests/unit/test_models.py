@@ -1,0 +1,203 @@
+"""What nodes' labels and the policy make of models, with no cluster."""
+
+import random
+from fractions import Fraction
+
+import pytest
+
+from fleetshare.api.sharing import POLICY
+from fleetshare.cluster import custom
+from fleetshare.cluster.allocation import allocate
+from fleetshare.cluster.consumers import Consumer, Traits
+from fleetshare.cluster.models import products
+from fleetshare.cluster.nodes import Node
+from fleetshare.cluster.state import State
+from fleetshare.engine import resources, selectors
+from fleetshare.engine.measure import WHOLE
+from fleetshare.engine.queue.values import Fit
+from tests.helpers import GPU
+
+PRODUCT, REPLICAS, MIG = f"{GPU}.product", f"{GPU}.replicas", "nvidia.com/mig-3g.20gb"
+
+
+def put(state, kind, name, record):
+    next(feed for feed in state.feeds if feed.kind.kind == kind).put(("", name), None, record)
+
+
+def state_of(*nodes, **policy):
+    state = State()
+    put(
+        state,
+        "SharePolicy",
+        "default",
+        custom.from_manifest(POLICY, {"metadata": {"name": "default"}, "spec": policy}),
+    )
+    for number, (labels, allocatable) in enumerate(nodes):
+        put(state, "Node", str(number), Node(labels, resources.parse(allocatable), True))
+    return state
+
+
+def gpus(allocation):
+    return {key.removeprefix(GPU): amount // 1000 for key, amount in allocation.pool.items() if GPU in key}
+
+
+@pytest.mark.parametrize(
+    ("resource", "labels", "name", "part"),
+    [
+        (GPU, {PRODUCT: "NVIDIA-H100-80GB-HBM3", REPLICAS: "1"}, "h100", 1),
+        (GPU, {PRODUCT: "Tesla-V100-SXM2-16GB", REPLICAS: "0"}, "v100", 1),
+        (GPU, {PRODUCT: "NVIDIA-GeForce-RTX-4090"}, "rtx-4090", 1),
+        (GPU, {PRODUCT: "Tesla-T4-SHARED", REPLICAS: "4"}, "t4-shared", Fraction(1, 4)),
+        (GPU, {PRODUCT: "A100-SXM4-40GB-MIG-1g.5gb"}, "a100-mig-1g.5gb", Fraction(1, 7)),
+        (
+            GPU,
+            {PRODUCT: "NVIDIA-A30-MIG-2g.12gb-SHARED", REPLICAS: "2"},
+            "a30-mig-2g.12gb-shared",
+            Fraction(1, 4),
+        ),
+        (f"{GPU}.shared", {PRODUCT: "Tesla-T4", REPLICAS: "8"}, "t4", Fraction(1, 8)),
+        (MIG, {f"{MIG}.product": "A100-SXM4-40GB-MIG-3g.20gb"}, "a100", Fraction(3, 7)),
+        (MIG, {}, "", Fraction(3, 7)),
+        ("amd.com/gpu", {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"}, "mi300x", 1),
+        (
+            "amd.com/cpx_nps4",
+            {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"},
+            "mi300x",
+            Fraction(1, 8),
+        ),
+        ("gpu.intel.com/i915", {"gpu.intel.com/product": "Max_1550"}, "max-1550", 1),
+    ],
+)
+def test_a_product_label_gives_a_name_and_a_part_of_a_gpu(resource, labels, name, part):
+    assert products.name(resource, labels.get(products.label(resource), "")) == name
+    assert products.part(resource, labels, {resource}) == part
+
+
+def test_slices_and_replicas_are_worth_their_part_of_the_value_of_their_gpu():
+    state = state_of(
+        ({"pool": "a100", f"{MIG}.product": "A100-SXM4-40GB-MIG-3g.20gb"}, {MIG: 2}),
+        ({PRODUCT: "Tesla-T4-SHARED", REPLICAS: "4"}, {GPU: 4}),
+        ({}, {GPU: 1}),
+        models=[{"name": "a100", "nodeSelector": {"pool": "a100"}, "value": 7}, {"name": "t4", "value": 2}],
+    )
+    worth = {key: amount / WHOLE for key, amount in state.snapshot().models.worth.items()}
+    assert worth == {
+        f"{MIG}@a100": 3,
+        f"{GPU}@t4-shared": 0.5,
+        f"{GPU}@other": 1,
+        f"{GPU}@a100": 7,
+        f"{GPU}@t4": 2,
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "cure"),
+    [
+        ({"name": "h 100"}, "spec.models[1].name is 'h 100'; give up to 63"),
+        ({"name": "H100"}, "call it h100"),
+        ({"name": "big", "resource": "cpu"}, "spec.models[1].resource is 'cpu', which is no device"),
+        ({"name": "big", "resource": "google.com/tpu"}, "has no nodeSelector"),
+        ({"name": "t4", "value": 0}, "spec.models[1].value is out of range"),
+        ({"name": "t4", "nodeSelector": {"a b": "c"}}, "which no node can have"),
+        ({"name": "a10", "nodeSelector": {"x": "y"}}, "as is an earlier one's"),
+        ({"name": "big", "nodeSelector": {"pool": "a10", "x": "y"}}, "put it first"),
+    ],
+)
+def test_a_faulty_model_is_named_with_its_cure_and_the_others_hold(model, cure):
+    good = {"name": "a10", "nodeSelector": {"pool": "a10"}}
+    result = allocate(state_of(({"pool": "a10"}, {GPU: 8}), models=[good, model]).snapshot())
+    assert [(each.reason, cure in each.message) for each in result.policy_problems] == [
+        ("InvalidModel", True)
+    ]
+    assert gpus(result) == {"": 8, "@a10": 8}
+
+
+@pytest.mark.parametrize(
+    ("capacity", "short", "pool", "elastic"),
+    [
+        ({"": 20}, [], {"": 20, "@a10": 12, "@h100": 12}, {"", "@a10", "@h100"}),
+        ({"": 20}, ["@h100"], {"": 20, "@a10": 12, "@h100": 8}, {"", "@a10"}),
+        ({"": 20}, [""], {"": 16, "@a10": 8, "@h100": 8}, set()),
+        ({"@h100": 20}, [], {"": 28, "@a10": 8, "@h100": 20}, {"@h100"}),
+        ({"@h100": 20}, ["@h100"], {"": 16, "@a10": 8, "@h100": 8}, set()),
+        ({"@h100": 20, "": 12}, [], {"": 12, "@a10": 8, "@h100": 20}, set()),
+        ({"@t4": 4}, [], {"": 20, "@a10": 8, "@h100": 8, "@t4": 4}, {"@t4"}),
+    ],
+)
+def test_capacity_of_models_and_of_their_plain_key(capacity, short, pool, elastic):
+    nodes = (({PRODUCT: product}, {GPU: 8}) for product in ("NVIDIA-H100-PCIe", "NVIDIA-A10"))
+    state = state_of(*nodes, capacity={GPU + key: amount for key, amount in capacity.items()})
+    state.set_unavailable(frozenset(GPU + key for key in short))
+    result = allocate(state.snapshot())
+    assert (gpus(result), {key.removeprefix(GPU) for key in result.elastic}) == (pool, elastic)
+
+
+LABELS = {
+    "pool": "xy",
+    "big": "y",
+    "zone": "ab",
+    PRODUCT: ["NVIDIA-H100-PCIe", "NVIDIA-H100-NVL", "NVIDIA-A10"],
+}
+
+
+def churned(seed):
+    """A state after random changes of nodes, pods and the policy, and what those came to."""
+    rng, state, last = random.Random(seed), State(), {}
+
+    def some_labels(chance):
+        return {key: rng.choice(values) for key, values in LABELS.items() if rng.random() < chance}
+
+    for _ in range(40):
+        roll, name, is_gone = rng.random(), rng.choice("pqrst"), rng.random() < 0.2
+        if roll < 0.45:
+            key, record = ("Node", name), Node(some_labels(0.7), {GPU: rng.choice([0, 8000, 8000])}, True)
+        elif roll < 0.9:
+            traits = Traits(fit=Fit((selectors.of(some_labels(0.2).items(), ()),)))
+            node = rng.choice(["", "", *"pqrst"])
+            key, record = (
+                ("Pod", name),
+                Consumer(name, {GPU: 1000}, {GPU: 1000}, {}, node=node, traits=traits),
+            )
+        else:
+            models = [
+                {"name": each, "nodeSelector": some_labels(0.3)}
+                for each in ("h100", "m")[: rng.randint(0, 2)]
+            ]
+            manifest = {"metadata": {"name": "default"}, "spec": {"models": models}}
+            key, record = ("SharePolicy", "default"), custom.from_manifest(POLICY, manifest)
+        last[key] = None if is_gone else record
+        put(state, *key, last[key])
+    return state, {key: record for key, record in last.items() if record}
+
+
+def test_pods_are_charged_the_same_whatever_the_order_of_events():
+    for seed in range(400):
+        (state, objects), fresh = churned(seed), State()
+        for key in sorted(objects, key=lambda key: key[0] == "Pod"):
+            put(fresh, *key, objects[key])
+        assert state.ledger.pods == fresh.ledger.pods, seed
+        assert (state.ledger.supply(), state.snapshot().models) == (
+            fresh.ledger.supply(),
+            fresh.snapshot().models,
+        )
+
+
+def test_a_narrowed_pod_can_land_on_its_model_alone_and_is_charged_for_that_alone():
+    checked = 0
+    for seed in range(400):
+        state, _ = churned(seed)
+        for pod in state.ledger.pods.get("", {}).values():
+            for option in pod.options:
+                checked, fit = checked + 1, pod.traits.fit.narrowed(option.narrowing)
+                for node in state.ledger.nodes.values():
+                    if node.allocatable[GPU] and any(
+                        selectors.matches(term, node.labels) for term in fit.terms
+                    ):
+                        assert option.models[0] in node.allocatable, seed
+                narrowed = state.models.charged(Consumer("", {GPU: 1000}, {}, {}, traits=Traits(fit=fit)))
+                # Nodes of a product that is not named cannot be told from those of one that is yet to come.
+                is_open = option.models[0].endswith("@other") and not any(
+                    each.key == PRODUCT and each.operator != "NotIn" for each in option.narrowing
+                )
+                assert is_open or narrowed.requests.keys() <= {GPU, *option.models}, seed
+    assert checked > 300
