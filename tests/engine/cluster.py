@@ -103,6 +103,7 @@ class Cluster:
         self.pool = installed | {name: amounts(**self.capacity)[name] for name in elastic}
         self.pool[GPU] = sum(self.pool[name] for name in models) if models else self.pool[GPU]
         scaling = {"elastic": elastic, "unavailable": frozenset(self.stock.unavailable)}
+        scaling["scale_up_timeout"] = self.patience[0]
         self.unbounded = scaling["unbounded"] = frozenset({"cpu"} if elastic else ())
         for life in list(self.lives.values()):
             self.update(life.pod.uid)
@@ -130,7 +131,9 @@ class Cluster:
             )
 
         tenants = {
-            name: TenantRules(name not in self.quota, share, self.order, {"hard": self.hard.get(name, {})})
+            name: TenantRules(
+                name not in self.quota, share, self.order, {"hard": self.hard.get(name, {})}, self.named(name)
+            )
             for name, share in self.fixed.items()
         }
         self.queue.set_rules(
@@ -172,7 +175,7 @@ class Cluster:
 
     def end(self, uid, again=False):
         if life := self.lives.pop(uid, None):
-            self.stock.settled(uid)
+            self.stock.settled(uid, bound=False)
             self.queue.remove_pod(life.pod.namespace, uid, self.now)
             if again and life.pod.recreated:
                 self.at(0.01, self._create, life)
@@ -183,9 +186,9 @@ class Cluster:
         self.queue.set_pod(pod, self.now)
         if self.capacity and pod.unschedulable and not pod.gone_by:
             ways = [pod.given(each).requests for each in pod.options] or [pod.requests]
-            self.stock.pending(uid, pod.fit, ways, self.now)
+            self.stock.pending(uid, pod.fit, ways, pod.job, self.now)
         else:
-            self.stock.settled(uid)
+            self.stock.settled(uid, bound=bool(pod.node))
 
     def autoscale(self, delivers=lambda model: True, **capacity):
         """Every 20 s, add a node of 8 GPUs if a pod that the scheduler has turned down could use it."""
@@ -208,6 +211,10 @@ class Cluster:
             self.at(20, look)
 
         self.at(20, look)
+
+    def named(self, name):
+        tenant = next(each for each, _ in leaves(self.tree) if each.name == name)
+        return {key: amount for key, amount in tenant.guarantee.items() if "@" in key}
 
     def could_use(self, pod):
         """The models that it is on, or could land on."""

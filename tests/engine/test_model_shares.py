@@ -98,6 +98,13 @@ def test_a_tenant_that_cpu_holds_back_gets_the_gpus_that_it_would_of_one_model()
     ]
 
 
+def test_the_models_of_another_device_are_not_weighed_against_gpus():
+    fpgas = {"x.io/fpga": 16_000}
+    claims = Tenant("a", 1, Total(of(gpu=8) | fpgas)), wants("b", gpu=8)
+    shares = divide(of(gpu=8) | fpgas | {"x.io/fpga@big": 16_000}, claims).tenants
+    assert [shares[name].amounts[GPU] for name in "ab"] == [4000, 4000]
+
+
 def test_the_only_model_is_another_name_for_the_plain_key():
     claims = Tenant("a", limit=of(h100=2)), Tenant("b", guarantee=of(h100=5)), Tenant("c")
     shares = divide(of(gpu=8, h100=8), claims).tenants

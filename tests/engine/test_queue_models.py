@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fleetshare.engine.claims import Group, Tenant
-from tests.engine.cluster import GPU, Cluster, amounts, equals, in_zone, on_models
+from tests.engine.cluster import GPU, Cluster, amounts, equals, on_models
 
 H100, A10 = on_models("h100"), on_models("a10")
 
@@ -58,12 +58,34 @@ def test_a_groups_limit_on_the_plain_key_is_shared_across_models():
     assert world.run(60).running() == {"a": 4, "b": 4}
 
 
-def test_what_a_quota_tenant_takes_of_one_model_frees_its_share_of_the_other():
+def test_a_quota_tenants_share_is_kept_in_any_model_and_it_can_reclaim_its_part_of_each():
     world = mixed(equals("a", "q"), quota=["q"])
-    world.submit("a", 8, fit=A10)
-    assert world.run(5).running() == {"a": 4}
-    world.submit("q", 8, fit=H100)
-    assert world.run(5).running() == {"a": 8, "q": 8}
+    world.submit("a", gpu=8, fit=H100)
+    world.submit("a", 8)
+    assert world.run(5).running() == {"a": 8}
+    world.submit("q", 4, fit=H100)
+    assert (placed(world.run(60), "q"), placed(world, "a")) == ({"h100": 4}, {"a10": 8})
+
+
+def test_what_a_tenant_is_assured_of_may_all_be_of_one_model_unless_that_is_worth_more():
+    for value, expected in ((1, {"a": 8}), (8, {})):
+        world = mixed(equals("a", "b"), h100=value)
+        world.submit("a", gpu=8, fit=H100, firm="so")
+        assert world.run(5).running() == expected
+
+
+def test_a_step_that_lacks_only_cpu_on_its_models_nodes_is_judged_by_that_model():
+    world = mixed([Tenant("a"), Tenant("b", guarantee=amounts(h100=4))])
+    world.submit("a", 8, cpu=8, fit=H100)
+    world.submit("b", 8, cpu=8, fit=A10)
+    world.run(5).submit("b", 4, cpu=10, fit=H100)
+    assert (placed(world.run(60), "b"), placed(world, "a")) == ({"h100": 3, "a10": 8}, {"h100": 4})
+
+
+def test_a_gang_with_volumes_is_kept_to_one_model():
+    world = mixed(equals("a"))
+    world.submit("a", 6, gang=True, unseen_needs=True)
+    assert placed(world.run(5), "a") == {"a10": 6}
 
 
 def test_a_pod_with_volumes_is_left_its_choice_unless_a_model_is_limited():
@@ -118,8 +140,30 @@ def test_pending_pods_make_way_before_running_ones_whatever_their_age():
 
 def test_a_pod_that_no_node_could_take_sets_off_ever_fewer_fall_backs():
     world = scaled(equals("a"))
-    world.submit("a", fit=in_zone("a").narrowed(H100.terms[0]), bindable=False)
-    world.in_stock["h100"] = False
+    world.submit("a", gpu=9)
+    world.in_stock.update(h100=False, a10=False)
     spells = [bool(world.run(300).stock.unavailable) for _ in range(96)]
     assert spells[1] and sum(spells) <= 8
     assert world.pool[GPU] == 24_000
+
+
+def test_a_fall_back_leaves_a_gang_the_rest_of_its_own_time():
+    world = scaled(equals("a", "b"))
+    world.in_stock["h100"] = False
+    world.submit("a", fit=H100)
+    world.run(250).submit("b", 4, gang=True, fit=H100)
+    assert (world.run(200).stock.unavailable.keys(), pending(world, "b")) == ({f"{GPU}@h100"}, 4)
+    world.in_stock["h100"] = True
+    assert (world.run(200).running(), world.evicted) == ({"a": 1, "b": 4}, [])
+
+
+def test_no_one_is_evicted_for_room_that_a_quota_tenants_pending_pods_would_take():
+    world = scaled(equals("a", "b", "q"), quota=["q"])
+    world.in_stock.update(h100=False, a10=False)
+    world.node("there", model="h100")
+    world.submit("a", 8, fit=H100)
+    world.run(5).submit("q", 5, fit=H100)
+    world.run(400)
+    before, (uid,) = len(world.evicted), world.submit("b", fit=H100)
+    assert len(world.run(100).evicted) == before
+    assert "Pending pods of q" in world.why(uid).text

@@ -15,8 +15,10 @@ SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "25")))
 STATED_DELAYS = {"RoomHeld", "BehindLargerJob", "Reclaiming"}
 
 
-def cases(*kinds):
-    return pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in kinds for seed in SEEDS])
+def cases(**kinds):
+    """For each kind of cluster, every so many seeds: those with models are slower."""
+    found = [(kind, seed) for kind, step in kinds.items() for seed in SEEDS[::step]]
+    return pytest.mark.parametrize(("kind", "seed"), found)
 
 
 def random_cluster(kind, seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), guaranteed=0.2):
@@ -116,13 +118,10 @@ def used(world, tenants, keep=lambda pod: True, *, at_worst=False):
 
 
 def reserved(world, name):
-    """For a Quota tenant. What it takes of one model beyond its share, it cannot take of another."""
-    use = used(world, [name], lambda pod: pod.node)
-    total = Counter(world.fixed[name]) | use
-    at_worst = used(world, [name], at_worst=True)
-    if any(at_worst[key] > share for key, share in world.fixed[name].items() if "@" in key):
-        return Counter({key: use[key] if "@" in key else amount for key, amount in total.items()})
-    return total
+    """For a Quota tenant. Of a model, that is only what it names or uses."""
+    named = world.named(name)
+    share = {key: min(n, named.get(key, 0)) if "@" in key else n for key, n in world.fixed[name].items()}
+    return Counter(share) | used(world, [name], lambda pod: pod.node)
 
 
 def bounds(world, name):
@@ -155,7 +154,9 @@ def check_release(world, pods):
         if pod.firm:
             firm = used(world, [pod.namespace], lambda each: each.firm and not each.gone_by)
             assured = world.fixed[pod.namespace].items()
-            limits.append((firm, {name: n for name, n in assured if name not in world.unbounded}))
+            limits.append(
+                (firm, {name: n for name, n in assured if name not in world.unbounded and "@" not in name})
+            )
         for total, most in limits:
             assert all(total[name] <= most[name] for name in pod.requests if name in most), (
                 "a limit is passed"
@@ -212,22 +213,15 @@ def has_room(world, pod, count, free):
         for name, node in world.nodes.items()
         if pod.fit.admits(node)
     )
-    is_shifted = any(
-        reserved(world, each) != Counter(world.fixed[each]) for each in world.quota if world.values
-    )
-    return (
-        (places >= count or is_ahead(world, pod))
-        and not is_shifted
-        and all(
-            total[name] + count * amount <= most[name]
-            for total, most in bounds(world, pod.namespace)
-            for name, amount in pod.requests.items()
-            if name in most
-        )
+    return (places >= count or is_ahead(world, pod)) and all(
+        total[name] + count * amount <= most[name]
+        for total, most in bounds(world, pod.namespace)
+        for name, amount in pod.requests.items()
+        if name in most
     )
 
 
-@cases("plain", "models", "scaled")
+@cases(plain=1, models=1, scaled=2)
 def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(kind, seed):
     world = random_cluster(kind, seed)
     churn(world, 60, lambda: world.random.uniform(1, 40))
@@ -246,7 +240,7 @@ def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(kind,
     assert queue.room.free.on.keys() == {AHEAD, *world.nodes}
 
 
-@cases("plain", "models")
+@cases(plain=1, models=1)
 def test_evictions_stop_once_the_input_is_still(kind, seed):
     world = random_cluster(kind, seed)
     churn(world, 30, lambda: FOREVER)
@@ -257,7 +251,7 @@ def test_evictions_stop_once_the_input_is_still(kind, seed):
     check_reasons(world)
 
 
-@cases("plain", "models")
+@cases(plain=1, models=2)
 def test_nothing_starves_among_small_pods_that_never_stop_coming(kind, seed):
     # Weight 0 may starve. So may work past its tenant's share that outlasts minRuntime, or meets guarantees.
     world = random_cluster(kind, seed, weights=(1, 1, 2, 5), min_runtimes=[25], guaranteed=0)

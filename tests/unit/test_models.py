@@ -121,6 +121,9 @@ def test_a_faulty_model_is_named_with_its_cure_and_the_others_hold(model, cure):
         ({"@h100": 20}, [], {"": 28, "@a10": 8, "@h100": 20}, {"@h100"}),
         ({"@h100": 20}, ["@h100"], {"": 16, "@a10": 8, "@h100": 8}, set()),
         ({"@h100": 20, "": 12}, [], {"": 12, "@a10": 8, "@h100": 20}, set()),
+        ({"": 20, "@h100": 20, "@a10": 20}, [""], {"": 20, "@a10": 20, "@h100": 20}, {"@a10", "@h100"}),
+        ({"": 30, "@h100": 8, "@a10": 8}, [], {"": 30, "@a10": 8, "@h100": 8, "@other": 14}, {"", "@other"}),
+        ({"": 4}, [""], {"": 4, "@a10": 8, "@h100": 8}, set()),
         ({"@t4": 4}, [], {"": 20, "@a10": 8, "@h100": 8, "@t4": 4}, {"@t4"}),
     ],
 )
@@ -130,6 +133,18 @@ def test_capacity_of_models_and_of_their_plain_key(capacity, short, pool, elasti
     state.set_unavailable(frozenset(GPU + key for key in short))
     result = allocate(state.snapshot())
     assert (gpus(result), {key.removeprefix(GPU) for key in result.elastic}) == (pool, elastic)
+
+
+def test_nodes_of_a_models_product_that_its_selector_misses_are_pointed_out():
+    state = state_of(
+        ({PRODUCT: "NVIDIA-H100-NVL"}, {GPU: 8}), models=[{"name": "h100", "nodeSelector": {"a": "b"}}]
+    )
+    assert [each.reason for each in allocate(state.snapshot()).policy_problems] == ["AmbiguousModel"]
+
+
+def test_a_model_stays_known_while_its_device_plugin_restarts():
+    state = state_of(({PRODUCT: "NVIDIA-H100-NVL"}, {GPU: 0}), ({PRODUCT: "NVIDIA-A10"}, {GPU: 8}))
+    assert gpus(allocate(state.snapshot())) == {"": 8, "@a10": 8, "@h100": 0}
 
 
 LABELS = {

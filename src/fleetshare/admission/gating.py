@@ -63,7 +63,11 @@ def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:
     if not own.reclaimable and (allocators := state.allocators.get(namespace)):
         with suppress(quantity.QuantityError):
             assured = resources.parse(allocators[0].status.get("assured") or {})
-            if short := {r: n for r, n in assured.items() if queued.quorum * pod.requests.get(r, 0) > n}:
+            if short := {
+                r: n
+                for r, n in assured.items()
+                if queued.quorum * pod.requests.get(r, 0) > n and not resources.is_model(r)
+            }:
                 found.append(
                     f"this pod may not borrow, as it is not reclaimable, and needs more than its tenant is "
                     f"assured of ({resources.listed(short)}); it will wait until that grows"

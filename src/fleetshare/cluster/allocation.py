@@ -64,6 +64,7 @@ class Allocation:
     policy_problems: list[Problem]
     elastic: frozenset[str]
     unbounded: frozenset[str]
+    unavailable: frozenset[str]
     tenants: dict[str, TenantShare] = field(default_factory=dict)
     """By namespace."""
     groups: dict[str, GroupShare] = field(default_factory=dict)
@@ -82,9 +83,8 @@ def allocate(snapshot: Snapshot) -> Allocation:
     pool = Pool(snapshot, {resource for spec in specs for resource in _named(spec)})
     parents = {name: group.spec.parent for name, group in snapshot.groups.items()}
     hierarchy = Hierarchy(parents, (allocator.spec.group for allocator in active))
-    result = Allocation(
-        snapshot, pool.amounts, checks.of_policy(snapshot, pool), pool.elastic, pool.unbounded
-    )
+    scaling = pool.elastic, pool.unbounded, pool.unavailable
+    result = Allocation(snapshot, pool.amounts, checks.of_policy(snapshot, pool), *scaling)
     result.idle = checks.idle_allocators(snapshot)
 
     members: dict[str, list[Tenant]] = defaultdict(list)

@@ -74,13 +74,19 @@ def of_policy(snapshot: Snapshot, pool: Pool) -> list[Problem]:
         return pool.emptiness()
     spec = policy.spec
     found = [problems.invalid(policy.faults, "the default policy applies")] if policy.faults else []
-    if short := {name: pool.amounts.get(name, 0) for name in snapshot.unavailable}:
+    if short := {name: pool.amounts.get(name, 0) for name in pool.unavailable}:
         message = (
             f"Pods have waited {spec.scale_up_timeout} for nodes with {', '.join(sorted(short))}, and none "
             f"has come. So the pool has what the nodes have ({listed(short)}) in place of spec.capacity, "
             f"until one comes, or for {spec.scale_up_retry}. See the autoscaler's Events on the Pending pods."
         )
         found.append(Problem("NodesNotComing", message))
+    for key, product in snapshot.models.strays:
+        message = (
+            f"Some nodes have the product {product}, and the nodeSelector of {key} leaves them out, so they "
+            f"count as {resources.plain(key)}@other. Correct that, or name a model of their own."
+        )
+        found.append(Problem("AmbiguousModel", message))
     named = {"spec.resources": spec.resources, "spec.capacity": tuple(spec.capacity)}
     return found + declared.read(spec)[1] + pool.emptiness() + pool.problems(named)
 

@@ -16,9 +16,16 @@ class Pool:
         """`named` is every resource in the spec of an allocator or group."""
         self._supply = snapshot.supply
         self._policy = policy = snapshot.policy.spec if snapshot.policy else PolicySpec()
-        self._known, elastic = capacity.apply(snapshot, policy)
+        self.unavailable = snapshot.unavailable & capacity.apply(snapshot, policy, frozenset())[1]
+        """The resources that would be elastic, had nodes come."""
+        self._known, elastic = capacity.apply(snapshot, policy, self.unavailable)
         by_default = {"cpu", "memory", *filter(resources.is_gpu, self._known), *policy.capacity, *named}
-        self._shared = set(map(resources.plain, policy.resources or {*by_default, *snapshot.models.declared}))
+        self._shared = set(
+            map(
+                resources.plain,
+                policy.resources or {*by_default, *filter(resources.is_model, snapshot.models.worth)},
+            )
+        )
         self.amounts = {
             resource: resources.shareable(resource, self._known.get(resource, 0))
             for resource in sorted({*self._shared, *self._known})
@@ -30,9 +37,11 @@ class Pool:
         self.elastic = frozenset(elastic & self.amounts.keys())
         """The resources of which an autoscaler is to add some."""
         of_nodes = (r for r in self.amounts if not resources.is_device(r) and not resources.is_storage(r))
-        self.unbounded = frozenset(
-            r for r in of_nodes if r not in policy.capacity and any(map(resources.is_device, self.elastic))
+        stated, is_scaled = (
+            policy.capacity.keys() - self.unavailable,
+            any(map(resources.is_device, self.elastic)),
         )
+        self.unbounded = frozenset(r for r in of_nodes if r not in stated and is_scaled)
         """Those that come with the nodes of an elastic device, in amounts that we cannot know."""
 
     def _is_always_held(self, resource: str) -> bool:

@@ -48,13 +48,14 @@ class ScalingWatch(Listener):
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         is_pending = new is not None and key[0] in self._tenants and _is_pending(new)
         if old is not None and not (is_pending and new and new.uid == old.uid):
-            self._stock.settled(old.uid)
+            self._stock.settled(old.uid, bound=bool(new and new.node))
         if new is not None and is_pending:
             ways = [
                 {**new.sure_requests, **{key: new.requests[resources.plain(key)] for key in each.models}}
                 for each in new.options
             ]
-            self._stock.pending(new.uid, new.traits.fit, ways or [new.requests], time.monotonic())
+            source = new.traits.owner.uid if new.traits.owner else ""
+            self._stock.pending(new.uid, new.traits.fit, ways or [new.requests], source, time.monotonic())
             self.queue.add(None, max(self._timeout, _SHORTEST_SECONDS))
 
     async def _review(self, _: None) -> float:

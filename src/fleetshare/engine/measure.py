@@ -20,13 +20,14 @@ class Measure:
         self.worth = {name: worth.get(name, WHOLE) for names in self.kinds.values() for name in names}
         self.mean = {name: self._mean(names) for name, names in self.kinds.items()}
         """The worth of a device that may be of any model."""
-        self.total = sum(mean * pool[name] for name, mean in self.mean.items())
-        apart = {*self.kinds, *self.worth} if len(self.worth) > 1 else ()
+        self._gpus = {name: kinds for name, kinds in self.kinds.items() if resources.is_gpu(name)}
+        self.total = sum(self.mean[name] * pool[name] for name in self._gpus)
+        apart = {*self._gpus, *filter(resources.is_model, pool)} if len(self.worth) > 1 else ()
         self._others = {name: amount for name, amount in pool.items() if amount and name not in apart}
 
     def value(self, amounts: Amounts) -> int:
         found = 0
-        for name, kinds in self.kinds.items():
+        for name, kinds in self._gpus.items():
             any_model = amounts.get(name, 0)
             for kind in kinds:
                 if amount := amounts.get(kind, 0):

@@ -25,6 +25,15 @@ class Family(NamedTuple):
     kinds: list[int]
 
 
+class Market(NamedTuple):
+    """Kinds that are weighed against each other: all GPUs, or the models of one other device."""
+
+    families: list[Family]
+    gauge: int
+    """The resource in which DRF has measured them, and the worth of one grain of that."""
+    unit: int
+
+
 class OneModelTree(Tree):
     """Where all GPUs are of one model, its key is another name for the plain one."""
 
@@ -62,14 +71,21 @@ class MixedTree(Tree):
         self.derived = {self.value, *(kind for each in self._modelled for kind in each.kinds)}
         """What has no left-overs of its own to share."""
         self._mean = {index[name]: mean for name, mean in measure.mean.items()}
+        self._gpus = [each for each in self.families if resources.is_gpu(self.resources[each.total])]
+        self.markets = [Market(self._gpus, self.value, 1)] * bool(self._gpus)
+        self.markets += [
+            Market([each], each.total, self._mean[each.total])
+            for each in self.families
+            if each not in self._gpus
+        ]
         self._tighten(self.pool)
-        whole = max(1, sum(mean * self.pool[total] for total, mean in self._mean.items()))
+        whole = max(1, sum(self._mean[total] * self.pool[total] for total, _ in self._gpus))
         self.scale = self.pool.copy()
         self.scale[self.value], self.pool[self.value] = whole, _SLACK * whole
         for total, kinds in self.families:
             least = min(self.worth[kind] for kind in kinds)
             for r in (total, *kinds):
-                self.scale[r] = max(self.pool[r], whole // least + 1)
+                self.scale[r] = max(self.pool[total], (whole // least + 1) * ((total, kinds) in self._gpus))
         self.shapes: dict[Node, list[int]] = {}
         """As declared. DRF drops from a shape what cannot be had."""
         self.units: dict[Node, int] = {}
@@ -134,7 +150,7 @@ class MixedTree(Tree):
         grains = super()._at_most(bounds)
         if bounds:
             self._tighten(grains)
-            most = (max(self.worth[r] for r in kinds) * grains[total] for total, kinds in self.families)
+            most = (max(self.worth[r] for r in kinds) * grains[total] for total, kinds in self._gpus)
             grains[self.value] = min(UNBOUNDED, sum(most))
         return grains
 
@@ -148,7 +164,7 @@ class MixedTree(Tree):
         return sum(
             sum(self.worth[r] * grains[r] for r in kinds)
             + self._mean[total] * max(0, grains[total] - sum(grains[r] for r in kinds))
-            for total, kinds in self.families
+            for total, kinds in self._gpus
         )
 
     def usable(self, amounts: Amounts) -> dict[int, int]:

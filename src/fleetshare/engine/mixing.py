@@ -6,12 +6,12 @@ every kind settles, in fractions of a device. Further pours, which only add, the
 """
 
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import TypeAlias
 
 from fleetshare.engine import apportion
 from fleetshare.engine.claims import Tenant, Total
-from fleetshare.engine.mixed_tree import Family, MixedTree
+from fleetshare.engine.mixed_tree import Family, Market, MixedTree
 from fleetshare.engine.tree import UNBOUNDED, Node, column_sums
 
 _FINE = 1 << 12  # parts of a device
@@ -29,8 +29,8 @@ class _Part:
 
     want: list[int]
 
-    def __init__(self, node: Node, tree: MixedTree) -> None:
-        self.node, self.members = node, [_Part(member, tree) for member in node.members]
+    def __init__(self, node: Node, tree: MixedTree, market: Market) -> None:
+        self.node, self.members = node, [_Part(member, tree, market) for member in node.members]
         self.have, self.value = [0] * len(tree.pool), 0
         self.exact, self.rungs = self.have, [0] * (_LIMIT + 1)
         self.limit = self.cap = _fine(node.ceiling if node.parent is None else node.limit)
@@ -46,16 +46,16 @@ class _Part:
             self.want = self.have.copy()
         elif (shape := tree.shapes.get(node)) is None:
             self.want = self.have.copy()
-            for total, _ in tree.families:
+            for total, _ in market.families:
                 self.want[total] = tree.pool[total] * _FINE
         elif node.count is not None:
             self.want = _fine([size * tree.units.get(node, 0) for size in shape])
             self.floor = list(map(max, self.floor, self.want))
         else:
             self.want = _fine(shape)
-            gpus, all_gpus = shape[tree.value], tree.scale[tree.value]
+            gpus, all_gpus = shape[market.gauge], tree.scale[market.gauge]
             if any(size * all_gpus > gpus * whole > 0 for size, whole in zip(shape, tree.scale)):
-                self.due = node.have[tree.value] * _FINE
+                self.due = node.have[market.gauge] * market.unit * _FINE
             if isinstance(node.claim.demand, Total) and node.claim.demand.usable is not None:
                 self.usable = {r: n * _FINE for r, n in tree.usable(node.claim.demand.usable).items()}
 
@@ -68,21 +68,18 @@ _Clip: TypeAlias = Callable[[_Part, int], int]
 
 def share_devices(tree: MixedTree) -> None:
     """Replace what DRF has made of the GPUs."""
-    mixer = _Mixer(tree)
-    mixer.settle()
-    mixer.make_whole()
-    for part in mixer.parts:
-        node = part.node
-        for total, kinds in tree.families:
-            for r in (total, *kinds):
-                node.have[r] = part.have[r] // _FINE
-                node.floor[r] = min(node.floor[r], node.have[r])
-        node.have[tree.value] = UNBOUNDED
+    for market in tree.markets:
+        mixer = _Mixer(tree, market)
+        mixer.settle()
+        mixer.make_whole()
+        for part, r in product(mixer.parts, [r for total, kinds in market.families for r in (total, *kinds)]):
+            part.node.have[r] = part.have[r] // _FINE
+            part.node.floor[r] = min(part.node.floor[r], part.node.have[r])
 
 
 class _Mixer:
-    def __init__(self, tree: MixedTree) -> None:
-        self._tree, self._root = tree, _Part(tree.root, tree)
+    def __init__(self, tree: MixedTree, market: Market) -> None:
+        self._tree, self._families, self._root = tree, market.families, _Part(tree.root, tree, market)
         self.parts = self._root.walk()
         self._is_live = any(part.usable is not None for part in self.parts)
         self._apart = False
@@ -91,11 +88,11 @@ class _Mixer:
         self._spare = [max(0, amount - wanted) for amount, wanted in zip(pool, want)]
         # Those who can use any kind get first the one that the others want least, then the cheapest.
         self._kinds = sorted(
-            ((r, family) for family in tree.families for r in family.kinds),
+            ((r, family) for family in market.families for r in family.kinds),
             key=lambda kind: (want[kind[0]] / (pool[kind[0]] or 1), tree.worth[kind[0]]),
         )
         for part in self.parts:
-            for total, kinds in tree.families:
+            for total, kinds in market.families:
                 if len(kinds) > 1 and part.cap[total] < min(part.want[total], sum(pool[r] for r in kinds)):
                     for member in part.members:
                         member.cap = member.cap.copy()
@@ -132,7 +129,7 @@ class _Mixer:
 
     def _short(self) -> list[_Part]:
         """Those that are below a floor."""
-        keys = [r for total, kinds in self._tree.families for r in (total, *kinds)]
+        keys = [r for total, kinds in self._families for r in (total, *kinds)]
         return [part for part in self.parts if any(part.have[r] + _NEAR < part.floor[r] for r in keys)]
 
     def _repeat(self) -> None:

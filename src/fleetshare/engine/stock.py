@@ -10,6 +10,7 @@ from fleetshare.engine.resources import Amounts
 # A pod that no node could ever take looks just like a stock-out. So that one such pod cannot keep the
 # capacity from everyone, it is given ever longer before it counts as a sign again.
 _BENEFIT_OF_DOUBT = 4
+_MOST_REMEMBERED = 10_000
 
 
 @dataclass(slots=True)
@@ -17,7 +18,7 @@ class _Pending:
     since: float
     fit: Fit
     ways: Sequence[Amounts]
-    strikes: int = 0
+    source: str
 
 
 class Stock:
@@ -25,17 +26,21 @@ class Stock:
         self.unavailable: dict[str, float] = {}
         """By resource: since when."""
         self._pending: dict[str, _Pending] = {}
+        self._strikes: dict[tuple[str, str], int] = {}
+        """By source and resource, the latest last. A pod that is taken back returns with another UID."""
         self._installed: Amounts = {}
         self._elastic: dict[str, float] = {}
         """By resource: since when no node with it has come."""
 
-    def pending(self, uid: str, fit: Fit, ways: Sequence[Amounts], now: float) -> None:
+    def pending(self, uid: str, fit: Fit, ways: Sequence[Amounts], source: str, now: float) -> None:
         """The scheduler finds no node for this pod. `ways` are its requests with each choice of model."""
-        known = self._pending.setdefault(uid, _Pending(now, fit, ways))
+        known = self._pending.setdefault(uid, _Pending(now, fit, ways, source or uid))
         known.fit, known.ways = fit, ways
 
-    def settled(self, uid: str) -> None:
-        self._pending.pop(uid, None)
+    def settled(self, uid: str, *, bound: bool) -> None:
+        if (pod := self._pending.pop(uid, None)) and bound:
+            for name in {name for way in pod.ways for name in way}:
+                self._strikes.pop((pod.source, name), None)
 
     def supply(self, installed: Amounts, elastic: frozenset[str], now: float) -> None:
         """`installed` is what the open nodes have."""
@@ -52,13 +57,19 @@ class Stock:
             for pod in self._pending.values()
         ]
         due = [
-            (max(pod.since, self._elastic[name]) + timeout * _BENEFIT_OF_DOUBT**pod.strikes, name)
+            (
+                max(pod.since, self._elastic[name])
+                + timeout * _BENEFIT_OF_DOUBT ** self._strikes.get((pod.source, name), 0),
+                name,
+            )
             for pod, names in wants
             for name in names
         ]
         short = {name for at, name in due if at <= now}
-        for pod, names in wants:
-            pod.strikes += bool(names & short)
+        for key in {(pod.source, name) for pod, names in wants for name in names & short}:
+            self._strikes[key] = self._strikes.pop(key, 0) + 1
+        while len(self._strikes) > _MOST_REMEMBERED:
+            del self._strikes[next(iter(self._strikes))]
         for name in short:
             self.unavailable[name] = now
             del self._elastic[name]

@@ -19,7 +19,8 @@ class Facts(NamedTuple):
 
     worth: Amounts
     """Of one device, for every model that is known and every GPU that has none."""
-    declared: tuple[str, ...]
+    strays: tuple[tuple[str, str], ...] = ()
+    """Declared models, each with a product of that name whose nodes its selector leaves out."""
 
 
 class Kind:
@@ -82,14 +83,24 @@ class Catalog:
         worth = {model.key: self._worth(model.resource, model.selector, {}, model) for model in declared}
         for resource, kinds in self.kinds.items():
             for key, kind in kinds.items():
-                worth[key if resource in self.modelled else resource] = kind.worth // kind.devices
-        return Facts(worth, tuple(model.key for model in declared))
+                mean = kind.worth // kind.devices if kind.devices else worth.get(key, WHOLE)
+                worth[key if resource in self.modelled else resource] = mean
+        strays = (
+            (f"{resource}@{products.name(resource, product)}", product)
+            for resource, kinds in self.kinds.items()
+            for product in kinds.get(f"{resource}@{OTHER}", Kind()).products
+            if product
+        )
+        return Facts(worth, tuple(sorted(strays)))
 
     def _enter(self, name: str, node: Node, sign: int) -> None:
         for resource, amount in node.allocatable.items():
-            if not amount or not (resources.is_gpu(resource) or resource in self.declared):
+            if not (resources.is_gpu(resource) or resource in self.declared):
                 continue
-            kinds, key = self.kinds.setdefault(resource, {}), self.key(resource, node.labels)
+            # While its device plugin restarts, a node has no device, and is still of its model.
+            if (key := self.key(resource, node.labels)).endswith(f"@{OTHER}") and not amount:
+                continue
+            kinds = self.kinds.setdefault(resource, {})
             kind = kinds.setdefault(key, Kind())
             kind.devices += sign * amount
             kind.worth += sign * amount * self._worth(resource, node.labels, node.allocatable)

@@ -52,12 +52,10 @@ class Reach:
     def models(self, fit: Fit, resource: str) -> list[str]:
         """Those, and the declared ones whose nodes it might use once there are any."""
         found, present = list(self.on_nodes(fit, resource)), self._catalog.kinds.get(resource, {})
-        coming = [
-            model
-            for model in self._catalog.declared.get(resource, ())
-            if (not found or model.key not in present)
-            and any(self._might_meet(term, model) for term in fit.terms)
-        ]
+        declared = self._catalog.declared.get(resource, ())
+        coming = [each for each in declared if any(self._might_meet(term, each) for term in fit.terms)]
+        # A model that has nodes is judged by those, unless that leaves the pod with none at all.
+        coming = [each for each in coming if each.key not in present] or ([] if found else coming)
         # Nothing is known that would keep a pod to one of several that have neither a node nor a selector.
         unknown = [model for model in coming if not model.selector and model.key not in present]
         return found + [model.key for model in coming if model not in unknown[1:]]
@@ -94,9 +92,10 @@ class Reach:
         others = {value for each, kind in kinds.items() if each not in apart for value in kind.products}
         if own and "" not in own:
             yield Requirement(label, "In", tuple(sorted(own)))
-        elif own == {""}:
+        elif own == {""} and any(not each.selector and each.key not in kinds for each in selected):
             yield Requirement(label, "DoesNotExist")
         else:
+            # A new node may get its label only after a pod is kept to it, so that is not ruled out.
             yield from [Requirement(label, "Exists")] * ("" in others)
             yield from [Requirement(label, "NotIn", tuple(sorted(others - {""})))] * bool(others - {""})
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetshare.api.fields import duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.api.sharing import PolicySpec
+from fleetshare.api.sharing import AllocatorSpec, PolicySpec
 from fleetshare.cluster import JOB_LABEL, RECLAIMABLE, batch, demands, nodes, terms
 from fleetshare.cluster.allocation import Allocation
 from fleetshare.cluster.consumers import Consumer, Owner
@@ -72,6 +72,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[Bearing]]) -> 
             of_pods(tenant.share),
             tenant.allocator.spec.job_order,
             {each.label: each.bounds for each in by_namespace.get(namespace, ())},
+            _named_models(tenant.allocator.spec),
         )
         for namespace, tenant in allocation.tenants.items()
     }
@@ -86,7 +87,8 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[Bearing]]) -> 
         worth=allocation.snapshot.models.worth,
         elastic=allocation.elastic,
         unbounded=allocation.unbounded,
-        unavailable=allocation.snapshot.unavailable,
+        unavailable=allocation.unavailable,
+        scale_up_timeout=duration_seconds(policy.scale_up_timeout),
     )
 
 
@@ -173,6 +175,12 @@ def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
     if owner.kind == "ReplicaSet" and owner.name.endswith(f"-{labels.get('pod-template-hash')}"):
         return f"Deployment {owner.name.rpartition('-')[0]}"  # so that it stays one job through a rollout
     return f"{owner.kind} {owner.name}"
+
+
+def _named_models(spec: AllocatorSpec) -> dict[str, int]:
+    named = resources.parse(spec.guarantee)
+    resources.raise_to(named, _total(demands.of(spec.request)) or {})
+    return {name: amount for name, amount in named.items() if resources.is_model(name)}
 
 
 def _total(demand: Total | Units | None) -> Amounts | None:

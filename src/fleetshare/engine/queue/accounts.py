@@ -1,6 +1,6 @@
 """The tree of groups and tenants, with running totals of what each uses."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
@@ -38,9 +38,10 @@ class Account:
         self.reserved: dict[str, int] = {}
         """For Quota tenants: the larger of the share and the use."""
         self.set_aside: dict[str, int] = {}
-        """The shares of the Quota tenants in a group."""
+        """A Quota tenant's share, with only the models that it names. A group's is that of those in it."""
         self.firm: dict[str, int] = {}
         """Of a tenant's pods that cannot be evicted."""
+        self.most_firm: Amounts = {}
         self.charged: dict[str, dict[str, int]] = {}
         """By hard limit."""
         self.cooling: dict[Hashable, float] = {}
@@ -60,14 +61,8 @@ class Account:
             self.reserve()
 
     def reserve(self) -> None:
-        wanted = dict(self.rules.fixed_share if self.rules else {})
-        resources.raise_to(wanted, used := resources.total(self.active, self.leaving))
-        # Its quota counts all models together, so what it takes of one beyond its share it lacks of another.
-        models = sorted(filter(resources.is_model, wanted))
-        for name in models:
-            total = resources.plain(name)
-            excess = sum(wanted[each] for each in models if resources.plain(each) == total) - wanted[total]
-            wanted[name] -= max(0, min(excess, wanted[name] - used.get(name, 0)))
+        wanted = dict(self.set_aside)
+        resources.raise_to(wanted, resources.total(self.active, self.leaving))
         if wanted != self.reserved:
             resources.add(change := dict(wanted), self.reserved, -1)
             for account in self.path[1:]:
@@ -126,15 +121,50 @@ class Accounts:
                     _enter(account, rules.tenants[claim.name])
 
         place(rules.tree, self.root)
+        promised = _promised(rules.tree, rules.tenants)
+        for name, tenant in self.tenants.items():
+            tenant.most_firm = self._most_firm(tenant, rules.tenants[name].fixed_share, promised)
+
+    def _most_firm(self, tenant: Account, assured: Amounts, promised: Amounts) -> Amounts:
+        """All that it is assured of may be of one model, if that is worth no more, and is not promised."""
+        if not self.measure.has_models:
+            return assured
+        most, worth = dict(assured), self.measure.worth
+        for models in self.measure.kinds.values():
+            value = sum(assured.get(name, 0) * worth[name] for name in models)
+            for name in models:
+                unpromised = self.rules.pool[name] - promised.get(name, 0) + tenant.guarantee.get(name, 0)
+                most[name] = max(
+                    assured.get(name, 0), min(resources.shareable(name, value // worth[name]), unpromised)
+                )
+        return most
+
+
+def _promised(claims: Iterable[Tenant | Group], tenants: Mapping[str, TenantRules]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for claim in claims:
+        own = (
+            _promised(claim.members, tenants)
+            if isinstance(claim, Group)
+            else dict(tenants[claim.name].named_models)
+        )
+        resources.raise_to(own, claim.guarantee)
+        resources.add(found, own)
+    return found
 
 
 def _enter(tenant: Account, rules: TenantRules) -> None:
     tenant.rules, tenant.reserved = rules, {}
     if not rules.queued:
         tenant.share = tenant.guarantee = rules.fixed_share
+        tenant.set_aside = {
+            name: min(amount, rules.named_models[name]) if resources.is_model(name) else amount
+            for name, amount in rules.fixed_share.items()
+            if not resources.is_model(name) or name in rules.named_models
+        }
         tenant.reserve()
         for account in tenant.path[1:]:
-            resources.add(account.set_aside, rules.fixed_share)
+            resources.add(account.set_aside, tenant.set_aside)
         return
     for account in tenant.path[1:]:
         for tally in TALLIES:

@@ -53,7 +53,12 @@ def narrowing(pod: Pod, trait: Trait, tenant: Account, room: Room) -> tuple[tupl
     bounds = *(tenant.rules.hard.values() if tenant.rules else ()), *(each.limit for each in tenant.path[:-1])
     if any(resources.is_model(key) for each in bounds for key in each):
         return (*trait.option.narrowing, *pod.narrowing), trait.shape
-    if pod.firm or not pod.unseen_needs:
+    if (
+        pod.firm
+        or pod.quorum > 1
+        or not pod.unseen_needs
+        or any(map(resources.is_model, tenant.path[-1].set_aside))
+    ):
         return trait.option.narrowing, trait.shape
     return (), room.nodes.shape(pod.fit, pod.requests)
 

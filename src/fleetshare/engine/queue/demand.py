@@ -14,10 +14,11 @@ from fleetshare.engine.resources import Amounts
 _MOST_TRIES = 3
 
 
-def of(tenant: Account, lines: Iterable[Line]) -> Total:
+def of(accounts: Accounts, tenant: Account, lines: Iterable[Line]) -> Total:
     """`lines` are those whose steps could run. They count as far as the tenant's own limits let them."""
     demand, any_model = resources.total(tenant.active, tenant.stuck, tenant.claimed), dict[str, int]()
     added: dict[tuple[str, str], dict[str, int]] = {}
+    with_choice: dict[str, int] = {}
 
     def allowed(line: Line, steps: int) -> int:
         for bound in obstacles.own_bounds(line):
@@ -34,17 +35,18 @@ def of(tenant: Account, lines: Iterable[Line]) -> Total:
             if len(most) > 1:
                 resources.add(any_model, _models(amounts), steps)
                 amounts = {name: n for name, n in amounts.items() if not resources.is_model(name)}
-                steps = allowed(line, left)
+                resources.add(with_choice, amounts, steps := allowed(line, left))
             for bound in obstacles.own_bounds(line):
                 resources.add(added.setdefault(bound[:2], {}), bound.asked, steps)
             resources.add(demand, amounts, steps)
             left -= steps
-    return Total(demand, resources.total(_models(demand), any_model))
+    resources.add(rest := dict(demand), with_choice, -1)
+    return Total(demand, resources.total(_any_model(accounts, rest), any_model))
 
 
 def divide(accounts: Accounts, lines: Mapping[Account, list[Line]]) -> list[Account]:
     """Set the share of every Queue tenant and group. Return the tenants whose share changed."""
-    demands = {tenant: of(tenant, able) for tenant, able in lines.items()}
+    demands = {tenant: of(accounts, tenant, able) for tenant, able in lines.items()}
     division = _divide(accounts, demands)
     if len(accounts.measure.worth) > 1:
         division = _gathered(accounts, demands, lines, division)
@@ -126,16 +128,20 @@ def _divide(accounts: Accounts, demands: Mapping[Account, Total]) -> Division:
                 floor = _up_to(member.guarantee, want)
                 found.append(Tenant(member.name, member.weight, want, floor, member.limit, devices))
             else:
-                floor = _as_used(account)
-                want, name = Total(floor, _models(floor)), member.name
+                floor, name = _reserved(account), member.name
+                want = Total(floor, _any_model(accounts, floor))
                 resources.add(reserved, floor)
             account.owed = floor
             resources.add(wanted, want.amounts)
             resources.add(usable, want.usable or {})
             resources.add(owed, floor)
         if reserved:  # a group's Quota tenants stand as one that has exactly their shares
-            exactly = dict.fromkeys(accounts.rules.pool, 0) | reserved
-            found.append(Tenant(name, 0, Total({}), exactly, exactly))
+            exactly = {r: reserved.get(r, 0) for r in accounts.rules.pool if not resources.is_model(r)}
+            devices = {r: n for r, n in reserved.items() if resources.plain(r) in accounts.measure.kinds}
+            want = (
+                Total(devices, _any_model(accounts, reserved)) if accounts.measure.has_models else Total({})
+            )
+            found.append(Tenant(name, 0, want, reserved, exactly))
         parent.owed_members = owed
         return found, Total(wanted, usable)
 
@@ -143,14 +149,27 @@ def _divide(accounts: Accounts, demands: Mapping[Account, Total]) -> Division:
     return shares.divide(rules.pool, claims(rules.tree, accounts.root)[0], rules.worth)
 
 
-def _as_used(tenant: Account) -> dict[str, int]:
-    """A Quota tenant's share, in the models that its pods have landed on, if they are within it."""
-    share, reserved = tenant.share, tenant.reserved
-    is_within = {name: reserved.get(name) == share[name] for name in share}
-    return {
-        name: reserved.get(name, 0) if is_within[resources.plain(name)] else amount
-        for name, amount in share.items()
-    }
+def _reserved(tenant: Account) -> dict[str, int]:
+    """A Quota tenant's share. It is of a model as far as the tenant names, uses or needs that."""
+    share, found = tenant.share, dict(tenant.set_aside)
+    for name in _models(share):
+        wanted = max(tenant.reserved.get(name, 0), min(tenant.counted(name), share[name]))
+        of_others = sum(
+            n
+            for key, n in _models(found).items()
+            if key != name and resources.plain(key) == resources.plain(name)
+        )
+        found[name] = min(wanted, share[resources.plain(name)] - of_others)
+    return found
+
+
+def _any_model(accounts: Accounts, amounts: Amounts) -> dict[str, int]:
+    """What they could use of each model, if all that names none may be of any."""
+    found = _models(amounts)
+    for plain, models in accounts.measure.kinds.items():
+        rest = amounts.get(plain, 0) - sum(amounts.get(name, 0) for name in models)
+        resources.add(found, dict.fromkeys(models, max(0, rest)))
+    return found
 
 
 def _up_to(guarantee: Amounts, want: Total) -> dict[str, int]:

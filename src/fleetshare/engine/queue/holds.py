@@ -144,16 +144,21 @@ class Holds:
         lacks = obstacles.lacking(line, self._room, rank, self.kept(rank))
         hold.judged = [name for name in lacks if name in tenant.path[-1].limit]
         # A stuck pod has been counted. Its tenant's other stuck pods wait their turn, as it does.
-        use = {
-            name: tenant.counted(name) - line.ungated * tenant.stuck.get(name, 0)
-            for each in hold.judged
-            for name in (each, resources.plain(each))
-        }
+        use = {name: tenant.counted(name) - line.ungated * tenant.stuck.get(name, 0) for name in line.amounts}
         after = resources.total(use, counted, line.amounts)
-        # The CPU that goes with borrowed GPUs of one model must not cost a tenant its share of another.
+
+        def is_within(names: Iterable[str]) -> bool:
+            return all(after.get(name, 0) <= tenant.share.get(name, 0) for name in names)
+
+        # A model's nodes go with the model, so CPU that a tenant uses elsewhere does not count there.
         kinds = self._roster.measure.kinds
-        models = [name for name in hold.judged if "@" in name and len(kinds[resources.plain(name)]) > 1]
-        hold.within = all(after.get(name, 0) <= tenant.share.get(name, 0) for name in models or hold.judged)
+        models = [
+            name for name in line.amounts if "@" in name and len(kinds.get(resources.plain(name), ())) > 1
+        ]
+        devices = [name for name in hold.judged if name not in models and resources.is_device(name)]
+        hold.within = is_within(hold.judged)
+        if models and hold.judged and is_within(models) and (is_within(devices) or models[0] in hold.judged):
+            hold.within, hold.judged = True, list(dict.fromkeys([*hold.judged, *models]))
         return use
 
     def drop(self, line: Line) -> None:

@@ -77,8 +77,8 @@ class Entry:
     landing: bool = False
     """Only just released, so the scheduler is about to choose for it."""
     narrowed: bool = False
-    stocked_out: bool = False
-    """It was released to bring up a node, and none came."""
+    give_up_at: float | None = None
+    """If it was released to bring up a node, and none is coming: when it has waited as long as any should."""
     condemned: bool = False
     """We have asked for its eviction, and not yet seen it begin."""
     hopeless: bool = False

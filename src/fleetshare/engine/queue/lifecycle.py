@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from heapq import heappop, heappush
 from itertools import count
 
+from fleetshare.engine import resources
 from fleetshare.engine.queue.accounts import Accounts
 from fleetshare.engine.queue.jobs import Entry, Job, State
 from fleetshare.engine.queue.room import FIRST, LAST, Room
@@ -24,6 +25,7 @@ REST_SECONDS = 30.0
 _YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not taken back
 _DOOM_SECONDS = 600  # an older mark is one that could not be removed
 _LONGEST_RETRY_SECONDS = 10.0
+_STRANDED = "It was kept to one GPU model, or off nodes held for others, and no node takes it."
 
 
 class Lifecycle:
@@ -89,7 +91,10 @@ class Lifecycle:
         elif was is State.FLYING:
             is_turned_down = pod.unschedulable and not entry.pod.unschedulable
             move(entry, was, entry.node, pod, landing=entry.landing and not pod.unschedulable)
-            if is_turned_down:
+            if entry.is_ahead and not _may_wait_for_a_node(entry):
+                move(entry, was)
+                self._remind(now, entry)
+            elif is_turned_down:
                 self._remind(entry.since + UNSCHEDULABLE_SECONDS, entry)
         elif (
             tenant.queued
@@ -117,17 +122,19 @@ class Lifecycle:
 
     def rescale(self, now: float) -> None:
         """Other resources are elastic than before."""
-        roster, unavailable = self._roster, self._accounts.rules.unavailable
+        roster, rules = self._roster, self._accounts.rules
         for entry in [each for entries in roster.entries.values() for each in entries.values()]:
             if entry.state in (State.STARVED, State.STUCK):
                 self._send_ahead(entry, entry.pod, now)
             elif entry.is_ahead and entry.trait and not self._room.nodes.is_elastic(entry.trait.shape):
-                none_came = bool(unavailable & entry.pod.requests.keys())
-                since = now - SILENCE_SECONDS if none_came else now + BOOT_SECONDS
-                roster.move(entry, State.FLYING, since=since, landing=False, stocked_out=none_came)
+                since, give_up_at = now + BOOT_SECONDS, None
+                if rules.unavailable & entry.pod.requests.keys():
+                    since, give_up_at = now - SILENCE_SECONDS, max(now, entry.since + rules.scale_up_timeout)
+                    self._remind(give_up_at, entry)
+                roster.move(entry, State.FLYING, since=since, landing=False, give_up_at=give_up_at)
                 self._remind(now, entry)
                 if (job := entry.job) and job.deadline is not None:
-                    job.waited_for_nodes, job.deadline = True, now if none_came else since + GANG_SECONDS
+                    job.waited_for_nodes, job.deadline = True, give_up_at or since + GANG_SECONDS
                     self._remind(job.deadline, job)
 
     def refused(self, entry: Entry, why: str, now: float) -> None:
@@ -207,6 +214,9 @@ class Lifecycle:
         pod = entry.pod
         if entry.state in (State.BARRED, State.LEAVING) and not (pod.gone_by and pod.gone_by > now):
             self.settle(entry, pod, now)
+        elif entry.state in (State.STARVED, State.STUCK):
+            if entry.give_up_at and _is_stranded(entry, now) and not entry.claiming:
+                self._take_back([entry], _STRANDED, now, decisions)
         elif entry.state is State.FLYING:
             if entry.landing and now >= entry.since + LANDING_SECONDS:
                 self._roster.move(entry, State.FLYING, entry.node, landing=False)
@@ -220,9 +230,8 @@ class Lifecycle:
                 self._remind(entry.since + patience, entry)
             elif self._send_ahead(entry, pod, now):
                 pass
-            elif entry.narrowed and pod.recreated and not pod.firm and pod.quorum == 1:
-                text = "It was kept to one GPU model, or off nodes held for others, and no node takes it."
-                self._take_back([entry], text, now, decisions)
+            elif _is_stranded(entry, now):
+                self._take_back([entry], _STRANDED, now, decisions)
             else:
                 entry.hopeless = entry.hopeless or bool(entry.node)
                 self._ground(entry, pod, now)
@@ -230,10 +239,14 @@ class Lifecycle:
     def _send_ahead(self, entry: Entry, pod: Pod, now: float) -> bool:
         """Have an unbound pod that is past the gate wait for a new node, if one could come for it."""
         nodes, pod = self._room.nodes, pod.as_told
-        for way in [*map(pod.given, pod.options)] or [pod] if nodes.elastic and not pod.of_node else ():
+        if not (nodes.elastic and _may_wait_for_a_node(entry)):
+            return False
+        for way in [*map(pod.given, pod.options)] or [pod]:
             if nodes.is_elastic(nodes.shape(way.fit, way.requests)):
                 option = way.chosen[1] if way.chosen else None
-                self._roster.move(entry, State.FLYING, AHEAD, pod, option, since=now, landing=False)
+                self._roster.move(
+                    entry, State.FLYING, AHEAD, pod, option, since=now, landing=False, give_up_at=None
+                )
                 return True
         return False
 
@@ -241,6 +254,7 @@ class Lifecycle:
         if self._send_ahead(entry, pod, now):
             return
         wants_room = pod.unschedulable == "room" and not entry.hopeless and not pod.of_node
+        wants_room &= not (entry.give_up_at and pod.quorum > 1)  # no one is evicted for part of a gang
         state = State.STARVED if wants_room else State.STUCK
         since = entry.since if state is entry.state else now
         self._roster.move(
@@ -267,7 +281,7 @@ class Lifecycle:
             decisions.warnings += [(each.pod, Reason("GangNotBound", f"{text} {why}")) for each in members]
 
     def _take_back(self, entries: list[Entry], why: str, now: float, decisions: Decisions) -> None:
-        if any(each.stocked_out for each in entries):  # which is no fault of the job's
+        if any(each.give_up_at for each in entries):  # which is no fault of the job's
             reason = Reason("TakenBack", f"{why} No node came for it, so it is evicted and queued again.")
             self.condemn(dict.fromkeys(entries, reason), decisions)
             return
@@ -285,6 +299,24 @@ class Lifecycle:
 
     def _remind(self, at: float, subject: Entry | Job | tuple[str, str]) -> None:
         heappush(self._timers, (at, next(self._serials), subject))
+
+
+def _may_wait_for_a_node(entry: Entry) -> bool:
+    """Not if we have kept it off nodes by name, or to a model that is no more."""
+    pod = entry.pod
+    has_model = bool(pod.options) or any(map(resources.is_model, pod.requests))
+    return not pod.of_node and (has_model or not (entry.narrowed and pod.recreated and not pod.firm))
+
+
+def _is_stranded(entry: Entry, now: float) -> bool:
+    pod = entry.pod
+    return (
+        entry.narrowed
+        and pod.recreated
+        and not pod.firm
+        and pod.quorum == 1
+        and now >= (entry.give_up_at or now)
+    )
 
 
 def _not_before(stamp: float, now: float) -> float:

@@ -40,7 +40,7 @@ def own_bounds(line: Line) -> Iterator[Bound]:
         used = {name: tenant.taken(name) + tenant.claimed.get(name, 0) for name in tenant.limit}
         yield Bound("tenant", tenant.name, line.amounts, used, tenant.limit)
     if line.firm:
-        most, pool = tenant.rules.fixed_share, tenant.path[-1].limit
+        most, pool = tenant.most_firm, tenant.path[-1].limit
         if any("/" in name for name in line.firm):  # the CPU that comes with its node is not assured of yet
             most = {name: amount for name, amount in most.items() if pool.get(name) != PLENTY}
         yield Bound("firm", tenant.name, line.firm, tenant.firm, most)

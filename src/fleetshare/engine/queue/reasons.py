@@ -88,8 +88,7 @@ class Reasons:
         code, text = found[0][0]
         if len(found) > 1:
             texts = (
-                f"As {', '.join(filter(resources.is_model, line.amounts))}, it {reason.text}"
-                for reason, line in found[:_MOST_WAYS]
+                f"As {', '.join(_models_of(line))}, it {reason.text}" for reason, line in found[:_MOST_WAYS]
             )
             text = f"has a choice of GPU models. {' '.join(texts)}"
         text += " So it cannot run, and it counts toward no share." * (code == "CannotFit")
@@ -152,6 +151,8 @@ class Reasons:
             return code, f"{text} It waits for its turn, or for idle capacity."
         if not hold.within:
             return code, f"{text} That is too little for it, so nothing is evicted for it."
+        if not hold.judged:
+            return code, f"{text} Room is kept for it as it comes free. It lacks nothing that is shared."
         if not rules.evict:
             return code, f"{text} Room is kept for it as it comes free; the policy allows no reclaim."
         if (tenant.name, line.first.entries[0].pod.job) in self._queue.roster.rests:
@@ -192,6 +193,10 @@ class Reasons:
             return f"needs {asked}, and the most that is free on one of {where} is {listed(best)}."
         places = sum(resources.times_in(space.on[node], shape.requests, count) for node in space.roomy(shape))
         return f"needs {listed(_only(whole, lacking))}, and {places} of its pods would fit on {where}."
+
+
+def _models_of(line: Line) -> list[str]:
+    return sorted({name for trait, _ in line.signature.traits for name in trait.option.models})
 
 
 def _before_choice(step: Step) -> Signature:

@@ -1,18 +1,18 @@
 """Turn the holds that have waited long enough into claims, and look after those."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 
 from fleetshare.engine import resources
-from fleetshare.engine.queue import obstacles
+from fleetshare.engine.queue import obstacles, rivals
 from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.holds import PATIENCE_SECONDS, Claim, Hold, Holds
 from fleetshare.engine.queue.jobs import Entry, State
 from fleetshare.engine.queue.lifecycle import Lifecycle
 from fleetshare.engine.queue.reclaim import Budgets, Plan, Planner
 from fleetshare.engine.queue.room import Room, by_node
-from fleetshare.engine.queue.roster import Roster, eviction_order
+from fleetshare.engine.queue.roster import Roster
 from fleetshare.engine.queue.values import Decisions, Reason
 from fleetshare.engine.resources import listed
 
@@ -57,8 +57,12 @@ class Reclaimer:
                     self._failed(hold, planner, now)
                 elif plan.victims and not is_current():
                     return True
+                elif (found := rivals.of(hold, plan, self._accounts, self._books)).staying and plan.victims:
+                    why = f"Pending pods of {found.staying}, which may not be evicted, would take the room"
+                    planner.hindrances = {why: None}
+                    self._failed(hold, planner, now)
                 else:
-                    self._claim(hold, plan, now, decisions)
+                    self._claim(hold, plan, found.evictable, now, decisions)
                     changed = True
                     continue
             ready_at = self._ready_at(hold)
@@ -119,7 +123,9 @@ class Reclaimer:
         else:
             hold.verdict = "evicting what is borrowed would not make room on the nodes that it can use"
 
-    def _claim(self, hold: Hold, plan: Plan, now: float, decisions: Decisions) -> None:
+    def _claim(
+        self, hold: Hold, plan: Plan, evictable: list[list[Entry]], now: float, decisions: Decisions
+    ) -> None:
         reasons = {each.tenant: self._reason(hold, each) for each in plan.victims}
         claim = self._holds.claim(hold, plan.victims, plan.slots)
         self._holds.loosened = True
@@ -133,37 +139,12 @@ class Reclaimer:
                     like = (name, size) if is_larger else frozenset(victim.pod.requests.items())
                     tenant.cooling[like] = now + PATIENCE_SECONDS
                     self._cooling.append((now + PATIENCE_SECONDS, tenant))
-        for rival in self._rivals(hold, plan):
-            self._lifecycle.condemn({rival: self._reason(hold, rival)}, decisions)
+        for unit in evictable:
+            self._lifecycle.condemn(dict.fromkeys(unit, self._reason(hold, unit[0])), decisions)
         if plan.victims:
             self._lifecycle.condemn({each: reasons[each.tenant] for each in plan.victims}, decisions)
         for entry, trait in claim.step.members():
             self._roster.move(entry, entry.state, option=trait.option, claiming=True)
-
-    def _rivals(self, hold: Hold, plan: Plan) -> Iterator[Entry]:
-        """The pods that are past the gate and past their share, and that the scheduler would give the room.
-
-        A stock-out leaves such pods. Evict each before taking the next.
-        """
-        if not self._accounts.root.stuck:
-            return
-        nodes, room = {node for _, node in plan.slots}, self._room
-        for tenant in self._accounts.tenants.values():
-            if tenant.queued and tenant.stuck and tenant is not hold.line.tenant:
-                going = resources.total(*(each.of_pool for each in plan.victims if each.tenant is tenant))
-                starved = (e for e in self._roster.entries[tenant.name].values() if e.state is State.STARVED)
-                for entry in sorted(starved, key=eviction_order):
-                    pod = entry.pod
-                    names = {name if not pod.options else resources.plain(name) for name in hold.judged}
-                    if (
-                        not (pod.firm or pod.quorum > 1 or entry.claiming)
-                        and any(
-                            tenant.counted(name) - going.get(name, 0) > tenant.share.get(name, 0)
-                            for name in names & entry.of_pool.keys()
-                        )
-                        and any(room.nodes.admits(pod.fit, node) for node in nodes)
-                    ):
-                        yield entry
 
     def _reason(self, hold: Hold, victim: Entry) -> Reason:
         assert victim.tenant is not None

@@ -153,6 +153,8 @@ class TenantRules:
     job_order: str = "DRF"
     hard: Mapping[str, Amounts] = field(default_factory=dict)
     """The bounds of each hard limit."""
+    named_models: Amounts = field(default_factory=dict)
+    """What it is guaranteed or requests of GPU models. The rest of its share may be of any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +174,7 @@ class Rules:
     """Those of which it has less than there will be, since they come with the nodes of an elastic device."""
     unavailable: frozenset[str] = frozenset()
     """Those that would be elastic, had the autoscaler brought nodes up in time."""
+    scale_up_timeout: float = 900
 
 
 class Reason(NamedTuple):
