@@ -143,8 +143,9 @@ def controller(
     context: Context = None,
 ) -> None:
     """Run the controller for one cluster."""
+    from fleetshare.kube import logs, signals
     from fleetshare.kube.kubeconfig import find
-    from fleetshare.runtime import controller, logs, signals
+    from fleetshare.runtime import controller
 
     if webhook_url and not re.fullmatch(
         r"https://([-\w.]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[-\w./]*)?", webhook_url, re.ASCII
@@ -201,7 +202,7 @@ def demo(
 ) -> None:
     """Watch it work on a real, throw-away control plane on loopback."""
     from fleetshare.demo import stage
-    from fleetshare.runtime import signals
+    from fleetshare.kube import signals
     from fleetshare.sandbox.programs import SandboxError
 
     try:

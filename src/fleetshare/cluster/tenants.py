@@ -16,7 +16,7 @@ from fleetshare.cluster.watcher import Watcher
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, listed
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ApiError, ConflictError, NotFoundError
+from fleetshare.kube.errors import ApiError, ConflictError, NotFoundError, is_refusal
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import RESOURCE_QUOTA
 
@@ -136,7 +136,7 @@ class TenantReconciler:
                 lowered = {r: min(n, share.get(r, n)) for r, n in written.items() if r not in lifted}
                 await self._write(allocator, lowered, lifted)
         except ApiError as error:
-            if _is_refusal(error):
+            if is_refusal(error):
                 message = (
                     f"The ResourceQuota cannot be written: {error}. Remove what refuses it; we keep trying."
                 )
@@ -178,7 +178,7 @@ class TenantReconciler:
                 self._client, self._watcher, namespace, allocator.meta, tenant.model_limits
             )
         except ApiError as error:
-            if not _is_refusal(error):
+            if not is_refusal(error):
                 raise
             message = (
                 f"The AllocatorQuota for its GPU models cannot be written: {error}. Remove what refuses it."
@@ -285,7 +285,3 @@ class TenantReconciler:
         await self._status.write(
             ALLOCATOR, allocator, fields, trouble + (of_models or []) + tenant.problems, message
         )
-
-
-def _is_refusal(error: ApiError) -> bool:
-    return 400 <= error.status < 500 and error.status not in (404, 409, 429)

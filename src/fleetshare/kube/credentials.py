@@ -4,25 +4,22 @@ import asyncio
 import base64
 import logging
 import ssl
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fleetshare.kube import kubeconfig, pki
 from fleetshare.kube.errors import ConfigError
 from fleetshare.kube.kubeconfig import Target
+from fleetshare.kube.threads import in_daemon_thread
 
 if TYPE_CHECKING:
     from fleetshare.kube.plugins import Issued
 
 _REREAD_SECONDS = 30
 _PLUGIN_SECONDS = 300  # long enough to log in through a browser
-_T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
 
@@ -114,25 +111,10 @@ class Credentials:
             return plugins.run_auth_provider(target.user.auth_provider or {}, target.cluster)
 
         try:
-            self._issued = await asyncio.wait_for(_in_daemon_thread(ask), _PLUGIN_SECONDS)
+            self._issued = await asyncio.wait_for(in_daemon_thread(ask), _PLUGIN_SECONDS)
         except TimeoutError:
             raise ConfigError(f"the credential plugin gave no answer in {_PLUGIN_SECONDS} s") from None
         return self._issued
-
-
-def _in_daemon_thread(work: Callable[[], _T]) -> "asyncio.Future[_T]":
-    """Unlike `asyncio.to_thread`, this lets the process exit while a plugin hangs."""
-    result: Future[_T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(result)
 
 
 def _read(path: str) -> bytes:

@@ -32,3 +32,8 @@ class ConflictError(ApiError):
 
 def api_error(status: int, message: str, reason: str = "") -> ApiError:
     return {404: NotFoundError, 409: ConflictError}.get(status, ApiError)(status, message, reason)
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Whether the same request would be refused again, until someone changes a right or a policy."""
+    return 400 <= error.status < 500 and error.status not in (404, 409, 429)

@@ -36,6 +36,20 @@ class _OnlyMeta(msgspec.Struct, gc=False):
     metadata: Meta
 
 
+class Whole:
+    """As a `wire`: every field of an object, but for the record of who manages which."""
+
+    def __init__(self, manifest: Json) -> None:
+        meta = {
+            name: value for name, value in manifest.get("metadata", {}).items() if name != "managedFields"
+        }
+        self.manifest, self.metadata = manifest | {"metadata": meta}, msgspec.convert(meta, Meta)
+
+
+def _whole(_: type, manifest: Json) -> Whole:
+    return Whole(manifest)
+
+
 class Informer(Generic[Record]):
     """Decodes each object as `wire`, a struct of just the fields needed, and keeps what `shrink` makes of it.
 
@@ -65,8 +79,11 @@ class Informer(Generic[Record]):
         self._wire: type[Any] = wire
         self._shrink: Callable[[Any], Record | None] = shrink
         self._on_change = on_change
-        self._objects = msgspec.json.Decoder(wire)
-        self._events: msgspec.json.Decoder[_Event[Any]] = msgspec.json.Decoder(_Event[wire])  # type: ignore[valid-type]
+        self._objects = msgspec.json.Decoder(wire, dec_hook=_whole)
+        self._events: msgspec.json.Decoder[_Event[Any]] = msgspec.json.Decoder(
+            _Event[wire],  # type: ignore[valid-type]
+            dec_hook=_whole,
+        )
         self.position = 0
         """The cache holds every change up to this `resourceVersion`."""
         self._version = ""
@@ -103,7 +120,7 @@ class Informer(Generic[Record]):
 
     def learn(self, manifest: Json) -> None:
         """Take in the answer to a read or write of our own, ahead of the watch."""
-        item = msgspec.convert(manifest, self._wire)
+        item = msgspec.convert(manifest, self._wire, dec_hook=_whole)
         key, version = _key(item), version_number(item.metadata.resource_version)
         if self.synced.is_set() and version > max(self.position, self._ahead.get(key, 0)):
             self._ahead[key] = version

@@ -1,5 +1,6 @@
 """Where the kinds of object live in the API, and the metadata that they all share."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -37,7 +38,11 @@ def kind_of(manifest: Json) -> Kind:
     """The kind of a manifest, for kinds whose plural is regular."""
     kind: str = manifest["kind"]
     name = kind.lower()
-    plural = name[:-1] + "ies" if name.endswith("y") else name + ("es" if name.endswith("s") else "s")
+    plural = (
+        name[:-1] + "ies"
+        if re.search("[^aeiou]y$", name)
+        else name + "es"[not name.endswith(("s", "x", "ch", "sh")) :]
+    )
     return Kind(manifest["apiVersion"], kind, plural)
 
 
