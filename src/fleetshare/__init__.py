@@ -1,6 +1,6 @@
 """Weighted fair shares of CPU, memory and GPUs for Kubernetes.
 
-The commands and the custom resources are the public interface. These modules are internal.
+The commands, the custom resources and `fleetshare.addon` are public. The other modules are internal.
 """
 
 __version__ = "0.1.0"

@@ -1,0 +1,130 @@
+"""ManifestWorks: as the cache keeps them, and as we want them. The cache holds no manifest."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fleetshare.addon import names
+from fleetshare.addon.manifests import Identity, Plurals, digest
+from fleetshare.addon.options import ManifestConfig
+from fleetshare.addon.status import condition
+from fleetshare.kube.informer import Whole
+from fleetshare.kube.kinds import Json, seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    metadata: Json
+    digest: str
+    """Of its spec."""
+    objects: tuple[Identity, ...]
+    idle: frozenset[Identity]
+    """Those with `replicas: 0`."""
+    conditions: Json
+    plurals: Mapping[tuple[str, str], str]
+    feedback: Mapping[Identity, Mapping[str, Any]]
+    failures: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.metadata["namespace"])
+
+    @property
+    def addon(self) -> tuple[str, str]:
+        """The namespace and name of its ManagedClusterAddOn."""
+        labels = self.metadata.get("labels", {})
+        return labels.get(names.ADDON_NAMESPACE, self.namespace), labels.get(names.ADDON_NAME, "")
+
+    @property
+    def is_leaving(self) -> bool:
+        return "deletionTimestamp" in self.metadata
+
+    @property
+    def created(self) -> float:
+        return seconds(self.metadata.get("creationTimestamp"))
+
+    def says(self, kind: str, *, current: bool = False) -> bool | None:
+        """One of its conditions. If `current`, only one about the present spec counts."""
+        found = condition(self.conditions, kind)
+        if current and found.get("observedGeneration") != self.metadata.get("generation"):
+            return None
+        return {"True": True, "False": False}.get(found.get("status", ""))
+
+
+def read(whole: Whole) -> Work:
+    work = whole.manifest
+    spec, status = work.get("spec") or {}, work.get("status") or {}
+    manifests = [each for each in spec.get("workload", {}).get("manifests") or () if isinstance(each, dict)]
+    plurals, feedback, failures = {}, {}, []
+    for each in status.get("resourceStatus", {}).get("manifests") or ():
+        meta = each.get("resourceMeta", {})
+        identity = Identity(*(meta.get(part, "") for part in Identity._fields))
+        if meta.get("resource"):
+            plurals[identity[:2]] = meta["resource"]
+        if values := each.get("statusFeedback", {}).get("values"):
+            feedback[identity] = {value["name"]: _value(value["fieldValue"]) for value in values}
+        if (applied := condition(each, "Applied")).get("status") == "False":
+            failures.append(f"{identity}: {applied.get('message', '')}")
+    idle = (
+        each for each in manifests if isinstance(each.get("spec"), dict) and each["spec"].get("replicas") == 0
+    )
+    return Work(
+        work["metadata"],
+        digest_of(spec),
+        tuple(map(Identity.of, manifests)),
+        frozenset(map(Identity.of, idle)),
+        {"conditions": status.get("conditions")},
+        plurals,
+        feedback,
+        tuple(failures),
+    )
+
+
+def digest_of(spec: Json) -> str:
+    """Newer hubs fill in one more default."""
+    configs = [{"feedbackScrapeType": "Poll", **each} for each in spec.get("manifestConfigs") or ()]
+    return digest(spec | {"manifestConfigs": configs})
+
+
+def spec_for(manifests: list[Json], plurals: Plurals, configs: Sequence[ManifestConfig]) -> Json:
+    """Wildcards are resolved here, so that older work agents follow them too."""
+    options, orphans = [], []
+    for manifest in manifests:
+        resource = plurals.identify(Identity.of(manifest))
+        identifier = {part: value for part, value in resource._asdict().items() if value}
+        if names.ORPHAN in (manifest["metadata"].get("annotations") or {}):
+            orphans.append(identifier)
+        if option := _option([each for each in configs if each.resource.picks(resource)]):
+            options.append({"resourceIdentifier": identifier, **option})
+    spec: Json = {"workload": {"manifests": manifests}}
+    if options:
+        spec["manifestConfigs"] = options
+    if orphans:
+        spec["deleteOption"] = {
+            "propagationPolicy": "SelectivelyOrphan",
+            "selectivelyOrphans": {"orphaningRules": orphans},
+        }
+    return spec
+
+
+def _option(configs: list[ManifestConfig]) -> Json:
+    rules: list[Json] = [{"type": "WellKnownStatus"}] * any(each.well_known_status for each in configs)
+    if paths := {name: path for each in configs for name, path in each.json_paths.items()}:
+        rules.append({"type": "JSONPaths", "jsonPaths": [{"name": n, "path": p} for n, p in paths.items()]})
+    strategies = [each.update_strategy for each in configs if each.update_strategy]
+    return ({"feedbackRules": rules} if rules else {}) | (
+        {"updateStrategy": strategies[-1]} if strategies else {}
+    )
+
+
+def _value(field: Json) -> Any:
+    if "jsonRaw" in field:
+        with suppress(ValueError):
+            return json.loads(field["jsonRaw"])
+    return next((value for name, value in field.items() if name != "type"), None)
