@@ -8,32 +8,42 @@ from dataclasses import replace
 
 from fleetshare.engine.claims import Tenant
 from fleetshare.engine.queue.core import Queue
-from fleetshare.engine.queue.values import NODE_NAME, Node, Pod, Rules, TenantRules
+from fleetshare.engine.queue.values import NODE_NAME, Node, Option, Pod, Rules, TenantRules
 
 GPU, SAMPLES = "nvidia.com/gpu", 200
 NODE = {"cpu": 64_000, "pods": 110_000, GPU: 8000}
 REQUESTS = {"cpu": 1000, "pods": 1000, GPU: 1000}
 
 
-def measure(nodes, tenants):
-    """With as many pods waiting as running, and an event every 10 ms. Return milliseconds."""
+def measure(nodes, tenants, models):
+    """With as many pods waiting as running, and an event every 10 ms. Return milliseconds.
+
+    With `models`, the nodes are of those in turn, and each waiting pod could use any.
+    """
+    keys = [f"{GPU}@{name}" for name in models]
+    options = tuple(Option((key,)) for key in keys)
     queue, numbers, clock, running = Queue(), itertools.count(), itertools.count(0, 0.01), []
     names, pool = (
         [f"t{number}" for number in range(tenants)],
         {"cpu": NODE["cpu"] * nodes, GPU: NODE[GPU] * nodes},
     )
+    pool |= {key: pool[GPU] // len(keys) for key in keys}
     each = TenantRules(True, {name: amount // tenants for name, amount in pool.items()})
     queue.set_rules(Rules(pool, tuple(map(Tenant, names)), dict.fromkeys(names, each)), 0)
 
-    def new_pod(now, **fields):
-        number = next(numbers)
+    def of_model(node, amounts):
+        return amounts | ({keys[int(node) % len(keys)]: amounts[GPU]} if keys else {})
+
+    def new_pod(now, node="", **fields):
+        number, requests = next(numbers), of_model(node, REQUESTS) if node else REQUESTS
+        fields |= {"node": node, "options": () if node else options}
         queue.set_pod(
-            pod := Pod(str(number), names[number % tenants], "", REQUESTS, created=now, **fields), now
+            pod := Pod(str(number), names[number % tenants], "", requests, created=now, **fields), now
         )
         return pod
 
     for node in map(str, range(nodes)):
-        queue.set_node(node, Node(NODE, {NODE_NAME: node}))
+        queue.set_node(node, Node(of_model(node, NODE), {NODE_NAME: node}))
         running += [new_pod(0, node=node, recreated=True) for _ in range(8)]
     for _ in running:
         new_pod(0, gated=True)
@@ -51,7 +61,8 @@ def measure(nodes, tenants):
         queue.remove_pod(finished.namespace, finished.uid, now)
         (release,) = queue.decide(now).releases
         hand_overs.append(time.perf_counter() - started)
-        queue.set_pod(replace(release.pod, gated=False, node=finished.node), now)
+        bound = {"gated": False, "node": finished.node, "requests": finished.requests, "options": ()}
+        queue.set_pod(replace(release.pod, **bound), now)
     gc.unfreeze()
     return [
         1000 * average(each)
@@ -62,8 +73,11 @@ def measure(nodes, tenants):
 
 def main():
     print("One decision on a full cluster, in ms: median (mean)")
-    print("nodes    pods  tenants     a pod arrives    a GPU is handed on")
-    for nodes, tenants in ((50, 20), (500, 20), (5000, 20), (5000, 200), (5000, 1000)):
-        arrival, mean_arrival, hand_over, mean_hand_over = measure(nodes, tenants)
+    print("nodes    pods  tenants  models    a pod arrives    a GPU is handed on")
+    for nodes, tenants, models in (
+        *((*size, ()) for size in ((50, 20), (500, 20), (5000, 20), (5000, 200), (5000, 1000))),
+        *((5000, tenants, ("a10", "h100")) for tenants in (20, 200)),
+    ):
+        arrival, mean_arrival, hand_over, mean_hand_over = measure(nodes, tenants, models)
         figures = f"{arrival:9.2f} ({mean_arrival:5.2f}) {hand_over:13.2f} ({mean_hand_over:5.2f})"
-        print(f"{nodes:5} {nodes * 16:7} {tenants:8} {figures}")
+        print(f"{nodes:5} {nodes * 16:7} {tenants:8} {len(models):7} {figures}")

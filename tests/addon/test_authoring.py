@@ -50,7 +50,8 @@ def test_a_whole_value_keeps_its_type_and_a_variable_takes_that_of_its_default(t
     ("text", "variables", "cure"),
     [
         ("a: ${nope}", {}, "a.yaml uses ${nope}, which has no value"),
-        ("a: {b: ${count}}", {}, "a.yaml is not valid YAML at line 1; inside {} and [], quote"),
+        ("a: {b: ${count}}", {}, "; inside {} and [], quote"),
+        ("a:\n\tb: 1", {}, "a.yaml is not valid YAML at line 2 (found character '\\t'"),
         ("- a", {}, "no Kubernetes object"),
         ("# nothing", {}, "holds no object"),
         ("a: ${count}", {"count": "many"}, "count cannot be used; give a whole number"),

@@ -67,9 +67,9 @@ def _load(file: Traversable) -> list[Json]:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
-        raise TemplateError(
-            f'{file.name} is not valid YAML{where}; inside {{}} and [], quote "${{name}}"'
-        ) from None
+        why = getattr(error, "problem", None) or "it is not text"
+        hint = '; inside {} and [], quote "${name}"' * ("flow" in str(getattr(error, "context", "")))
+        raise TemplateError(f"{file.name} is not valid YAML{where} ({why}){hint}") from None
     if not all(isinstance(each, dict) for each in documents):
         raise TemplateError(
             f"{file.name} has a document that is no Kubernetes object; separate objects by ---"
