@@ -69,6 +69,7 @@ def test_a_faulty_template_is_named_with_its_cure(tmp_path, text, variables, cur
         lambda: AgentAddonOptions(name="a", health_prober="lease"),
         lambda: AgentAddonOptions(name="a", supported_configs=["configmaps"]),
         lambda: CustomSigner("metrics"),
+        lambda: sdk.ManifestConfig(("", "configmaps", "*", "*")),
         lambda: KubeClient(groups="admins"),
     ],
 )

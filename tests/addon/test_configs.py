@@ -101,7 +101,7 @@ async def rolls_out(hub):
         await eventually(references, [reference])
 
     async def hand_on():
-        await hub.set_status(agent, cluster, lambda _: {"configReferences": [reference]})
+        await hub.set_status(agent, cluster, lambda _: {"configReferences": [reference | {"name": "c"}]})
 
     await publish("one")
     await hub.enable(agent, cluster)

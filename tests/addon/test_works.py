@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from fleetshare.addon import Kind, ManifestConfig, ResourceId, names
-from tests.addon.hub import Fixed, config_map, workload
+from tests.addon.hub import CONFIG_MAP, Fixed, config_map, workload
 from tests.addon.klusterlet import said
 from tests.helpers import eventually
 
@@ -80,9 +80,9 @@ async def test_works_are_split_and_an_object_that_moves_is_in_one_at_all_times(h
     await hub.render(
         agent, [config_map("new"), config_map("c", 9), config_map("a", 300_000), config_map("b", 300_000)]
     )
-    await hub.holds(agent, cluster, {"deploy-0": ["a", "b"], "deploy-1": ["c", "b"]})
+    await hub.holds(agent, cluster, {"deploy-0": ["a", "b"], "deploy-1": ["new", "c", "b"]})
     await hub.report(agent, cluster, "deploy-1")
-    await hub.holds(agent, cluster, {"deploy-0": ["new", "a"], "deploy-1": ["c", "b"]})
+    await hub.holds(agent, cluster, {"deploy-0": ["a"], "deploy-1": ["new", "c", "b"]})
 
     await hub.report(agent, cluster, applied=False)
     await hub.says(
@@ -98,7 +98,9 @@ async def test_works_are_split_and_an_object_that_moves_is_in_one_at_all_times(h
 
 
 async def test_orphan_rules_use_the_plural_that_the_cluster_reports(hub):
-    agent = Fixed([Kind("zoo.io/v1", "Mouse", "").new("m", metadata={"annotations": {names.ORPHAN: ""}})])
+    agent = Fixed(
+        [Kind("zoo.io/v1", "Mouse", "").new("m", "ns", metadata={"annotations": {names.ORPHAN: ""}})]
+    )
     hub.start(agent)
     cluster = await hub.enable(agent)
     await hub.report(agent, cluster, plurals={"Mouse": "mice"})
@@ -106,7 +108,8 @@ async def test_orphan_rules_use_the_plural_that_the_cluster_reports(hub):
     async def option():
         return (await hub.works(agent, cluster))["deploy-0"]["spec"]["deleteOption"]
 
-    rules = {"orphaningRules": [{"group": "zoo.io", "resource": "mice", "name": "m"}]}
+    rule = {"group": "zoo.io", "resource": "mice", "name": "m"}
+    rules = {"orphaningRules": [rule | {"namespace": "ns"}, rule]}
     await eventually(option, {"propagationPolicy": "SelectivelyOrphan", "selectivelyOrphans": rules})
 
 
@@ -122,6 +125,7 @@ def raises(error):
     [
         (raises(KeyError("image")), "manifests callback raised KeyError: 'image'"),
         (raises(SystemExit(1)), "SystemExit"),
+        (lambda *_: map(int, "x"), "manifests callback raised ValueError"),
         (lambda *_: None, "returned a NoneType; return a list"),
         (
             [{"kind": "ConfigMap", "metadata": {}}],
@@ -213,6 +217,37 @@ async def test_a_deletion_waits_for_its_hooks_and_one_that_fails_is_run_again(hu
     await eventually(is_new)
     await hub.report(agent, cluster, "pre-delete", feedback={"clean": {"JobComplete": "True"}})
     await gone(hub, agent, cluster)
+
+
+async def test_hooks_run_although_the_config_is_gone_and_one_that_cannot_be_rendered_is_reported(hub):
+    objects = [config_map("a"), workload("Job", "clean", {names.PRE_DELETE: ""})]
+    hub.start(agent := Fixed(objects, supported_configs=[CONFIG_MAP]))
+    cluster = await hub.enable(agent)
+    await hub.holds(agent, cluster, {"deploy-0": ["a"]})
+    missing = {"resource": "configmaps", "desiredConfig": {"namespace": cluster, "name": "gone"}}
+    await hub.set_status(agent, cluster, lambda _: {"configReferences": [missing]})
+    await hub.says(agent, cluster, *FAILED, "is not found")
+    agent.objects = raises(KeyError())
+    await hub.client.delete(hub.api.addon, agent.name, cluster)
+    await hub.says(
+        agent, cluster, "HookManifestCompleted", "False", "HookManifestIsNotCompleted", "cannot be rendered"
+    )
+    agent.objects = [config_map("other"), objects[1]]
+    await hub.holds(agent, cluster, {"deploy-0": ["a"], "pre-delete": ["clean"]})
+
+
+async def test_a_mistyped_hosting_cluster_takes_nothing_down(hub):
+    hub.start(
+        agent := Fixed(
+            [config_map("a", **{names.LOCATION: "hosting"})], hosted_mode=True, health_prober="Work"
+        )
+    )
+    await hub.report(agent, cluster := await hub.enable(agent))
+    await hub.client.patch(
+        hub.api.addon, agent.name, cluster, {"metadata": {"annotations": {names.HOSTING_CLUSTER: "typo"}}}
+    )
+    await hub.says(agent, cluster, "Available", "Unknown", "WorkNotFound")
+    await hub.holds(agent, cluster, {"deploy-0": ["a"]})
 
 
 async def test_hooks_that_never_end_hold_a_deletion_only_for_a_time(hub):

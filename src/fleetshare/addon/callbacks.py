@@ -49,7 +49,7 @@ class Caller:
     async def _in_thread(self, key: tuple[str, str], work: Callable[[], Any]) -> Any:
         def outcome() -> tuple[Any, BaseException | None]:
             try:
-                return list(found) if inspect.isgenerator(found := work()) else found, None
+                return work(), None
             except BaseException as error:  # a future takes only some of these
                 return None, error if isinstance(error, Exception) else RuntimeError(repr(error))
 

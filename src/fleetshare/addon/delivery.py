@@ -37,7 +37,7 @@ class Delivery:
         self._written.pop(cluster, None)
 
     async def deploy(self, site: Site, manifests: list[Json], configs: Sequence[ManifestConfig]) -> None:
-        """An object that moves stays in its old work until the new one is applied, or it would be deleted."""
+        """An object that moves stays in its old work until the new has applied it, lest it be deleted."""
         present = {number: each for number, each in site.deployed.items() if not each.is_leaving}
         packed = packing.pack(
             manifests, {number: each.objects for number, each in present.items()}, site.deployed
@@ -47,7 +47,7 @@ class Delivery:
 
         def has_arrived(each: Identity) -> bool:
             work = site.deployed.get(homes[each])
-            return work is not None and each in work.objects and bool(work.says("Applied", current=True))
+            return work is not None and each in work.applied
 
         for number in sorted({*packed, *present}, reverse=True):
             work = present.get(number)

@@ -58,7 +58,8 @@ async def _verdict(context: Context, works: list[Work]) -> tuple[bool | None, st
         picked = {resource: values for resource, values in feedback.items() if each.resource.picks(resource)}
         for resource, values in (picked or {each.resource: None} if is_custom else picked).items():
             if values is None:
-                return None, "NoProbeResult", f"There is no feedback on {_label(resource)}."
+                why = " ".join(text for work in works for text in work.no_feedback.values())
+                return None, "NoProbeResult", f"There is no feedback on {_label(resource)}. {why}".strip()
             found[resource] = values
     if isinstance(prober, WorkProber):
         trouble = await context.call("check", prober.check, deepcopy(found))

@@ -52,7 +52,10 @@ async def run(site: Site, hooks: list[Json] | None, sender: Delivery) -> float |
         if wait > 0:
             return min(wait, left)
         await context.hub.delete(names.WORK, work.metadata)
-    elif hooks is not None and not (work and work.is_leaving):
+    elif hooks is None:
+        message = f"The pre-delete hooks cannot be rendered; see {site.condition}. {cure}"
+        status.set(CONDITION, False, "HookManifestIsNotCompleted", message)
+    elif not (work and work.is_leaving):
         configs = (*context.options.manifest_configs, *_FEEDBACK)
         await sender.put(
             site, site.hook_name, works.spec_for(hooks, delivery.plurals_for(site, []), configs), work

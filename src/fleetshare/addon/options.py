@@ -82,6 +82,14 @@ class ManifestConfig:
     json_paths: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     """By the name under which each value is reported."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.resource, ResourceId):
+            raise ValueError(f"ManifestConfig.resource is {self.resource!r}; give a ResourceId")
+        if self.update_strategy is not None and not isinstance(self.update_strategy, dict):
+            raise ValueError(
+                'ManifestConfig.update_strategy is no dict; give one like {"type": "CreateOnly"}'
+            )
+
 
 @dataclass(frozen=True)
 class WorkProber:

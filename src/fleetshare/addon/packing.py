@@ -27,6 +27,10 @@ def pack(
         if each in homes and used[homes[each]] + size <= _FULL_BYTES:
             places[each] = homes[each]
             used[homes[each]] += size
+    # A work that an object is leaving is not written until that has arrived, which may need what is new.
+    for number, objects in present.items():
+        if any(each in sizes and places.get(each) != number for each in objects):
+            used[number] = MOST_BYTES
     for each in [each for each in sizes if each not in places]:
         roomy = (
             n

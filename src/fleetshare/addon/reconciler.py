@@ -1,6 +1,8 @@
 """Keep one add-on as it should be on each cluster. A step that fails is reported, and the others go on."""
 
+import logging
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from fleetshare.addon import delivery, deployment_config, health, hooks, manifests, names, registration, sites
@@ -14,11 +16,13 @@ from fleetshare.addon.options import AgentAddon
 from fleetshare.addon.registration import Registrar
 from fleetshare.addon.sites import Site
 from fleetshare.addon.status import Status
-from fleetshare.kube.errors import ApiError, NotFoundError, is_refusal
+from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, is_refusal
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1.0, 300.0
 _FAILED = "ManifestWorkApplyFailed"
 _VALIDITY = "HostingClusterValidity"
+
+log = logging.getLogger(__name__)
 
 
 class Reconciler:
@@ -48,7 +52,14 @@ class Reconciler:
                 await context.let_go(names.PRE_DELETE, names.HOSTING_PRE_DELETE, names.HOSTING_CLEANUP)
             return None
         context.configs = self._configs.resolve(addon, status)
-        waits, is_well = await self._steps(context)
+        try:
+            waits, is_well = await self._steps(context)
+        except KubeError:
+            raise
+        except Exception as error:
+            log.exception("cannot reconcile", extra={"cluster": cluster, "addon": name})
+            status.set("ManifestApplied", False, _FAILED, f"The manager failed with {error!r}; see its log.")
+            waits, is_well = [], False
         if changes := status.changes():
             with suppress(NotFoundError):
                 await hub.patch(self._addons, context.addon, {"status": changes}, "status")
@@ -72,18 +83,19 @@ class Reconciler:
             is_well = await self._registrar.reconcile(context)
         elif failure:
             status.set(registration.CONDITION, False, "NamespaceUnknown", failure)
-        # An add-on that is leaving does not wait its turn in a rollout.
-        if not failure and (not context.configs.pending or (context.is_leaving and context.namespace)):
+        has_no_host = bool(context.hosting_cluster) and not places[1:]
+        is_ready = not (failure or context.configs.pending or has_no_host)
+        # Hooks wait neither for a rollout, nor for a config that was deleted along with the add-on.
+        if is_ready or (context.is_leaving and context.namespace):
             try:
                 bundles[:] = (await self._render(context))[: len(places)]
             except AddonError as error:
                 failure = str(error)
         for site, bundle in zip(places, bundles, strict=True):
-            is_well &= await self._deploy(site, bundle, failure)
+            is_well &= await self._deploy(site, bundle if is_ready else None, failure)
+        judged = [] if has_no_host else [each for site in places for each in site.deployed.values()]
         try:
-            await health.probe(
-                context, [w for site in places for w in site.deployed.values() if not w.is_leaving]
-            )
+            await health.probe(context, [each for each in judged if not each.is_leaving])
         except AddonError as error:
             status.set(health.CONDITION, None, "CallbackFailed", str(error))
             is_well = False
@@ -114,7 +126,12 @@ class Reconciler:
         return found
 
     async def _render(self, context: Context) -> tuple[Bundle, Bundle]:
-        rendered = manifests.checked(await context.call("manifests", self._agent.manifests))
+        found = await context.call("manifests", self._agent.manifests)
+        if isinstance(found, Iterable) and not isinstance(found, list | tuple | Mapping | str | bytes):
+            found = await context.call(
+                "manifests", lambda *_: list(found)
+            )  # going through it runs their code
+        rendered = manifests.checked(found)
         try:
             deployment_config.apply(context.deployment_config, self._options.name, rendered)
         except (AttributeError, TypeError, ValueError):
@@ -147,7 +164,9 @@ class Reconciler:
         if failure:
             context.status.set(site.condition, False, _FAILED, f"{failure} What is deployed stays.")
         elif bundle is None and not site.deployed:
-            context.status.set(site.condition, None, "WaitingForConfig", context.configs.pending)
+            context.status.set(
+                site.condition, None, "WaitingForConfig", context.configs.pending or f"See {_VALIDITY}."
+            )
         else:
             delivery.report(site)
         return not failure

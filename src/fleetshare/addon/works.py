@@ -25,7 +25,10 @@ class Work:
     conditions: Json
     plurals: Mapping[tuple[str, str], str]
     feedback: Mapping[Identity, Mapping[str, Any]]
+    applied: frozenset[Identity]
     failures: tuple[str, ...]
+    no_feedback: Mapping[Identity, str]
+    """Why the work agent cannot give any."""
 
     @property
     def name(self) -> str:
@@ -49,40 +52,47 @@ class Work:
     def created(self) -> float:
         return seconds(self.metadata.get("creationTimestamp"))
 
-    def says(self, kind: str, *, current: bool = False) -> bool | None:
-        """One of its conditions. If `current`, only one about the present spec counts."""
-        found = condition(self.conditions, kind)
-        if current and found.get("observedGeneration") != self.metadata.get("generation"):
-            return None
-        return {"True": True, "False": False}.get(found.get("status", ""))
+    def says(self, kind: str) -> bool | None:
+        """One of its conditions."""
+        return {"True": True, "False": False}.get(condition(self.conditions, kind).get("status", ""))
 
 
 def read(whole: Whole) -> Work:
     work = whole.manifest
     spec, status = work.get("spec") or {}, work.get("status") or {}
     manifests = [each for each in spec.get("workload", {}).get("manifests") or () if isinstance(each, dict)]
-    plurals, feedback, failures = {}, {}, []
+    objects = tuple(map(Identity.of, manifests))
+    # Kubernetes ignores the namespace of a cluster-scoped object, and the work agent leaves it out.
+    as_written = {each._replace(namespace=""): each for each in objects} | {each: each for each in objects}
+    plurals, feedback, applied, failures, no_feedback = {}, {}, set(), [], {}
     for each in status.get("resourceStatus", {}).get("manifests") or ():
         meta = each.get("resourceMeta", {})
         identity = Identity(*(meta.get(part, "") for part in Identity._fields))
+        identity = as_written.get(identity, identity)
         if meta.get("resource"):
             plurals[identity[:2]] = meta["resource"]
         if values := each.get("statusFeedback", {}).get("values"):
             feedback[identity] = {value["name"]: _value(value["fieldValue"]) for value in values}
-        if (applied := condition(each, "Applied")).get("status") == "False":
-            failures.append(f"{identity}: {applied.get('message', '')}")
+        if (outcome := condition(each, "Applied")).get("status") == "False":
+            failures.append(f"{identity}: {outcome.get('message', '')}")
+        elif outcome.get("status") == "True":
+            applied.add(identity)
+        if (synced := condition(each, "StatusFeedbackSynced")).get("status") == "False":
+            no_feedback[identity] = synced.get("message", "")
     idle = (
         each for each in manifests if isinstance(each.get("spec"), dict) and each["spec"].get("replicas") == 0
     )
     return Work(
         work["metadata"],
         digest_of(spec),
-        tuple(map(Identity.of, manifests)),
+        objects,
         frozenset(map(Identity.of, idle)),
         {"conditions": status.get("conditions")},
         plurals,
         feedback,
+        frozenset(applied),
         tuple(failures),
+        no_feedback,
     )
 
 
@@ -99,7 +109,9 @@ def spec_for(manifests: list[Json], plurals: Plurals, configs: Sequence[Manifest
         resource = plurals.identify(Identity.of(manifest))
         identifier = {part: value for part, value in resource._asdict().items() if value}
         if names.ORPHAN in (manifest["metadata"].get("annotations") or {}):
-            orphans.append(identifier)
+            # We cannot know whether its kind has namespaces, and a rule that misses would lose it.
+            unscoped = {part: value for part, value in identifier.items() if part != "namespace"}
+            orphans += [identifier, unscoped][: 1 + (unscoped != identifier)]
         if option := _option([each for each in configs if each.resource.picks(resource)]):
             options.append({"resourceIdentifier": identifier, **option})
     spec: Json = {"workload": {"manifests": manifests}}
