@@ -215,6 +215,7 @@ async def test_a_deletion_waits_for_its_hooks_and_one_that_fails_is_run_again(hu
         ]["uid"]
 
     await eventually(is_new)
+    assert "Job ns/clean" in (await eventually(lambda: hub.events(cluster, "HookManifestFailed")))[0]
     await hub.report(agent, cluster, "pre-delete", feedback={"clean": {"JobComplete": "True"}})
     await gone(hub, agent, cluster)
 

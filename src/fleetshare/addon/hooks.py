@@ -51,6 +51,7 @@ async def run(site: Site, hooks: list[Json] | None, sender: Delivery) -> float |
         wait = work.created + max(_FIRST_RETRY_SECONDS, work.created - began) - now
         if wait > 0:
             return min(wait, left)
+        context.hub.warn(context.addon, "HookManifestFailed", f"{failed} has failed, and is run again.")
         await context.hub.delete(names.WORK, work.metadata)
     elif hooks is None:
         message = f"The pre-delete hooks cannot be rendered; see {site.condition}. {cure}"
