@@ -115,6 +115,20 @@ async def test_a_gang_runs_on_one_model_unless_none_could_hold_it(world, queue, 
     await queue.placed(a, h100=4, a10=8)
 
 
+async def test_a_new_leader_takes_back_a_narrowed_pod_that_no_node_takes(world, queue, mixed):
+    a = await queue.tenant(limit={H100: 8})
+    apart = {"labelSelector": {"matchLabels": {"app": "p"}}, "topologyKey": "pool"}
+    await queue.pods(a, 1, **ON_A10)
+    await queue.placed(a, a10=1)
+    await queue.deployment(
+        a, 1, affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    )
+    await eventually(lambda: queue.turned_down(a), 1)
+    await world.crash(world.replicas[-1])
+    world.start()
+    assert "It was kept to one GPU model" in await queue.told(a, "TakenBack")
+
+
 async def test_in_a_quota_tenant_an_unbound_pod_counts_against_each_model_that_it_could_land_on(world, mixed):
     world.start()
     a = await world.limit(ALLOCATOR_QUOTA, {f"requests.{H100}": 2}, await world.tenant(limit={GPU: 16}))

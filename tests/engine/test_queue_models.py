@@ -1,5 +1,6 @@
 """The queue with GPU models and with an autoscaler, on a virtual clock."""
 
+import random
 from collections import Counter
 
 from fleetshare.engine.claims import Group, Tenant
@@ -64,7 +65,50 @@ def test_a_quota_tenants_share_is_kept_in_any_model_and_it_can_reclaim_its_part_
     world.submit("a", 8)
     assert world.run(5).running() == {"a": 8}
     world.submit("q", 4, fit=H100)
-    assert (placed(world.run(60), "q"), placed(world, "a")) == ({"h100": 4}, {"a10": 8})
+    assert (placed(world.run(60), "q"), world.running(), len(world.evicted)) == (
+        {"h100": 4},
+        {"a": 8, "q": 4},
+        1,
+    )
+
+
+def test_where_only_the_plain_key_is_short_no_guaranteed_model_is_taken():
+    world = mixed([Tenant("a"), Tenant("b", guarantee=amounts(a10=2)), Tenant("q")], quota=["q"])
+    world.submit("b", 8, fit=H100)
+    world.run(5).submit("b", 2, fit=A10)
+    world.run(5).submit("a", 2)
+    assert [pod.node for _, pod, _ in world.run(600).evicted] == ["h100"]
+
+
+def test_an_idle_quota_tenants_share_is_of_the_model_that_the_richer_tenant_wants():
+    world = mixed([Tenant("a"), Tenant("b", guarantee=amounts(a10=2)), Tenant("q")], quota=["q"])
+    world.submit("b", 8, fit=H100)
+    world.run(5).submit("b", 2, fit=A10)
+    world.run(5).submit("a", 2, fit=A10)
+    assert world.run(600).running() == {"a": 2, "b": 9}
+
+
+def test_beside_an_idle_quota_tenant_evictions_come_to_an_end():
+    for seed in (*range(100), 1021, 1200, 1466, 1761, 2220):
+        rng = random.Random(seed)
+        guarantees = [{}, {}, amounts(a10=2), amounts(h100=2), amounts(gpu=2)]
+        a, b, c = (Tenant(name, rng.randint(1, 3), guarantee=rng.choice(guarantees)) for name in "abc")
+        q = Tenant("q", rng.randint(1, 3))
+        grouped = rng.choice([(), (a, q), (a, b), (a, b, q), (q,)])
+        tree = [Group("g", grouped)] * bool(grouped) + [each for each in (a, b, c, q) if each not in grouped]
+        world = mixed(tree, h100=rng.choice([1, 1, 2, 4]), quota=["q"])
+        for _ in range(rng.randint(2, 5)):
+            where = rng.choice([{}, {"fit": H100}, {"fit": A10}])
+            world.submit(rng.choice("abc"), rng.randint(1, 8), **where)
+            world.run(5)
+        so_far = len(world.run(60).evicted)
+        assert len(world.run(60).evicted) == so_far, seed
+
+
+def test_under_a_groups_limit_a_quota_tenants_share_of_a_model_is_not_lent():
+    world = mixed([Group("g", tuple(equals("a", "q")), limit=amounts(h100=4))], quota=["q"])
+    world.submit("a", 4, fit=H100)
+    assert world.run(5).running() == {"a": 2}
 
 
 def test_what_a_tenant_is_assured_of_may_all_be_of_one_model_unless_that_is_worth_more():

@@ -118,8 +118,9 @@ def used(world, tenants, keep=lambda pod: True, *, at_worst=False):
 
 
 def reserved(world, name):
-    """For a Quota tenant. Of a model, that is only what it names or uses."""
-    named = world.named(name)
+    """For a Quota tenant. Of a model, that is only what it names or uses, or a group limits."""
+    groups = next(above for each, above in leaves(world.tree) if each.name == name)
+    named = world.named(name) | {key: FOREVER for group in groups for key in group.limit}
     share = {key: min(n, named.get(key, 0)) if "@" in key else n for key, n in world.fixed[name].items()}
     return Counter(share) | used(world, [name], lambda pod: pod.node)
 

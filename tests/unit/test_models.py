@@ -147,6 +147,37 @@ def test_a_model_stays_known_while_its_device_plugin_restarts():
     assert gpus(allocate(state.snapshot())) == {"": 8, "@a10": 8, "@h100": 0}
 
 
+def test_a_node_that_offers_only_slices_makes_no_model_of_whole_gpus():
+    state = state_of(({PRODUCT: "A100-SXM4-40GB"}, {GPU: 0, MIG: 2}), ({PRODUCT: "NVIDIA-A10"}, {GPU: 8}))
+    assert gpus(allocate(state.snapshot())) == {"": 8, "@a10": 8}
+
+
+def options(state, requests, **labels):
+    pod = Consumer(
+        "", resources.parse(requests), {}, {}, traits=Traits(fit=Fit((selectors.of(labels.items(), ()),)))
+    )
+    return [each.models for each in state.models.charged(pod).options]
+
+
+def test_a_pod_for_a_zone_with_no_node_could_land_on_any_model():
+    state = state_of(
+        *(({PRODUCT: product, "zone": "a"}, {GPU: 8}) for product in ("NVIDIA-H100-NVL", "NVIDIA-A10"))
+    )
+    assert options(state, {GPU: 1}, zone="b") == [(f"{GPU}@a10",), (f"{GPU}@h100",)]
+
+
+def test_a_pod_with_two_devices_is_given_only_models_that_a_node_has_together():
+    nic, both = "example.com/nic", {"h100": "slow", "a10": "fast"}
+    nodes = (({PRODUCT: gpu, "nic": speed}, {GPU: 8, nic: 8}) for gpu, speed in both.items())
+    state = state_of(
+        *nodes,
+        models=[{"name": each, "resource": nic, "nodeSelector": {"nic": each}} for each in both.values()],
+    )
+    assert set(options(state, {GPU: 1, nic: 1})) == {
+        (f"{GPU}@{gpu}", f"{nic}@{speed}") for gpu, speed in both.items()
+    }
+
+
 LABELS = {
     "pool": "xy",
     "big": "y",

@@ -32,7 +32,7 @@ class Owner(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    """What a queue needs to know of a pod. The last six are kept only until it is bound."""
+    """What a queue needs to know of a pod. Those from `other_gates` on are kept only until it is bound."""
 
     owner: Owner | None = None
     of_node: bool = False
@@ -47,6 +47,7 @@ class Traits:
     unschedulable: Literal["", "room", "other"] = ""
     preferred: tuple[tuple[int, Fit], ...] = ()
     """Its preferred node affinity, with the weights."""
+    narrowed: bool = False
 
 
 _PLAIN = Traits()
@@ -79,6 +80,8 @@ class Consumer:
     """If it is unbound and could land on several GPU models. The best comes first."""
     narrowing: tuple[Requirement, ...] = ()
     """What would keep it to the models that it has no choice of."""
+    is_guess: bool = False
+    """No present node fits it, and its options go by product labels, which an autoscaler may not foresee."""
 
     @property
     def sure_requests(self) -> Amounts:

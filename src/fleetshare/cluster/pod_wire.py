@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fleetshare.cluster import EVICTING, GATE, MIN_PODS, RECLAIMABLE
+from fleetshare.cluster import EVICTING, GATE, MIN_PODS, NARROWED, RECLAIMABLE
 from fleetshare.cluster.consumers import ConsumerMeta
 from fleetshare.engine import resources
 from fleetshare.kube.kinds import Expression, Wire
@@ -141,6 +141,7 @@ class _Annotations(Wire):
     min_pods: str | None = msgspec.field(default=None, name=MIN_PODS)
     reclaimable: str | None = msgspec.field(default=None, name=RECLAIMABLE)
     evicting: str = msgspec.field(default="", name=EVICTING)
+    narrowed: str | None = msgspec.field(default=None, name=NARROWED)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
 
 

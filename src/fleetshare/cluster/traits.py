@@ -44,6 +44,7 @@ def read(pod: PodWire) -> Traits:
         spec.scheduler_name != "default-scheduler",
         _unschedulable(pod),
         tuple((each.weight, _fit(selector, (each.preference,), spec.tolerations)) for each in preferred),
+        notes.narrowed is not None,
     )
 
 

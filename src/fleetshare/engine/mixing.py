@@ -6,7 +6,7 @@ every kind settles, in fractions of a device. Further pours, which only add, the
 """
 
 from collections.abc import Callable
-from itertools import accumulate, product
+from itertools import accumulate, permutations, product
 from typing import TypeAlias
 
 from fleetshare.engine import apportion
@@ -18,6 +18,7 @@ _FINE = 1 << 12  # parts of a device
 _NEAR = _FINE // 16  # this close to whole is whole
 _SETTLED = _FINE // 64
 _MOST_ROUNDS = 12
+_HALVINGS = 30
 
 # The rungs. A guarantee of any model goes first to those who can use no other. A tenant whose dominant
 # resource is not GPUs is _DUE only what DRF gave it.
@@ -104,6 +105,8 @@ class _Mixer:
         self._pour_all(_WANTED, _held if self._is_live else self._even_mix)
         self._apart = False
         self._repeat()
+        if self._is_live and self._step_aside([self._root]):
+            self._repeat()
         if not self._is_live and (short := self._short()):
             for part in short:
                 part.insists = True
@@ -136,6 +139,47 @@ class _Mixer:
         for _ in range(_MOST_ROUNDS):
             if self._pour_all(_WANTED) <= _SETTLED:
                 return
+
+    def _step_aside(self, path: list[_Part]) -> bool:
+        """Move floors of any model off the kinds that the poorer want. A pour never takes from a floor."""
+        part = path[-1]
+        if part.members:
+            return sum(self._step_aside([*path, each]) for each in part.members) > 0
+        if part.usable is None or all(each.node.weight for each in path[1:]):
+            return False  # those with a weight soon run, and then name a model
+        moved = False
+        for family, depth in product(self._families, reversed(range(1, len(path)))):
+            for old, new in permutations(family.kinds, 2):
+                room = (min(each.cap[new], each.want[family.total]) - each.have[new] for each in path[depth:])
+                most = min(part.have[old] - max(part.want[old], part.floor[old]), *room)
+                if (most := min(most, part.usable[new] - part.have[new])) > 0:
+                    others = [each for each in path[depth - 1].members if each is not path[depth]]
+                    amount = min(most, self._tradable([e for e in others if e.node.weight], family, old, new))
+                    for each in path[depth:]:
+                        self._set(each, old, family, each.have[old] - amount)
+                        self._set(each, new, family, each.have[new] + amount)
+                    moved |= amount > 0
+        return moved
+
+    def _tradable(self, members: list[_Part], family: Family, wanted: int, spared: int) -> int:
+        """How much the poorer can gain of one kind and the richer lose of another, until they are level."""
+        worth, low, high = self._tree.worth, 0.0, 1.0
+        takers, givers = [], []
+        for each in members:
+            weight, value = each.node.weight, each.value
+            lack = self._measure(each, wanted, family, None, False)[_DUE] - each.have[wanted]
+            spare = each.have[spared] - self._measure(each, spared, family, None, False)[_OWED]
+            takers += [(weight, value, lack)] * (lack > 0)
+            givers += [(weight, value, spare)] * (spare > 0)
+            high = max(high, value / weight)
+        best = 0.0
+        for _ in range(_HALVINGS if takers and givers else 0):
+            level = (low + high) / 2
+            gain = sum(min(n, max(0, level * w - value) / worth[wanted]) for w, value, n in takers)
+            loss = sum(min(n, max(0, value - level * w) / worth[spared]) for w, value, n in givers)
+            low, high = (level, high) if gain < loss else (low, level)
+            best = max(best, min(gain, loss))
+        return round(best)
 
     def _even_mix(self, part: _Part, r: int) -> int:
         """The kinds that it names, and for the rest its part of those that no one names."""

@@ -44,9 +44,11 @@ class Catalog:
         """By resource and key. Nodes with no model are under OTHER, also while no node has one."""
         self.modelled: set[str] = set()
         """The resources that have models."""
+        self.pairings: Counter[frozenset[str]] = Counter()
+        """The models that nodes with several kinds of device have together."""
 
     def declare(self, models: list[Declared]) -> None:
-        self.declared, self.kinds = {}, {}
+        self.declared, self.kinds, self.pairings = {}, {}, Counter()
         for model in models:
             self.declared.setdefault(model.resource, []).append(model)
         self.modelled = set(self.declared)
@@ -94,12 +96,17 @@ class Catalog:
         return Facts(worth, tuple(sorted(strays)))
 
     def _enter(self, name: str, node: Node, sign: int) -> None:
+        keys = []
+        has_gpus = any(amount and resources.is_gpu(resource) for resource, amount in node.allocatable.items())
         for resource, amount in node.allocatable.items():
             if not (resources.is_gpu(resource) or resource in self.declared):
                 continue
             # While its device plugin restarts, a node has no device, and is still of its model.
             if (key := self.key(resource, node.labels)).endswith(f"@{OTHER}") and not amount:
                 continue
+            if not amount and has_gpus:  # they are offered under another name, as slices are
+                continue
+            keys.append(key)
             kinds = self.kinds.setdefault(resource, {})
             kind = kinds.setdefault(key, Kind())
             kind.devices += sign * amount
@@ -116,6 +123,9 @@ class Catalog:
                 del kinds[key]
             has_models = resource in self.declared or kinds.keys() - {f"{resource}@{OTHER}"}
             (self.modelled.add if has_models else self.modelled.discard)(resource)
+        if len(keys) > 1:
+            self.pairings[frozenset(keys)] += sign
+            self.pairings = +self.pairings
 
     def _worth(
         self, resource: str, labels: Mapping[str, str], offered: Amounts, model: Declared | None = None

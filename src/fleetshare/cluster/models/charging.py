@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from fleetshare.api.sharing import PolicySpec
 from fleetshare.cluster.consumers import Consumer, Traits, shared
-from fleetshare.cluster.models import declared
+from fleetshare.cluster.models import declared, products
 from fleetshare.cluster.models.catalog import Catalog
 from fleetshare.cluster.models.reach import Reach
 from fleetshare.cluster.nodes import Node
@@ -28,6 +28,7 @@ class _Choices(NamedTuple):
     """The models of those devices that have no choice."""
     options: tuple[Option, ...] = ()
     narrowing: tuple[Requirement, ...] = ()
+    is_guess: bool = False
 
 
 class Stale(NamedTuple):
@@ -86,30 +87,46 @@ class Models:
         )
         if not names and not any(map(resources.is_model, pod.requests)) and not pod.options:
             return pod
-        keys, options, narrowing = _Choices() if pod.node else self._choices(pod.traits, names)
+        keys, options, narrowing, is_guess = _Choices() if pod.node else self._choices(pod.traits, names)
         if node := self.catalog.nodes.get(pod.node):
             keys = tuple(self.catalog.key(name, node.labels) for name in names)
         elif not pod.gated:
             keys += tuple(key for each in options for key in each.models)
         requests, limits = _with(pod.requests, keys), _with(pod.limits, keys)
-        return replace(pod, requests=requests, limits=limits, options=options, narrowing=narrowing)
+        return replace(
+            pod, requests=requests, limits=limits, options=options, narrowing=narrowing, is_guess=is_guess
+        )
 
     def _choices(self, traits: Traits, names: tuple[str, ...]) -> _Choices:
-        def narrowing(keys: Iterable[str]) -> tuple[Requirement, ...]:
-            return tuple(dict.fromkeys(part for key in keys for part in self._reach.narrowing(key)))
-
         wish = traits.fit, traits.preferred, names
         if wish not in self._options:
             if len(self._options) >= _MOST_REMEMBERED:
                 self._options = {}
-            each = [self._best_first(traits, name) for name in names]
-            only, several = tuple(keys[0] for keys in each if len(keys) == 1), [k for k in each if len(k) > 1]
-            mixes = islice(product(*several), _MOST_OPTIONS) if several else ()
-            unsaid = (part for part in narrowing(only) if not all(part in term for term in traits.fit.terms))
-            self._options[wish] = _Choices(
-                only, tuple(Option(keys, narrowing(keys)) for keys in mixes), tuple(unsaid)
-            )
+            self._options[wish] = self._work_out(traits, names)
         return self._options[wish]
+
+    def _work_out(self, traits: Traits, names: tuple[str, ...]) -> _Choices:
+        def narrowing(keys: Iterable[str]) -> tuple[Requirement, ...]:
+            return tuple(dict.fromkeys(part for key in keys for part in self._reach.narrowing(key)))
+
+        each = [self._best_first(traits, name) for name in names]
+        only, several = tuple(keys[0] for keys in each if len(keys) == 1), [k for k in each if len(k) > 1]
+        mixes = list(islice(product(*several), _MOST_OPTIONS)) if several else []
+        mixes = [keys for keys in mixes if self._may_go_together({*only, *keys})] or mixes
+        options = tuple(Option(keys, narrowing(keys)) for keys in mixes)
+        unsaid = (part for part in narrowing(only) if not all(part in term for term in traits.fit.terms))
+        is_guess = any(
+            part.key == products.label(name) and part.operator == "In"
+            for name in names
+            if not self._reach.on_nodes(traits.fit, name)
+            for option in options
+            for part in option.narrowing
+        )
+        return _Choices(only, options, tuple(unsaid), is_guess)
+
+    def _may_go_together(self, keys: set[str]) -> bool:
+        present = {key for key in keys if key in self.catalog.kinds.get(resources.plain(key), ())}
+        return len(present) < 2 or any(present <= each for each in self.catalog.pairings)
 
     def _best_first(self, traits: Traits, resource: str) -> list[str]:
         """Those that it is known to fit, then those that it prefers, then the cheapest."""
@@ -128,7 +145,8 @@ class Models:
 
     def _outline(self) -> object:
         kinds = self.catalog.kinds.values()
-        return {key: {*kind.products, *kind.marks} for each in kinds for key, kind in each.items()}
+        labels = {key: {*kind.products, *kind.marks} for each in kinds for key, kind in each.items()}
+        return labels, set(self.catalog.pairings)
 
     def _forget(self) -> None:
         self._options = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fleetshare.cluster.models import products
 from fleetshare.cluster.models.catalog import Catalog
-from fleetshare.cluster.models.declared import Declared
+from fleetshare.cluster.models.declared import OTHER, Declared
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.queue.values import NODE_NAME, Fit, Node
 from fleetshare.engine.selectors import Requirement
@@ -52,8 +52,12 @@ class Reach:
     def models(self, fit: Fit, resource: str) -> list[str]:
         """Those, and the declared ones whose nodes it might use once there are any."""
         found, present = list(self.on_nodes(fit, resource)), self._catalog.kinds.get(resource, {})
-        declared = self._catalog.declared.get(resource, ())
-        coming = [each for each in declared if any(self._might_meet(term, each) for term in fit.terms)]
+        named = {each.key: each for each in self._catalog.declared.get(resource, ())}
+        by_label = (
+            Declared(resource, key.partition("@")[2], {}) for key in sorted(present.keys() - named.keys())
+        )
+        known = [*named.values(), *(each for each in by_label if each.name != OTHER)]
+        coming = [each for each in known if any(self._might_meet(term, each) for term in fit.terms)]
         # A model that has nodes is judged by those, unless that leaves the pod with none at all.
         coming = [each for each in coming if each.key not in present] or ([] if found else coming)
         # Nothing is known that would keep a pod to one of several that have neither a node nor a selector.
@@ -114,7 +118,7 @@ class Reach:
 
     def _might_meet(self, term: tuple[Requirement, ...], model: Declared) -> bool:
         """A node to come has its model's labels and not those that mark other models. Others it may have."""
-        rivals = [each for each in self._catalog.declared[model.resource] if each is not model]
+        rivals = [each for each in self._catalog.declared.get(model.resource, ()) if each is not model]
         kinds = self._catalog.kinds.get(model.resource, {})
         for each in term:
             is_product = each.key == products.label(model.resource)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from fleetshare.cluster import GATE, pods
+from fleetshare.cluster import GATE, NARROWED, pods
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.pod_wire import PodWire
@@ -33,6 +33,8 @@ async def release(client: Client, decided: Release, judged: Consumer, models: Mo
             patch = without_gate(live)
             if narrows:
                 patch["spec"]["affinity"] = _narrowed(live["spec"].get("affinity") or {}, decided)
+        if narrows:
+            patch["metadata"]["annotations"] = {NARROWED: "true"}
         try:
             await client.request("PATCH", POD.path(namespace, name), patch, None, MERGE_PATCH)
         except ConflictError:

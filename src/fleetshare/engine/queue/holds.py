@@ -156,7 +156,10 @@ class Holds:
             name for name in line.amounts if "@" in name and len(kinds.get(resources.plain(name), ())) > 1
         ]
         devices = [name for name in hold.judged if name not in models and resources.is_device(name)]
-        hold.within = is_within(hold.judged)
+        # Where GPUs of any model are short, an idle model is no way round the share of that model.
+        hold.within = is_within(
+            [*hold.judged, *(name for name in models if resources.plain(name) in devices)]
+        )
         if models and hold.judged and is_within(models) and (is_within(devices) or models[0] in hold.judged):
             hold.within, hold.judged = True, list(dict.fromkeys([*hold.judged, *models]))
         return use

@@ -43,6 +43,7 @@ class Lifecycle:
         entries = self._roster.entries.setdefault(pod.namespace, {})
         if (entry := entries.get(pod.uid)) is None:
             entry = entries[pod.uid] = Entry(pod, next(self._serials), _not_before(pod.created, now))
+            entry.narrowed = pod.was_narrowed and not pod.gated
             self.settle(entry, pod, now)
             if pod.doomed and now < pod.doomed + _DOOM_SECONDS:
                 self._doomed.append(entry)
@@ -99,7 +100,7 @@ class Lifecycle:
         elif (
             tenant.queued
             and not pod.of_node
-            and not pod.unschedulable
+            and (entry.narrowed or not pod.unschedulable)
             and was not in (State.STARVED, State.STUCK)
         ):
             self.launch(entry, "", now, pod=pod)  # released before we looked

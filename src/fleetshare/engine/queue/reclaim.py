@@ -222,6 +222,14 @@ class Planner:
         judged = [name for name in judged if resources.is_device(name)] or judged
         if not (above := [name for name in judged if self._above(tenant, name) > 0]):
             return ()
+        # Nor those of one model because it has borrowed another.
+        models = [
+            name
+            for name in amounts
+            if "@" in name and resources.plain(name) in above and name in tenant.share
+        ]
+        if models and not any(self._above(tenant, name) > 0 for name in models):
+            return ()
         if hindrance := self._hindrance(tenant, unit, {name: amounts[name] for name in above}):
             self.hindrances[hindrance] = None
             return ()

@@ -149,14 +149,13 @@ class Reclaimer:
     def _reason(self, hold: Hold, victim: Entry) -> Reason:
         assert victim.tenant is not None
         ours, theirs, judged = victim.tenant, hold.line.tenant, hold.judged
+        above = [name for name in judged if ours.counted(name) > ours.share.get(name, 0)] or judged
         used, share, asked, their_use, their_share = (
-            listed({name: amounts.get(name, 0) for name in judged})
-            for amounts in (
-                resources.total(ours.active, ours.stuck),
-                ours.share,
-                hold.line.amounts,
-                theirs.active,
-                theirs.share,
+            listed({name: amounts.get(name, 0) for name in names})
+            for names, amounts in (
+                (above, resources.total(ours.active, ours.stuck)),
+                (above, ours.share),
+                *((judged, each) for each in (hold.line.amounts, theirs.active, theirs.share)),
             )
         )
         return Reason(

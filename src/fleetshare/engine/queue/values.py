@@ -128,6 +128,8 @@ class Pod:
     """If it is unbound and could use several models. The best comes first."""
     narrowing: tuple[Requirement, ...] = ()
     """What keeps it to the models that it has no choice of now, should nodes of others come."""
+    was_narrowed: bool = False
+    """Its release has added to its affinity."""
     chosen: "tuple[Pod, Option] | None" = None
     """On a pod that the queue has made by `given`: what from."""
 
