@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import warnings
 from contextlib import suppress
 from datetime import timedelta
 
@@ -33,9 +34,10 @@ def request_for(cluster, addon, user, groups, units=(), hosts=(), signer=names.K
         (NameOID.ORGANIZATIONAL_UNIT_NAME, units),
         (NameOID.COMMON_NAME, [user]),
     ]
-    subject = x509.Name(
-        x509.NameAttribute(oid, each, _validate=False) for oid, values in parts for each in values
-    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of names over 64 characters
+        subject = x509.Name(
+            x509.NameAttribute(oid, each, _validate=False) for oid, values in parts for each in values
+        )
     alternatives = x509.SubjectAlternativeName(map(x509.DNSName, [f"{addon}.{names.GROUP}", *hosts]))
     request = (
         x509.CertificateSigningRequestBuilder(subject)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import warnings
 from collections import Counter
 
 from cryptography import x509
@@ -34,7 +35,9 @@ def matching(csr: Json, cluster: str, addon: str, subjects: list[Subject]) -> Ce
     try:
         request = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
         is_signed, extensions = request.is_signature_valid, [each.value for each in request.extensions]
-        named = Counter((each.oid, each.value) for each in request.subject)
+        # OCM's user names are longer than the 64 characters that X.509 allows.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            named = Counter((each.oid, each.value) for each in request.subject)
     except (
         ValueError,
         UnsupportedAlgorithm,
