@@ -9,6 +9,7 @@ import uvloop
 
 from bench.queue import cpu_seconds, peak_mebibytes
 from fleetshare.addon import connect, names, watch
+from fleetshare.kube.kinds import controlled_by
 from fleetshare.sandbox import control_plane, programs
 from tests.addon.hub import Hub
 from tests.helpers import EXAMPLES, eventually
@@ -82,16 +83,11 @@ async def managed(rest):
         return seconds, peak_mebibytes(manager), after - before, at_rest, (objects, addons.records)
 
 
-def owner(kind, addon):
-    identity = {key: addon["metadata"][key] for key in ("name", "uid")}
-    return {"apiVersion": kind.api_version, "kind": kind.kind, **identity, "controller": True}
-
-
 async def bare(objects, addons):
     async with control_plane.start(await programs.ensure(print)) as plane:
         hub, by_cluster = await prepare(plane), {cluster: [] for cluster in CLUSTERS}
         owners = {
-            each["metadata"]["namespace"]: owner(hub.api.addon, each)
+            each["metadata"]["namespace"]: controlled_by(hub.api.addon, "helloworld", each["metadata"]["uid"])
             for each in await hub.client.items(hub.api.addon)
         }
         for kind, each in objects:

@@ -11,7 +11,7 @@ from fleetshare.addon.works import Work
 from fleetshare.kube.client import Client
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.informer import Informer, Whole
-from fleetshare.kube.kinds import Json, Key, Kind, Meta
+from fleetshare.kube.kinds import Json, Key, Kind, Meta, controlled_by
 
 _MOST_WRITES = 32
 
@@ -99,14 +99,7 @@ class Hub:
         )
 
     def owner(self, addon: Json) -> Json:
-        kind, meta = self.api.addon, addon["metadata"]
-        return {
-            "apiVersion": kind.api_version,
-            "kind": kind.kind,
-            "name": meta["name"],
-            "uid": meta["uid"],
-            "controller": True,
-        }
+        return controlled_by(self.api.addon, addon["metadata"]["name"], addon["metadata"]["uid"])
 
     def _named(self, name: str) -> Informer[Json]:
         return Informer(

@@ -14,7 +14,9 @@ def apply(snapshot: Snapshot, policy: PolicySpec, short: frozenset[str]) -> tupl
     supply = snapshot.supply
     known = dict.fromkeys(filter(resources.is_model, snapshot.models.worth), 0) | dict(supply.available)
     figures = {
-        key: n for key, n in resources.parse(policy.capacity).items() if key in known or "@" not in key
+        key: n
+        for key, n in resources.parse(policy.capacity).items()
+        if key in known or not resources.is_model(key)
     }
     known |= {
         key: min(amount, known.get(key, 0)) if key in short else amount for key, amount in figures.items()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from fleetshare.api.sharing import PolicySpec
 from fleetshare.api.validation import suggest
 from fleetshare.cluster import capacity, problems, quota_keys
 from fleetshare.cluster.nodes import CONTROL_PLANE_LABEL
@@ -15,7 +14,7 @@ class Pool:
     def __init__(self, snapshot: Snapshot, named: Iterable[str]) -> None:
         """`named` is every resource in the spec of an allocator or group."""
         self._supply = snapshot.supply
-        self._policy = policy = snapshot.policy.spec if snapshot.policy else PolicySpec()
+        self._policy = policy = snapshot.policy_spec
         self.unavailable = snapshot.unavailable & capacity.apply(snapshot, policy, frozenset())[1]
         """The resources that would be elastic, had nodes come."""
         self._known, elastic = capacity.apply(snapshot, policy, self.unavailable)

@@ -18,12 +18,12 @@ from typing import Any
 import msgspec
 
 from fleetshare.api.sharing import ALLOCATOR
-from fleetshare.cluster import MANAGED_BY_US, quota_keys
+from fleetshare.cluster import MANAGED_BY_US, custom, quota_keys
 from fleetshare.cluster.custom import CustomMeta
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.client import Client
-from fleetshare.kube.kinds import RESOURCE_QUOTA, Json, Meta
+from fleetshare.kube.kinds import RESOURCE_QUOTA, Json, Meta, controlled_by
 
 ADOPT = "fleetshare.dev/adopt"
 MANAGED = "fleetshare.dev/managed"
@@ -280,8 +280,7 @@ def _hard_for(share: Amounts, present: Mapping[str, str]) -> dict[str, str]:
 
 
 def owner(allocator: Meta) -> Json:
-    identity = {"name": allocator.name, "uid": allocator.uid}
-    return {"apiVersion": ALLOCATOR.api_version, "kind": ALLOCATOR.kind, **identity, "controller": True}
+    return controlled_by(custom.kind(ALLOCATOR), allocator.name, allocator.uid)
 
 
 def _is_ours(reference: Json) -> bool:

@@ -3,7 +3,6 @@
 import time
 
 from fleetshare.api.fields import duration_seconds
-from fleetshare.api.sharing import PolicySpec
 from fleetshare.cluster.allocation import Allocation
 from fleetshare.cluster.consumers import Consumer
 from fleetshare.cluster.state import Listener, State
@@ -34,7 +33,7 @@ class ScalingWatch(Listener):
 
     def allocated(self, allocation: Allocation) -> None:
         snapshot = allocation.snapshot
-        policy = snapshot.policy.spec if snapshot.policy else PolicySpec()
+        policy = snapshot.policy_spec
         self._timeout, self._retry = map(duration_seconds, (policy.scale_up_timeout, policy.scale_up_retry))
         before, self._tenants = self._tenants, set(allocation.tenants if policy.capacity else ())
         for namespace in before ^ self._tenants:

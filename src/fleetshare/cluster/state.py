@@ -47,6 +47,10 @@ class Snapshot:
     models: Facts
     unavailable: frozenset[str]
 
+    @property
+    def policy_spec(self) -> PolicySpec:
+        return self.policy.spec if self.policy else PolicySpec()
+
 
 @dataclass
 class LiveShares:

@@ -122,9 +122,7 @@ class TenantReconciler:
         written = roles.carrier.share if roles.carrier else {}
         # GPUs whose nodes are all gone stay at zero. Without the key, pods could pile up past any share.
         vanished = filter(resources.is_gpu, written) if not self._shares_only_listed() else ()
-        share = dict.fromkeys(vanished, 0) | {
-            r: n for r, n in tenant.share.items() if not resources.is_model(r)
-        }
+        share = dict.fromkeys(vanished, 0) | resources.without_models(tenant.share)
         if tenant.queued:
             share = {resource: amount for resource, amount in share.items() if resources.is_storage(resource)}
         granted = self.budget.ask(namespace, share)

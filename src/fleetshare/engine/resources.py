@@ -35,17 +35,25 @@ def plain(resource: str) -> str:
     return resource.partition("@")[0]
 
 
+def only_models(amounts: Amounts) -> dict[str, int]:
+    return {name: amount for name, amount in amounts.items() if is_model(name)}
+
+
+def without_models(amounts: Amounts) -> dict[str, int]:
+    return {name: amount for name, amount in amounts.items() if not is_model(name)}
+
+
 def finest(names: Iterable[str], among: Collection[str] | None = None) -> list[str]:
     """Without the plain keys of which `among`, by default `names` itself, has a model."""
     names = list(names)
-    totals = {plain(name) for name in (names if among is None else among) if "@" in name}
+    totals = {plain(name) for name in (names if among is None else among) if is_model(name)}
     return [name for name in names if name not in totals] if totals else names
 
 
 def with_totals(amounts: Amounts) -> dict[str, int]:
     """With each plain key at least the sum of its models."""
     found = dict(amounts)
-    raise_to(found, total(*({plain(name): amount} for name, amount in amounts.items() if "@" in name)))
+    raise_to(found, total(*({plain(name): amount} for name, amount in amounts.items() if is_model(name))))
     return found
 
 

@@ -34,6 +34,11 @@ class Kind:
         return {**head, "metadata": identity | (metadata or {}), **fields}
 
 
+def controlled_by(kind: Kind, name: str, uid: str) -> Json:
+    """An owner reference."""
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid, "controller": True}
+
+
 def kind_of(manifest: Json) -> Kind:
     """The kind of a manifest, for kinds whose plural is regular."""
     kind: str = manifest["kind"]
@@ -41,7 +46,7 @@ def kind_of(manifest: Json) -> Kind:
     plural = (
         name[:-1] + "ies"
         if re.search("[^aeiou]y$", name)
-        else name + "es"[not name.endswith(("s", "x", "ch", "sh")) :]
+        else name + ("es" if name.endswith(("s", "x", "ch", "sh")) else "s")
     )
     return Kind(manifest["apiVersion"], kind, plural)
 

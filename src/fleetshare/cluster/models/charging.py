@@ -161,5 +161,5 @@ class Models:
 
 
 def _with(amounts: Amounts, keys: Iterable[str]) -> Amounts:
-    found = {name: amount for name, amount in amounts.items() if not resources.is_model(name)}
+    found = resources.without_models(amounts)
     return shared(found | {key: found[resources.plain(key)] for key in keys if resources.plain(key) in found})

@@ -9,7 +9,7 @@ from fleetshare.api.sharing import Model, PolicySpec
 from fleetshare.cluster import quota_keys
 from fleetshare.cluster.models import products
 from fleetshare.cluster.problems import Problem
-from fleetshare.engine import quantity, resources
+from fleetshare.engine import quantity
 from fleetshare.engine.measure import WHOLE
 
 OTHER = "other"
@@ -72,7 +72,7 @@ def _fault(model: Model, earlier: list[Declared]) -> str:
             else "add one"
         )
         return f" has no nodeSelector, and no product label gives the name {model.name}; {cure}"
-    for each in (each for each in earlier if each.resource == resources.plain(resource)):
+    for each in (each for each in earlier if each.resource == resource):
         if each.name == model.name:
             return f".name is {model.name}, as is an earlier one's; give each model of a resource its own"
         if each.selector and each.selector.items() <= selector.items():

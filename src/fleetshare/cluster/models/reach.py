@@ -6,7 +6,7 @@ from fleetshare.cluster.models import products
 from fleetshare.cluster.models.catalog import Catalog
 from fleetshare.cluster.models.declared import OTHER, Declared
 from fleetshare.engine import resources, selectors
-from fleetshare.engine.queue.values import NODE_NAME, Fit, Node
+from fleetshare.engine.queue.values import NODE_NAME, ONE_NODE, Fit, Node
 from fleetshare.engine.selectors import Requirement
 
 _MOST_REMEMBERED = 4096
@@ -133,7 +133,7 @@ class Reach:
             elif is_product and each.operator == "DoesNotExist":
                 might = bool(model.selector)
             else:
-                might = each.operator != "In" or each.key not in (NODE_NAME, "kubernetes.io/hostname")
+                might = each.operator != "In" or each.key not in ONE_NODE
             if not might:
                 return False
         return True

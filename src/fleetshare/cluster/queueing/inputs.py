@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetshare.api.fields import duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.api.sharing import AllocatorSpec, PolicySpec
+from fleetshare.api.sharing import AllocatorSpec
 from fleetshare.cluster import JOB_LABEL, RECLAIMABLE, batch, demands, nodes, terms
 from fleetshare.cluster.allocation import Allocation
 from fleetshare.cluster.consumers import Consumer, Owner
@@ -76,7 +76,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[Bearing]]) -> 
         )
         for namespace, tenant in allocation.tenants.items()
     }
-    policy = allocation.snapshot.policy.spec if allocation.snapshot.policy else PolicySpec()
+    policy = allocation.snapshot.policy_spec
     return Rules(
         of_pods(allocation.pool),
         tuple(map(fitted, allocation.claims)),
@@ -165,9 +165,8 @@ def _charges(covering: list[Bearing], requests: Amounts, limits: Amounts) -> Cha
 
 def _with_charges(made: Pod, option: Option, covering: list[Bearing], limits: Amounts) -> Option:
     requests = made.given(option).requests
-    of_models = {name: amount for name, amount in requests.items() if resources.is_model(name)}
-    others = {name: amount for name, amount in limits.items() if not resources.is_model(name)}
-    return option._replace(charges=_charges(covering, requests, others | of_models))
+    limits = resources.without_models(limits) | resources.only_models(requests)
+    return option._replace(charges=_charges(covering, requests, limits))
 
 
 def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
@@ -181,7 +180,7 @@ def _job_of(owner: Owner | None, labels: Mapping[str, str]) -> str:
 def _named_models(spec: AllocatorSpec) -> dict[str, int]:
     named = resources.parse(spec.guarantee)
     resources.raise_to(named, _total(demands.of(spec.request)) or {})
-    return {name: amount for name, amount in named.items() if resources.is_model(name)}
+    return resources.only_models(named)
 
 
 def _total(demand: Total | Units | None) -> Amounts | None:

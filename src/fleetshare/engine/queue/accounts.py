@@ -159,10 +159,10 @@ def _enter(tenant: Account, rules: TenantRules) -> None:
         tenant.share = tenant.guarantee = rules.fixed_share
         # Under a group's limit on a model, what it lent could not be had back: its pods would just land.
         limited = {name for group in tenant.path[1:-1] for name in group.limit}
-        tenant.set_aside = {
-            name: amount if "@" not in name or name in limited else min(amount, rules.named_models[name])
-            for name, amount in rules.fixed_share.items()
-            if "@" not in name or name in limited or name in rules.named_models
+        tenant.set_aside = resources.without_models(rules.fixed_share) | {
+            name: amount if name in limited else min(amount, rules.named_models[name])
+            for name, amount in resources.only_models(rules.fixed_share).items()
+            if name in limited or name in rules.named_models
         }
         tenant.reserve()
         for account in tenant.path[1:]:

@@ -9,7 +9,7 @@ from fleetshare.engine.claims import Division, Group, Tenant, Total
 from fleetshare.engine.queue import obstacles
 from fleetshare.engine.queue.accounts import Account, Accounts
 from fleetshare.engine.queue.jobs import Line
-from fleetshare.engine.resources import Amounts
+from fleetshare.engine.resources import Amounts, only_models, without_models
 
 _MOST_TRIES = 3
 
@@ -33,8 +33,8 @@ def of(accounts: Accounts, tenant: Account, lines: Iterable[Line]) -> Total:
         for line, steps in most.items():
             amounts = line.amounts
             if len(most) > 1:
-                resources.add(any_model, _models(amounts), steps)
-                amounts = {name: n for name, n in amounts.items() if not resources.is_model(name)}
+                resources.add(any_model, only_models(amounts), steps)
+                amounts = without_models(amounts)
                 resources.add(with_choice, amounts, steps := allowed(line, left))
             for bound in obstacles.own_bounds(line):
                 resources.add(added.setdefault(bound[:2], {}), bound.asked, steps)
@@ -78,10 +78,10 @@ def _gathered(
         return sum(max(0, tenant.counted(r) + line.amounts[r] - share.get(r, 0)) for r in names)
 
     def lack(line: Line, division: Division = division) -> int:
-        return missing(line, _models(line.amounts), division)
+        return missing(line, only_models(line.amounts), division)
 
     def asking(for_lines: Iterable[Line]) -> Division:
-        more = {each.tenant: _models(each.amounts) for each in for_lines}
+        more = {each.tenant: only_models(each.amounts) for each in for_lines}
         asked = {
             tenant: replace(demand, amounts=resources.total(demand.amounts, more.get(tenant, {})))
             for tenant, demand in demands.items()
@@ -93,7 +93,7 @@ def _gathered(
         ways = [
             line
             for line in next(iter(_by_step(able)), ())
-            if not missing(line, map(resources.plain, _models(line.amounts)), division)
+            if not missing(line, map(resources.plain, only_models(line.amounts)), division)
             and not (
                 obstacles.first_exceeded(obstacles.own_bounds(line)) or obstacles.beside_guarantees(line)
             )
@@ -152,11 +152,11 @@ def _divide(accounts: Accounts, demands: Mapping[Account, Total]) -> Division:
 def _reserved(tenant: Account) -> dict[str, int]:
     """A Quota tenant's share. It is of a model as far as the tenant names, uses or needs that."""
     share, found = tenant.share, dict(tenant.set_aside)
-    for name in _models(share):
+    for name in only_models(share):
         wanted = max(tenant.reserved.get(name, 0), min(tenant.counted(name), share[name]))
         of_others = sum(
             n
-            for key, n in _models(found).items()
+            for key, n in only_models(found).items()
             if key != name and resources.plain(key) == resources.plain(name)
         )
         found[name] = min(wanted, share[resources.plain(name)] - of_others)
@@ -165,7 +165,7 @@ def _reserved(tenant: Account) -> dict[str, int]:
 
 def _any_model(accounts: Accounts, amounts: Amounts) -> dict[str, int]:
     """What they could use of each model, if all that names none may be of any."""
-    found = _models(amounts)
+    found = only_models(amounts)
     for plain, models in accounts.measure.kinds.items():
         rest = amounts.get(plain, 0) - sum(amounts.get(name, 0) for name in models)
         resources.add(found, dict.fromkeys(models, max(0, rest)))
@@ -175,10 +175,10 @@ def _any_model(accounts: Accounts, amounts: Amounts) -> dict[str, int]:
 def _up_to(guarantee: Amounts, want: Total) -> dict[str, int]:
     """Pods that could use any model count toward one guaranteed model each."""
     found = {name: min(amount, want.amounts.get(name, 0)) for name, amount in guarantee.items()}
-    if not (models := _models(guarantee)):
+    if not (models := only_models(guarantee)):
         return found
     any_model = dict(want.amounts)
-    for name, amount in _models(want.amounts).items():
+    for name, amount in only_models(want.amounts).items():
         resources.add(any_model, {resources.plain(name): amount}, -1)
     for name, amount in sorted(models.items()):
         most = min(amount, (want.usable or {}).get(name, 0))
@@ -186,7 +186,3 @@ def _up_to(guarantee: Amounts, want: Total) -> dict[str, int]:
         found[name] += more
         resources.add(any_model, {resources.plain(name): more}, -1)
     return resources.with_totals(found)
-
-
-def _models(amounts: Amounts) -> dict[str, int]:
-    return {name: amount for name, amount in amounts.items() if resources.is_model(name)}

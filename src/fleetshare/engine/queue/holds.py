@@ -153,7 +153,9 @@ class Holds:
         # A model's nodes go with the model, so CPU that a tenant uses elsewhere does not count there.
         kinds = self._roster.measure.kinds
         models = [
-            name for name in line.amounts if "@" in name and len(kinds.get(resources.plain(name), ())) > 1
+            name
+            for name in line.amounts
+            if resources.is_model(name) and len(kinds.get(resources.plain(name), ())) > 1
         ]
         devices = [name for name in hold.judged if name not in models and resources.is_device(name)]
         # Where GPUs of any model are short, an idle model is no way round the share of that model.

@@ -226,7 +226,7 @@ class Planner:
         models = [
             name
             for name in amounts
-            if "@" in name and resources.plain(name) in above and name in tenant.share
+            if resources.is_model(name) and resources.plain(name) in above and name in tenant.share
         ]
         if models and not any(self._above(tenant, name) > 0 for name in models):
             return ()

@@ -6,12 +6,11 @@ from itertools import chain, count
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from fleetshare.engine import resources
-from fleetshare.engine.queue.values import AHEAD, NODE_NAME, Fit, Items, Node
+from fleetshare.engine.queue.values import AHEAD, ONE_NODE, Fit, Items, Node
 from fleetshare.engine.resources import Amounts
 
 _Names = dict[str, None]  # unlike a set, in an order that repeats from run to run
 _RECENT_SHAPES = 256
-_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
 PLENTY = 1 << 160
 
 
@@ -219,7 +218,7 @@ class Space:
 
 def scaled_by(requests: Amounts, fit: Fit, elastic: Container[str]) -> list[str]:
     """The elastic resources for which such a pod would bring up a node. None, unless all its devices are."""
-    if all(any(each.key in _ONE_NODE and each.operator == "In" for each in term) for term in fit.terms):
+    if all(any(each.key in ONE_NODE and each.operator == "In" for each in term) for term in fit.terms):
         return []
     if devices := resources.finest(name for name, amount in requests.items() if amount and "/" in name):
         return devices if all(name in elastic for name in devices) else []

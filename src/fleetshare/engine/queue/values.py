@@ -11,6 +11,8 @@ from fleetshare.engine.selectors import Requirement
 
 NODE_NAME = " name"
 """The node's name, among its labels. No real label has a space."""
+ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
+"""The labels of which no two nodes have the same value."""
 
 AHEAD = " ahead"
 """In place of a node: one that an autoscaler has yet to bring up."""
