@@ -197,7 +197,7 @@ class Cluster:
     def end(self, uid, again=False):
         if life := self.lives.pop(uid, None):
             self.stock.settled(uid, bound=False)
-            self.scheduler.remove_pod(life.pod.namespace, uid, self.now)
+            self.scheduler.remove_pod(life.pod.namespace, uid, self.now, is_lost=again)
             if again and life.pod.recreated:
                 self.at(0.01, self._create, life)
             self.at(0.01, self._schedule)

@@ -32,13 +32,13 @@ ObjectName: TypeAlias = Annotated[
         extra={"hint": "use lower-case letters, digits, '-' and '.'"},
     ),
 ]
-DURATION_PATTERN = r"^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$"
+DURATION_PATTERN = r"^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$"
 Duration: TypeAlias = Annotated[
     str,
     Meta(
         pattern=DURATION_PATTERN,
         max_length=32,
-        extra={"hint": "write it like 30s or 1h30m"},
+        extra={"hint": "write it like 30s, 1h30m or 3d"},
     ),
 ]
 
@@ -50,8 +50,8 @@ upgrade the release's replicas would find a field that they don't know, and take
 
 def duration_seconds(text: str) -> float:
     """Of a valid `Duration`."""
-    units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-    return sum(float(number) * units[unit] for number, unit in re.findall(r"([0-9.]+)(ms|s|m|h)", text))
+    units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([0-9.]+)(ms|s|m|h|d)", text))
 
 
 def doc(text: str) -> Meta:

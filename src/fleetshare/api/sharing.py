@@ -189,11 +189,20 @@ class PolicySpec(Fields, frozen=True):
         Duration, LATE, doc("How long a gang has to be bound whole, before it is queued again.")
     ] = "1m"
     reclaim: Annotated[
-        Literal["Evict", "Never"], doc("Whether lent capacity is taken back. Quota tenants lend none.")
+        Literal["Evict", "Patient", "Never"],
+        doc("How lent capacity is taken back. `Patient` waits in proportion to the work that would be lost."),
     ] = "Evict"
     reclaim_after: Annotated[Duration, doc("How long a pod waits before capacity is taken back for it.")] = (
         "30s"
     )
+    reclaim_within: Annotated[
+        Duration | None,
+        doc(
+            "How long a job within its share waits for borrowers at most. By default 1h, or 3d if `Patient`."
+        ),
+    ] = None
+    eviction_notice: Annotated[Duration, LATE, doc("How long before its eviction a pod is told.")] = "0s"
+    max_grace_period: Annotated[Duration, LATE, doc("The most time that a victim gets to stop.")] = "15m"
     min_runtime: Annotated[Duration, doc("How long a pod runs before it may be evicted.")] = "5m"
     max_evictions_per_minute: Annotated[
         int,

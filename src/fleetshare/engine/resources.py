@@ -58,6 +58,10 @@ def only_models(amounts: Amounts) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if is_model(name)}
 
 
+def only_gpus(amounts: Amounts) -> dict[str, int]:
+    return {name: amount for name, amount in amounts.items() if is_gpu(name)}
+
+
 def without_models(amounts: Amounts) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if not is_model(name)}
 

@@ -32,8 +32,8 @@ class Settings(NamedTuple):
             fail(f"--days takes a number above 0, and up to {reading.MOST_DAYS}", BAD_INPUT)
         if checkpoint is None:
             return cls(days, None, seed)
-        found = re.fullmatch(r"(?:([0-9]{1,4})d)?((?:[0-9]{1,9}(?:\.[0-9]+)?[smh])*)", checkpoint)
-        if not (found and (seconds := int(found[1] or 0) * DAY + duration_seconds(found[2]))):
+        found = re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd])+", checkpoint)
+        if not (found and (seconds := duration_seconds(checkpoint))):
             fail("--checkpoint takes a time above zero, such as 30m, 1h30m or 1d", BAD_INPUT)
         return cls(days, seconds, seed)
 

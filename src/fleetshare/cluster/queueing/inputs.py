@@ -45,6 +45,7 @@ from fleetshare.kube.kinds import Key
 
 _LEAVING_MARGIN_SECONDS = 5
 _SHORTEST_BIND_SECONDS = 1
+_WITHIN = {"Patient": "3d"}
 _RANKS = (
     "jobset.sigs.k8s.io/job-index",
     "batch.kubernetes.io/job-completion-index",
@@ -120,7 +121,11 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         of_pods(allocation.pool),
         tree,
         tenants,
-        evict=policy.reclaim == "Evict",
+        evict=policy.reclaim != "Never",
+        patient=policy.reclaim == "Patient",
+        reclaim_within=duration_seconds(policy.reclaim_within or _WITHIN.get(policy.reclaim, "1h")),
+        eviction_notice=duration_seconds(policy.eviction_notice),
+        max_grace=duration_seconds(policy.max_grace_period),
         reclaim_after=duration_seconds(policy.reclaim_after),
         min_runtime=duration_seconds(policy.min_runtime),
         worth=allocation.snapshot.models.worth,

@@ -1,17 +1,19 @@
 """Make a transaction so: admit its pods, or evict its victims and nominate the pods for their room."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler import limits, reasons, reservations, steering, successors
-from fleetshare.engine.scheduler.entitlement import Entitlement
+from fleetshare.engine.scheduler import guests, limits, notices, reasons, reservations, steering, successors
+from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
 from fleetshare.engine.scheduler.model import NO_SURGE
 from fleetshare.engine.scheduler.pending import RequestClass
-from fleetshare.engine.scheduler.pods import Phase, Record
-from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS, Nomination, ReservedRoom
+from fleetshare.engine.scheduler.pods import Phase, Record, Won
+from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS, Nomination, ReservedRoom, Succession
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Transaction, When
 from fleetshare.engine.scheduler.victims import ByPriority, Reclaim
 from fleetshare.engine.scheduler.workloads import Unit
@@ -22,13 +24,17 @@ def admit(
 ) -> bool:
     """Return False, and change nothing, if a pod cannot be kept off reserved nodes."""
     store, directions = trial.store, steering.direct(trial, asked, pods, own)
+    if directions and trial.as_guest:
+        guests.note(trial, asked, pods)
     for record, key, node, admission in directions:
         if not asked.ungated:
             store.decisions.admissions.append(admission)
         if admission.narrowing:
             record.remember().pinned = True
-        if isinstance(own, Nomination) and own.share:
-            record.remember().won_with = own.share
+        if isinstance(own, Nomination) and own.won:
+            record.remember().won = own.won
+        if not record.nomination:
+            successors.replaced(store, record, own)
         store.move(
             record,
             Phase.ASSUMED,
@@ -50,28 +56,52 @@ def nominate(
     store, pods, victims = trial.store, waiting.first.pods, list(trial.victims)
     going, is_reclaim = [*victims, *(unit[0] for unit in competing)], not isinstance(rule, ByPriority)
     assert moved is not None
+    if trial.as_guest:
+        guests.note(trial, way.asked, pods)
     # The victims are told the use from before any eviction.
     why = {
         tenant: reasons.reclaimed(tenant, way) if is_reclaim else reasons.preempted(pods[0])
         for tenant in {each.queue for each in going if each.queue}
     }
     told = {each: why[each.queue] for unit in (victims, *competing) for each in unit if each.queue}
+    told |= {each: reasons.guest(way) for each in victims if each in rule.guests}
     told |= {each: reasons.moved(way, node.name) for each, (_, node) in moved.items()}
-    _cool_down(store, [each for each in victims if each not in moved], way.lacking if is_reclaim else (), now)
-    nomination = Nomination(way, waiting, victims, next(store.serials))
+    borrowed = [each for each in victims if not (each in moved or each in rule.guests)]
+    _cool_down(store, borrowed, way.lacking if is_reclaim else (), now)
+    nomination = Nomination(way, waiting, pods, next(store.serials))
+    inherited = next(filter(None, (each.past.won for each in victims)), None)  # priority passes that on
+    nomination.victims, nomination.won = (
+        victims,
+        Won(way.lacking, waiting.queue.share) if way.within else inherited,
+    )
     for record, slot in moved.items():
-        successors.keep(store, record, slot, now + PATIENCE_SECONDS)
-    for unit in filter(None, (*competing, victims)):
+        successors.keep(store, record, slot, Tier.NOMINATED)
+    for unit in competing:
         lifecycle.evict({each: told[each] for each in unit}, now, pods)
-    store.nominations[nomination] = None
-    store.reserve(nomination, trial.slots)
-    for record, key in zip(pods, way.asked.each_key):
-        store.move(record, record.phase, models=key.models, nomination=nomination)
+    if (at := notices.ends_at(store, victims, now)) > now:
+        nomination.noticed = {unit: {each: told[each] for each in unit} for unit in trial.units}
+        nomination.borrowers = {each.queue for each in borrowed if each.queue and is_reclaim}
+        notices.give(store, lifecycle.rate_limit, {each: told[each] for each in victims}, at, now)
+        store.timers.set(nomination, at)
+        nomination.evict_at = at
+    elif victims:
+        lifecycle.evict({each: told[each] for each in victims}, now, pods)
+    _hold(trial, nomination, None)
+
+
+def succeed(trial: Transaction, asked: Assignment, pods: list[Record], kept: Succession) -> None:
+    """Nominate a pod for the room that its predecessor is leaving."""
+    assert pods[0].pod_set is not None
+    request = next(each for each in pods[0].pod_set.requests if each.pods is pods)
+    way = Entitlement(Tier.OWN_ROOM, asked, sorted(asked.of_pool.keys() - {"pods"}), True)
+    _hold(trial, Nomination(way, kept.queue.classes[request.key], pods, next(trial.store.serials)), kept)
 
 
 def end(store: Store, nomination: Nomination) -> None:
     del store.nominations[nomination]
     store.reserve(nomination, [])
+    store.timers.set(nomination, NEVER)
+    notices.reprieve(store, chain(*nomination.noticed))
     for record in nomination.pods:
         if record.nomination is nomination:
             store.move(record, record.phase, nomination=None)
@@ -83,15 +113,49 @@ def is_broken(nomination: Nomination) -> bool:
     return not is_whole or limits.is_overdrawn(nomination.asked, nomination.queue.leaving)
 
 
-def is_coming(store: Store, nomination: Nomination) -> bool:
-    """Whether there will be room for it, once the pods that are terminating are gone."""
-    if any(each.queue and each.phase is not Phase.TERMINATING for each in nomination.victims):
+def is_coming(store: Store, nomination: Nomination, staying: Iterable[Record] = ()) -> bool:
+    """Whether there will be room for it once the pods that are going are gone, but for those `staying`."""
+    if any(each.queue and not each.is_going for each in nomination.victims):
         return False
+    staying = [each for each in staying if each.is_going]
     for limit in Transaction(store, FIRST).shared_limits(nomination.asked):
-        resources.add(used := dict(limit.used), limit.queue.terminating, -1)
+        used = resources.total(
+            limit.used, *(p.of_pool for p in staying if p.queue and limit.queue in p.queue.path)
+        )
+        resources.add(used, limit.queue.going, -1)
         if limit._replace(used=used).exceeded():
             return False
-    return reservations.on_its_slots(store, nomination, When.SOON) is not None
+    return reservations.on_its_slots(store, nomination, When.SOON, staying) is not None
+
+
+def see_notice_through(
+    lifecycle: Lifecycle, store: Store, nomination: Nomination, now: float, *, may_evict: bool
+) -> None:
+    """Spare the victims that it no longer needs, or has no right to. Evict the others when it is time."""
+    tenant, lacking, rules = nomination.queue, nomination.lacking, store.tree.rules
+    is_within = not nomination.borrowers or all(tenant.over_share(name) <= 0 for name in lacking)
+    still_borrow = (any(q.used.get(r, 0) > q.share.get(r, 0) for r in lacking) for q in nomination.borrowers)
+    is_allowed = not any(each.key.non_preemptible for each in chain(*nomination.noticed) if each.noticed)
+    if not (is_within and all(still_borrow) and is_allowed and (rules.evict or rules.consolidate)):
+        end(store, nomination)
+        return
+    for unit in reversed(list(nomination.noticed)) if nomination.borrowers else ():
+        if is_coming(store, nomination, unit):
+            notices.reprieve(store, nomination.noticed.pop(unit))
+            nomination.victims = [each for each in nomination.victims if each not in unit]
+    if may_evict and now >= nomination.evict_at:
+        told, nomination.noticed = nomination.noticed.values(), {}
+        if victims := {each: why for unit in told for each, why in unit.items() if each.noticed}:
+            lifecycle.evict(victims, now, nomination.pods)
+
+
+def _hold(trial: Transaction, nomination: Nomination, own: Succession | None) -> None:
+    store = trial.store
+    store.nominations[nomination] = None
+    store.reserve(nomination, trial.slots)
+    for record, key in zip(nomination.pods, nomination.asked.each_key):
+        successors.replaced(store, record, own)
+        store.move(record, record.phase, models=key.models, nomination=nomination)
 
 
 def _cool_down(store: Store, victims: Iterable[Record], lacking: Iterable[str], now: float) -> None:

@@ -5,9 +5,10 @@ from functools import reduce
 from operator import or_
 
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import placement
+from fleetshare.engine.scheduler import guests, placement
 from fleetshare.engine.scheduler.entitlement import Entitlement
 from fleetshare.engine.scheduler.nodes import PLENTY, NodeState, Shape
+from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.transaction import Transaction, When
@@ -18,9 +19,10 @@ from fleetshare.engine.scheduler.workloads import Unit
 class Consolidation(Reclaim):
     """The pods that reclaim could take; and of any tenant, the smaller ones that have room elsewhere."""
 
-    def __init__(self, trial: Transaction, way: Entitlement, now: float) -> None:
-        super().__init__(trial, way, now)
-        self._way, self._may_reclaim = way, way.within and self.tree.rules.evict
+    def __init__(self, trial: Transaction, way: Entitlement, waiting: RequestClass, now: float) -> None:
+        super().__init__(trial, way, waiting, now)
+        self._way, self._waiting, self._may_reclaim = way, waiting, way.within and self.tree.rules.evict
+        self.guests = guests.present(waiting) if self._may_reclaim else {}
         self._plain = self._reclaim()
 
     def find_tenants(self, above_share: list[Queue]) -> None:
@@ -59,7 +61,9 @@ class Consolidation(Reclaim):
         return PLENTY
 
     def _reclaim(self) -> Reclaim:
-        return Reclaim(Transaction(self.trial.store, self.trial.rank, When.SOON), self._way, self.now)
+        trial = Transaction(self.trial.store, self.trial.rank, When.SOON)
+        (rule := Reclaim(trial, self._way, self._waiting, self.now)).guests = self.guests
+        return rule
 
     def _is_reclaimed(self, reclaim: Reclaim, record: Record) -> bool:
         return self._may_reclaim and record.queue is not self.asked.queue and bool(reclaim.unit(record))

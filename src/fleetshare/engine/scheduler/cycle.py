@@ -11,26 +11,29 @@ from typing import Literal, TypeAlias
 from fleetshare.engine.scheduler import (
     commit,
     entitlement,
+    guests,
     head_of_line,
     limits,
+    notices,
     placement,
     reservations,
     steering,
     successors,
 )
+from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
 from fleetshare.engine.scheduler.pending import Pending, RequestClass
-from fleetshare.engine.scheduler.pods import Record
+from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.preemption import InTurns
 from fleetshare.engine.scheduler.preemptor import Preemptor
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.recall import Recall
-from fleetshare.engine.scheduler.reservations import Reservation, Succession
+from fleetshare.engine.scheduler.reservations import Nomination, Reservation, Succession
 from fleetshare.engine.scheduler.shares import Shares
 from fleetshare.engine.scheduler.store import Changes, Store
 from fleetshare.engine.scheduler.timers import NEVER
-from fleetshare.engine.scheduler.transaction import LAST, Rank
+from fleetshare.engine.scheduler.transaction import LAST, Rank, When
 from fleetshare.engine.scheduler.turns import Turns
 from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Refusal, Workload
 
@@ -72,18 +75,23 @@ class Cycle:
 
         # 2. Take in what has changed, and wake the classes that it concerns.
         yield from self._catch_up()
-        is_contended = pending.parked or any(entitlement.is_scarce(store, r) for r in store.tree.rules.pool)
+        is_contended = (
+            pending.parked
+            or store.successions
+            or any(entitlement.is_scarce(store, r) for r in store.tree.rules.pool)
+        )
         is_due = self.shares.are_wanted or (is_contended and self.shares.due <= now)
         if is_due and not self.shares.are_exact:
             yield partial(self.shares.divide, now)
         self.shares.are_wanted = False
         self.preemptor.begin(may_evict=may_evict)
+        successors.review(store, now)
         changes, store.changes = store.changes, Changes()
         yield from self._wake(changes)
         self.recall.run(now, may_evict=may_evict)
 
         # 3. Try the nominated, and then each class: by tier, and within one down the tree in DRF order.
-        if (changes or self._gained is not None) and not (yield from self._serve_nominations()):
+        if (changes or self._gained is not None) and not (yield from self._serve_nominations(may_evict)):
             return
         turns = Turns(store, pending, self._gained)
         yield from turns.fill()
@@ -99,6 +107,8 @@ class Cycle:
                 turns.went(waiting)
             yield None
         self._gained = None
+        if may_evict and not self.shares.are_wanted and not store.changes:
+            notices.withdraw(store)
         misnominated, store.misnominated = store.misnominated, {}
         store.decisions.withdrawals += [each.pod for each in misnominated if each.holds_room_in_vain]
 
@@ -135,6 +145,10 @@ class Cycle:
         ranked = [(e.asked, (e.tier, *waiting.rank[1:])) for e in waiting.entitlements if e.asked in ways]
         if outcome := self._admit(waiting, ranked):
             return outcome
+        ranks = ((each, dict(ranked).get(each, LAST)) for each in ways)
+        lent = [each for each in ranks if guests.is_welcome(store, waiting, *each)]
+        if outcome := self._admit(waiting, lent, as_guest=True):
+            return outcome
 
         # 6. Preempt, once it has waited `reclaimAfter`: by reclaim, by priority, or by moving pods.
         if (outcome := (yield from self.preemptor.preempt(waiting, blocked, now))) != "blocked":
@@ -153,8 +167,6 @@ class Cycle:
             self.store.repool()
         for nomination in [each for each in self.store.nominations if commit.is_broken(each)]:
             commit.end(self.store, nomination)
-        for kept in [each for each in self.store.successions if each.is_void]:
-            successors.end(self.store, kept)
         self.lifecycle.place_the_displaced()
         yield from self.file(self._now)
         yield from self.pending.reconsider(self.store.changes)
@@ -199,17 +211,19 @@ class Cycle:
                 store.count_lone_heads(subject, now)
             case RequestClass():
                 self.pending.activate(subject, afresh=False)
+            case Nomination():
+                store.changes.victims = True
             case Reservation():
                 reservations.time_out(store, subject, now)
                 self.pending.activate(subject.waiting)
             case Succession():
-                successors.time_out(store, subject, now)
+                successors.end(store, subject)
             case (Queue() as tenant, _):
                 tenant.cool_downs = {like: until for like, until in tenant.cool_downs.items() if until > now}
                 store.timers.set((tenant, "cool-down"), min(tenant.cool_downs.values(), default=NEVER))
                 store.changes.queues[tenant], store.changes.freed = None, True
 
-    def _serve_nominations(self) -> Generator[None, None, bool]:
+    def _serve_nominations(self, may_evict: bool) -> Generator[None, None, bool]:
         """Return False if the cycle has to stop."""
         store = self.store
         for nomination in list(store.nominations):
@@ -223,20 +237,34 @@ class Cycle:
                     commit.end(store, nomination)
             elif not commit.is_coming(store, nomination):
                 commit.end(store, nomination)
+            elif nomination.noticed:
+                commit.see_notice_through(self.lifecycle, store, nomination, self._now, may_evict=may_evict)
             yield
         yield from self.file(self._now)
         for kept in list(store.successions):
-            if any(commit.admit(*each, kept, self._now) for each in successors.takers(store, kept)):
-                successors.end(store, kept)
+            if kept in store.successions and self._hand_over(kept):
                 yield from self.file(self._now)
         return True
 
-    def _admit(self, waiting: RequestClass, ways: list[tuple[Assignment, Rank]]) -> _Outcome | None:
+    def _hand_over(self, kept: Succession) -> bool:
+        """Past its share, a successor gets no nomination, since that would rank before guarantees."""
+        if any(
+            commit.admit(*each, kept, self._now) for each in successors.takers(self.store, kept, When.NOW)
+        ):
+            return True
+        may_nominate = kept.rank[0] == Tier.OWN_ROOM and kept.pod.phase is Phase.TERMINATING
+        if taker := next(successors.takers(self.store, kept, When.SOON), None) if may_nominate else None:
+            commit.succeed(*taker, kept)
+        return taker is not None
+
+    def _admit(
+        self, waiting: RequestClass, ways: list[tuple[Assignment, Rank]], *, as_guest: bool = False
+    ) -> _Outcome | None:
         """An idle GPU of any model comes before a new node."""
         store, own, found = self.store, waiting.reservation, []
         for asked, rank in ways:
             is_own = own is not None and (own.asked, own.rank) == (asked, rank)
-            if trial := reservations.room_for(store, asked, own if is_own else None, rank):
+            if trial := reservations.room_for(store, asked, own if is_own else None, rank, as_guest=as_guest):
                 found.append((asked, trial))
         for asked, trial in sorted(found, key=lambda each: placement.needs_scale_up(each[1].slots)):
             if steering.must_wait_for_binding(store, asked):
@@ -251,6 +279,7 @@ class Cycle:
 
     def _start_afresh(self, waiting: RequestClass) -> None:
         """Its first request has gone, and the next inherits nothing."""
+        waiting.guests = {}
         self.pending.unpark(waiting)
         self.pending.disentitle(waiting)
         self.pending.activate(waiting)

@@ -22,7 +22,8 @@ class Tier(IntEnum):
     """All but borrowers are entitled to a reservation."""
 
     NOMINATED = 0
-    REST_OF_GANG = 1
+    OWN_ROOM = 1
+    """Within its share: the rest of a gang, a successor, or what its tenant keeps."""
     GUARANTEE = 2
     REPLACEMENT = 3
     SHARE = 4
@@ -104,11 +105,11 @@ def judge(
         within, judged = True, list(dict.fromkeys([*judged, *models]))
 
     found, is_idle = Tier.BORROWING, not any(map(use.get, judged))
-    if asked.of_class.completes_gang:
-        found = Tier.REST_OF_GANG
+    if within and (asked.of_class.completes_gang or limits.is_kept_for(asked)):
+        found = Tier.OWN_ROOM
     elif within and is_guaranteed(tenant, after, judged):
         found = Tier.GUARANTEE
-    elif asked.surges and not limits.beside_guarantees(asked, use):
+    elif asked.of_class.completes_gang or (asked.surges and not limits.beside_guarantees(asked, use)):
         found = Tier.REPLACEMENT
     elif within or (is_idle and may_exceed and (is_parked or short) and may_exceed_share(asked)):
         found = Tier.SHARE
@@ -130,10 +131,11 @@ def lacking(store: Store, asked: Assignment) -> list[str]:
     return [name for name in dict.fromkeys(found) if name in pool and name in asked.of_pool]
 
 
-def is_scarce(store: Store, resource: str) -> bool:
+def is_scarce(store: Store, resource: str, more: int = 0) -> bool:
     """Whether pods run and wait for more of it than the pool has."""
     root = store.tree.root
-    return root.taken(resource) + store.wanted.get(resource, 0) > root.limit.get(resource, NEVER)
+    more += root.kept.get(resource, 0) + store.wanted.get(resource, 0)
+    return root.taken(resource) + more > root.limit.get(resource, NEVER)
 
 
 def is_guaranteed(queue: Queue, use: Amounts, judged: Iterable[str]) -> bool:

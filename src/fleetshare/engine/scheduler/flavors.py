@@ -21,7 +21,7 @@ class Assignment:
 
     def __init__(self, queue: Queue, of_class: ClassKey, keys: Keys) -> None:
         self.queue, self.of_class, self.keys = queue, of_class, keys
-        self.ungated, self._surge = keys[0][0].ungated, keys[0][0].surge
+        self.ungated, self.surge = keys[0][0].ungated, keys[0][0].surge
         self.needs: Needs = tuple((key.shape.placed(*of_class.places), count) for key, count in keys)
         self.requests: dict[str, int] = {}
         self.of_pool: dict[str, int] = {}
@@ -34,6 +34,7 @@ class Assignment:
             resources.add(self.non_preemptible, key.shape.requests, pooled * key.non_preemptible)
             for name, items in key.charges:
                 resources.add(self.charges.setdefault(name, {}), dict(items), count)
+        self.non_preemptible = {name: amount for name, amount in self.non_preemptible.items() if amount > 0}
 
     @property
     def each_key(self) -> Iterator[Key]:
@@ -43,16 +44,16 @@ class Assignment:
     @property
     def beyond(self) -> Amounts:
         """By how much a rolling update lets it pass the share. A surge cools down after an eviction."""
-        surge = self._surge
+        surge = self.surge
         return dict(surge.beyond) if surge.beyond and surge not in self.queue.cool_downs else {}
 
     @property
     def restores(self) -> bool:
         """Whether it keeps the tenant within what a drain lets it go back up to."""
         queue = self.queue
-        if not self._surge.back_to or self._surge in queue.cool_downs:
+        if not self.surge.back_to or self.surge in queue.cool_downs:
             return False
-        most = dict(self._surge.back_to)
+        most = dict(self.surge.back_to)
         used = resources.total(queue.used, {} if self.ungated else queue.unschedulable, self.of_pool)
         return all(used[r] <= most.get(r, 0) for r in resources.without_models(self.of_pool))
 

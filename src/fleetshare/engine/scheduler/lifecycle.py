@@ -3,20 +3,20 @@
 `Record.time_out` has the time at which each phase ends.
 """
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler import placement, reasons
+from fleetshare.engine.scheduler import placement, reasons, successors
 from fleetshare.engine.scheduler.model import NODE_NAME, Eviction, Pod, Reason
 from fleetshare.engine.scheduler.nodes import NodeState
 from fleetshare.engine.scheduler.pods import SILENCE_SECONDS, Phase, Record, Template
+from fleetshare.engine.scheduler.rate_limit import RateLimit
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, LAST, Transaction
-from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Refusal
+from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Refusal, run_since
 from fleetshare.engine.selectors import Requirement
 
 _BOOT_SECONDS = 120.0
@@ -26,7 +26,6 @@ _BACK_OFF_SECONDS = 30.0
 _YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not requeued
 _MARK_SECONDS, _SKEW_SECONDS = 600, 5  # an older mark of eviction is one that could not be removed
 _LONGEST_RETRY_SECONDS = 10.0
-_MINUTE = 61.0  # an eviction is carried out a moment after it is decided
 
 _Told = tuple[Pod, Template] | None
 
@@ -35,32 +34,11 @@ def bound(records: Iterable[Record]) -> int:
     return sum(bool(each.bound_to) for each in records)
 
 
-class RateLimit:
-    """Keeps evictions under the policy's cap for each minute. A pod that has no node yet loses no work."""
-
-    def __init__(self, store: Store) -> None:
-        self._tree, self._times = store.tree, deque[float]()
-
-    def ready_at(self, count: int, now: float) -> float:
-        """When so many may go at once. More than the cap go after a minute with none."""
-        while self._times and self._times[0] + _MINUTE <= now:
-            self._times.popleft()
-        too_many = min(len(self._times) + count - self._tree.rules.evictions_a_minute, len(self._times))
-        return self._times[too_many - 1] + _MINUTE if count and too_many > 0 else now
-
-    def note(self, victims: Iterable[Record], now: float) -> None:
-        """What is past the cap is charged to the minutes that follow."""
-        start, most = max(now, self._times[-1]) if self._times else now, self._tree.rules.evictions_a_minute
-        self._times.extend(start + _MINUTE * (number // most) for number in range(bound(victims)))
-
-    def refund(self, record: Record) -> None:
-        if self._times and record.bound_to:
-            self._times.pop()
-
-
 class Lifecycle:
     def __init__(self, store: Store) -> None:
-        self._store, self._move, self.rate_limit = store, store.move, RateLimit(store)
+        self._store, self._move, self.rate_limit = store, store.move, RateLimit(store.tree)
+        self._requeues = RateLimit(store.tree)
+        """Apart, so that gangs which fail to start cannot hold up reclaim."""
         self._marked: list[Record] = []
 
     def put(self, pod: Pod, now: float) -> None:
@@ -72,6 +50,8 @@ class Lifecycle:
             record = self._store.add(pod, template, _not_before(pod.created, now))
             if pod.pinned and not pod.gated:
                 record.remember().pinned = True
+            if pod.evict_at:
+                record.remember().evict_at = pod.evict_at
             self.settle(record, now, told)
             self._marked += [record] * _is_marked(record, now)
         elif not record.is_as(*told):
@@ -84,17 +64,20 @@ class Lifecycle:
         is_queued = tenant is not None and tenant.queued and not tenant.observed
         is_known = was is Phase.ASSUMED or not (pod.not_ready or pod.awaits_volume)
         is_ready = is_queued and record.past.not_before <= now and is_known
+        lingers = is_queued and pod.grace > store.tree.rules.max_grace and not pod.keeps_grace
+        is_deleted = pod.gone_by is not None and not lingers
         if record.history and record.history.not_before <= now:
             record.history.not_before = 0
         if tenant is None or (pod.gone_by is not None and (pod.gone_by <= now or not node)):
             move(record, Phase.OUTSIDE, node, told)
-        elif pod.gone_by is not None or record.evicting:
-            move(record, Phase.TERMINATING, node or record.node, told, evicting=pod.gone_by is None)
+        elif is_deleted or record.evicting:
+            successors.lost(store, record)
+            move(record, Phase.TERMINATING, node or record.node, told, evicting=not is_deleted)
         elif node:
             was_bound = record.bound_to and was is not Phase.OUTSIDE
             if record.history and not was_bound:
                 record.history.not_before = 0
-            since = record.since if was_bound else _not_before(pod.started or now, now)
+            since = record.since if was_bound else run_since(record, _not_before(pod.started or now, now))
             chosen = record.node if record.steered else None
             move(record, Phase.RUNNING, node, told, since=since)
             if chosen and chosen is not node and chosen.exists:
@@ -117,7 +100,7 @@ class Lifecycle:
             self._give_up_its_place(record, now, told)
 
     def time_out(self, record: Record, now: float) -> None:
-        if record.phase in (Phase.NOT_READY, Phase.TERMINATING):
+        if record.phase in (Phase.NOT_READY, Phase.TERMINATING, Phase.RUNNING):
             self.settle(record, now)
         elif record.binding:
             self._move(record, record.phase, record.node, binding=False)
@@ -169,7 +152,8 @@ class Lifecycle:
             self.settle(record, now)
 
     def evict(self, victims: Mapping[Record, Reason], now: float, for_pods: Sequence[Record] = ()) -> None:
-        self.rate_limit.note(victims, now)
+        is_requeue = all(each.code == reasons.REQUEUED for each in victims.values())
+        (self._requeues if is_requeue else self.rate_limit).note(victims, now)
         gangs = {g: p for p in victims if (g := p.pod_set) and len(g.admitted) > 1 and g.min_count > 1}
         for record in victims:
             self._move(record, Phase.TERMINATING, record.node, evicting=True)
@@ -296,7 +280,7 @@ class Lifecycle:
 
     def _requeue(self, records: list[Record], why: str, now: float, *, is_at_fault: bool = True) -> None:
         store, lead = self._store, records[0]
-        if (ready_at := self.rate_limit.ready_at(bound(records), now)) > now and lead.pod_set:
+        if (ready_at := self._requeues.ready_at(bound(records), now)) > now and lead.pod_set:
             self._set_deadline(lead.pod_set, ready_at)  # only a gang has bound pods
             return
         if any(each.past.give_up_at for each in records):

@@ -13,8 +13,9 @@ from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.workloads import by_limit
 
 Kind = Literal[
-    "hard", "tenant", "fleet part", "assured", "assured part", "heads", "group", "pool", "guarantees"
-]
+    "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
+    "group", "pool", "guarantees",
+]  # fmt: skip
 OF_USE = ("hard", "tenant", "fleet part")
 """A tenant's own limits that any pod of its can count against, until it is gone."""
 _PART_FOR_HEADS = 4
@@ -67,45 +68,69 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         yield Limit(kind, tenant, asked.requests, _promised(tenant, most), bounds)
     if key.role == "head":
         yield Limit("heads", tenant, {"": 1}, {"": PLENTY * _bars_heads(asked)}, {"": PLENTY})
+    if tenant.by_budget and not (key.completes_gang or asked.restores):
+        used = {name: tenant.counted(name) for name in tenant.overprotected()}
+        yield Limit("budgets", tenant, asked.of_pool, used, {name: tenant.assured[name] for name in used})
     if not asked.non_preemptible:
         return
     if fleet:
         most = _assured_in_fleet(asked, fleet.guarantee if of_fleet else fleet.firm)
         kind = "assured" if of_fleet else "assured part"
         yield Limit(kind, tenant, asked.non_preemptible, tenant.non_preemptible, most)
-    elif not asked.restores and (key.protects or not key.completes_gang):
-        most, pool = _widened(tenant.assured, asked), tenant.path[-1].limit
-        if any("/" in name for name in asked.non_preemptible):  # its node's CPU is not assured of yet
-            most = {name: amount for name, amount in most.items() if pool.get(name) != PLENTY}
-        yield Limit("assured", tenant, asked.non_preemptible, tenant.non_preemptible, most)
+    else:
+        yield Limit("assured", tenant, asked.non_preemptible, tenant.non_preemptible, _assured(asked))
 
 
 def shared(asked: Assignment) -> Iterator[Limit]:
-    """Those of its groups, and the pool."""
+    """Those of its groups, and the pool. A surge passes them, but not what others keep of the pool."""
+    root = asked.queue.path[-1]
     for queue in () if asked.ungated or asked.restores else asked.queue.path[1:]:
         if most := queue.limit:
-            is_group = len(queue.path) > 1
-            amounts = asked.requests if is_group else asked.of_pool
+            amounts = asked.of_pool if queue is root else asked.requests
             used = {name: queue.taken(name) for name in amounts if name in most}
-            yield Limit("group" if is_group else "pool", queue, amounts, used, _widened(most, asked))
+            if queue.kept:
+                resources.add(used, kept(asked, queue))
+            yield Limit("pool" if queue is root else "group", queue, amounts, used, _widened(most, asked))
+    if root.kept and asked.surges and not asked.ungated and (others := kept(asked, root)):
+        used = resources.total(root.used, root.terminating, root.used_by_quotas, others)
+        yield Limit("pool", root, asked.of_pool, used, {name: root.limit[name] for name in others})
+
+
+def kept(asked: Assignment, queue: Queue) -> Amounts:
+    """What the other tenants below a queue keep idle. What its own tenant keeps is its own in any case."""
+    own = asked.queue.kept
+    return {r: n - own.get(r, 0) for r, n in queue.kept.items() if asked.of_pool.get(r, 0) > own.get(r, 0)}
+
+
+def is_kept_for(asked: Assignment) -> bool:
+    named = asked.queue.keep.keys() & asked.of_pool.keys()
+    return bool(named) and all(asked.of_pool[name] <= asked.queue.kept.get(name, 0) for name in named)
 
 
 def past_the_gate(tenant: Queue, amounts: Amounts) -> Iterator[Limit]:
-    """The `limit` of a tenant and of its groups, for what cannot wait."""
+    """For what cannot wait, nor be evicted: the `limit` of a tenant and of its groups, and `assured` GPUs."""
     for queue in tenant.path[:-1]:
         kind: Kind = "group" if queue is not tenant else "fleet part" if tenant.fleet else "tenant"
         yield Limit(kind, queue, amounts, _promised(queue, queue.limit), queue.limit)
+    yield Limit("assured", tenant, resources.only_gpus(amounts), tenant.non_preemptible, tenant.assured)
 
 
 def for_ever(asked: Assignment, *, of_fleet: bool = False) -> Limit | None:
     """One that would keep it out even if no Queue tenant ran anything."""
-    alone = (each._replace(used={}) for each in own(asked, of_fleet=of_fleet))
-    return first_exceeded(alone) or first_exceeded(x._replace(used=x.queue.set_aside) for x in shared(asked))
+
+    def never_lent(queue: Queue) -> Amounts:
+        resources.add(found := resources.total(queue.set_aside, queue.keep), asked.queue.keep, -1)
+        return found
+
+    alone = (each._replace(used={}) for each in own(asked, of_fleet=of_fleet) if each.kind != "budgets")
+    return first_exceeded(alone) or first_exceeded(
+        x._replace(used=never_lent(x.queue)) for x in shared(asked)
+    )
 
 
 def is_overdrawn(asked: Assignment, going: Iterable[Record] = ()) -> bool:
     """For a request that is nominated, and so is counted already: whether its own limits are passed."""
-    limits = (each.less(going) if each.kind in OF_USE else each for each in own(asked))
+    limits = (x.less(going) if x.kind in OF_USE else x for x in own(asked) if x.kind != "budgets")
     return any(each._replace(asked=dict.fromkeys(each.asked, 0)).exceeded() for each in limits)
 
 
@@ -147,6 +172,20 @@ def _bars_heads(asked: Assignment) -> bool:
     more = asked.of_pool | by_limit(asked.charges.items())
     lone = resources.total(tenant.lone_heads, more)
     return any(_PART_FOR_HEADS * lone[name] > most[name] for name in most.keys() & more.keys())
+
+
+def _assured(asked: Assignment) -> Amounts:
+    """A drain may restore what it had. An update may add one pod, which no other's guarantee could need."""
+    tenant, most = asked.queue, asked.queue.assured
+    if asked.surges:
+        before, beyond = dict(asked.surge.protected), asked.beyond
+        most = {name: max(amount, before.get(name, 0)) for name, amount in most.items()}
+        most = {
+            r: max(n, min(n + beyond.get(r, 0), tenant.unpromised.get(r, PLENTY))) for r, n in most.items()
+        }
+    if any("/" in name for name in asked.non_preemptible):  # its node's CPU is not assured of yet
+        return {name: amount for name, amount in most.items() if tenant.path[-1].limit.get(name) != PLENTY}
+    return most
 
 
 def _assured_in_fleet(asked: Assignment, guarantee: Amounts) -> Amounts:

@@ -156,6 +156,8 @@ class Surge(NamedTuple):
     """In a rolling update: by how much."""
     back_to: Items = ()
     """In a drain: what its tenant used before."""
+    protected: Items = ()
+    """As much of that as was not preemptible."""
 
 
 NO_SURGE = Surge()
@@ -177,6 +179,10 @@ class Pod:
     started: float | None = None
     gone_by: float | None = None
     """Set once it is being deleted. If it is still there then, it counts against nothing but its node."""
+    grace: float = 0
+    """How long it has to stop."""
+    keeps_grace: bool = False
+    """All of that, whatever the policy allows."""
     unschedulable: Literal["", "room", "other"] = ""
     """Why the scheduler has turned it down, if it has."""
     own_scheduler: bool = False
@@ -209,11 +215,17 @@ class Pod:
     """Why it must never be evicted, if so."""
     pre_existing: bool = False
     """It is non-preemptible only because it ran before there was a queue."""
+    by_budget: bool = False
+    """Or only because a disruption budget would never let it go."""
     recreated: bool = False
+    loses_work: bool = True
+    """False for a replica, which loses only the time to start again."""
     of_node: bool = False
     """It belongs to its node, as a DaemonSet's and a mirror pod do."""
     evicting_since: float = 0
     """When the eviction of its gang began, if it was to be the last to go."""
+    evict_at: float = 0
+    """When it has been told that it will be evicted."""
     charges: Charges = ()
     """What it is charged once released."""
     flavors: tuple[Flavor, ...] = ()
@@ -275,6 +287,10 @@ class TenantRules:
     """It has a live share like any Queue tenant. No pod of its is gated, and no room is held for one."""
     min_runtime: float | None = None
     """In place of the policy's."""
+    keep: Amounts = field(default_factory=dict)
+    """The part of its guarantee that is never lent."""
+    waits_from: float = 0
+    """No wait of its pods counts from before this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,7 +300,12 @@ class Rules:
     """With guarantees that fit. Demand is not read."""
     tenants: Mapping[str, TenantRules] = field(default_factory=dict)
     evict: bool = True
+    patient: bool = False
+    """Whether a job within its share waits in proportion to the work that its victims would lose."""
     reclaim_after: float = 30
+    reclaim_within: float = 3600
+    eviction_notice: float = 0
+    max_grace: float = 900
     min_runtime: float = 300
     worth: Amounts = field(default_factory=dict)
     """Of one GPU of each kind."""
@@ -340,10 +361,18 @@ class Eviction(NamedTuple):
     """The waiting pods that the room is for."""
 
 
+class Notice(NamedTuple):
+    pod: Pod
+    at: float | None
+    """When it will be evicted. None withdraws that."""
+    reason: Reason
+
+
 @dataclass(slots=True)
 class Decisions:
     admissions: list[Admission] = field(default_factory=list)
     evictions: list[Eviction] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     warnings: list[tuple[Pod, Reason]] = field(default_factory=list)
     withdrawals: list[Pod] = field(default_factory=list)
     """Pods whose nominated node is to be cleared, as we keep no room for them."""

@@ -12,6 +12,7 @@ from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler import flavors, limits, placement
 from fleetshare.engine.scheduler.flavors import Assignment, Needs
 from fleetshare.engine.scheduler.nodes import Shape
+from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Changes, Store, sort_in
 from fleetshare.engine.scheduler.timers import NEVER
@@ -31,7 +32,7 @@ class NoVictim(NamedTuple):
 
     kind: Literal[
         "no borrower", "only protected", "no room", "too large", "non-preemptible", "min runtime", "refused",
-        "won", "budget", "competing", "rate",
+        "won", "budget", "competing", "rate", "patient",
     ]  # fmt: skip
     detail: str | float = ""
 
@@ -44,6 +45,8 @@ class Blocked:
     """A limit of its tenant; an earlier request of its tenant; or the nodes, its groups or the pool."""
     reasons: list[NoVictim] = field(default_factory=list)
     """From the last search for victims."""
+    due: float = NEVER
+    """When it has waited long enough for those that it found."""
 
 
 class RequestClass:
@@ -62,6 +65,8 @@ class RequestClass:
         self.entitled_at = 0.0
         """Its reservation's age counts from here, so that a long backlog gives its tenant no lead."""
         self.reservation: Reservation | None = None
+        self.guests: dict[Record, None] = {}
+        """The pods that were lent the room of its first request."""
         self.borrowed: Mapping[Queue, Amounts] = {}
         """How far each tenant was above its share when it last found no victims. With less it finds none."""
         self.search_at, self.search_gap = 0.0, 0.0
@@ -79,7 +84,8 @@ class RequestClass:
     def has_own_limits(self) -> bool:
         asked, queue = self.feasible[0], self.queue
         is_barring = queue.overtaken and queue.overtaken.until
-        return bool(queue.limit or is_barring or asked.charges or asked.non_preemptible or self.key.role)
+        is_limited = queue.limit or queue.by_budget or asked.charges or asked.non_preemptible
+        return bool(is_limited or is_barring or self.key.role)
 
 
 class Pending:
@@ -211,6 +217,9 @@ class Pending:
                 yield waiting, now
             elif started:
                 yield waiting, soonest
+        for waiting in self._without_victims if changes.started else ():
+            if any(each.queue in changes.started for each in waiting.guests):
+                yield waiting, now
         for tenant in {**changes.queues, **changes.started}:  # its own pods, for preemption by priority
             if tenant.rules and tenant.rules.job_order == "Priority":
                 yield from ((waiting, now) for waiting in tenant.classes.values())
@@ -266,7 +275,7 @@ class Pending:
     def _has_room(self, shape: Shape, rank: Rank) -> bool:
         nodes = self._store.nodes
         for node in nodes.free.fitting(shape):
-            if not node.reserved or shape.times_in(unreserved(node, node.free, rank)):
+            if not node.reserved or shape.times_in(unreserved(node, node.free, rank, as_guest=True)):
                 return True
         return nodes.is_elastic(shape)
 

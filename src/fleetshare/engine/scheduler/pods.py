@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from itertools import count
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from fleetshare.engine.resources import Amounts
@@ -24,6 +24,9 @@ UNSCHEDULABLE_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 """And this long for one of which nothing is said, as of a missing DRA claim or by another scheduler.
 For a pod whose checks we all foresee, we wait out an outage."""
+
+RESTART_SECONDS = 600.0
+"""What an eviction is taken to cost, beside the time that the pod has run."""
 
 _OWN = (
     *("uid", "name", "created", "gated", "node", "started", "gone_by", "unschedulable", "job", "source"),
@@ -115,7 +118,8 @@ class Templates:
         return found
 
 
-EvictionOrder: TypeAlias = tuple[int, int, bool, float, float, int]
+Loss: TypeAlias = tuple[int, int, bool]
+EvictionOrder: TypeAlias = tuple[Loss, float, bool, float, float, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -159,6 +163,8 @@ class Record:
     """It was turned down, and would preempt the pods that got its room. So it is treated as if it ran."""
     evicting: bool = False
     """We have asked for its eviction, and not yet seen it begin."""
+    noticed: bool = False
+    """It runs, and has notice of its eviction. So its room counts as coming free."""
     wants_room: bool = False
     """It is unschedulable, and room would help."""
     history: "History | None" = None
@@ -234,19 +240,53 @@ class Record:
         return (self.bound_to and self.started) or self.since
 
     @property
-    def loss(self) -> tuple[int, int]:
-        """Heads go last, as their end is that of their workers. Before them, pods that nothing recreates."""
-        return 2 if self.alike.goes_last else not self.alike.recreated, self.alike.priority
+    def at_work_since(self) -> float:
+        """From when `minRuntime` counts. One that has no node yet, or is being deleted, counts as old."""
+        return self.since if self.bound_to and self.gone_by is None else -NEVER
 
     @property
-    def eviction_order(self) -> EvictionOrder:
-        """By `loss`, and then the youngest.
+    def is_going(self) -> bool:
+        """Whether its room comes free with no further decision."""
+        return self.phase is Phase.TERMINATING or self.noticed
+
+    @property
+    def is_lingering(self) -> bool:
+        """It is being deleted, with more time to stop than the policy allows. So it counts as if it ran."""
+        return self.gone_by is not None and self.phase is Phase.RUNNING
+
+    @property
+    def loss(self) -> Loss:
+        """First go the pods that are to go anyway. Heads go last, as their end is that of their workers.
+
+        Before them go those that nothing recreates. Of one priority, those that are slow to stop go last.
+        """
+        pod, most = self.alike, self.queue.max_grace if self.queue else NEVER
+        if self.gone_by is not None or self.past.evict_at:
+            return -1, 0, False
+        return 2 if pod.goes_last else not pod.recreated, pod.priority, pod.grace > most
+
+    @property
+    def gpus_at_work(self) -> float:
+        """By how many GPU-seconds the cost of its eviction grows each second."""
+        is_working = self.bound_to and self.gone_by is None and self.alike.loses_work
+        return self.key.shape.gpus if is_working else 0
+
+    def work_lost(self, now: float) -> float:
+        """The GPU-seconds that its eviction costs: those of its run, of stopping and of starting again."""
+        if not self.bound_to or self.gone_by is not None:
+            return 0
+        pod, most = self.alike, self.queue.max_grace if self.queue else NEVER
+        idle = RESTART_SECONDS + (pod.grace if pod.keeps_grace else min(pod.grace, most))
+        return self.key.shape.gpus * idle + self.gpus_at_work * (now - self.running_since)
+
+    def eviction_order(self, now: float) -> EvictionOrder:
+        """By `loss`, the least work, and then the youngest.
 
         Only what a bound pod stores counts, so that a forecast names the victims that the leader takes. Its
         times are whole seconds, and within one the highest name goes first: `w-10`, then `w-9`.
         """
         name = int.from_bytes(f"{self.alike.namespace}/{self.name}".encode())
-        return *self.loss, bool(self.bound_to), -self.running_since, -self.created, -name
+        return self.loss, self.work_lost(now), bool(self.bound_to), -self.running_since, -self.created, -name
 
     @property
     def time_out(self) -> float:
@@ -266,9 +306,17 @@ class Record:
                 return max(self.since + patience, past.not_before)
             case Phase.UNSCHEDULABLE if past.give_up_at and self.is_stranded and not self.nomination:
                 return max(past.give_up_at, past.not_before)
-            case Phase.TERMINATING if self.gone_by is not None:
+            case Phase.TERMINATING | Phase.RUNNING if self.gone_by is not None:
                 return self.gone_by
         return NEVER
+
+
+class Won(NamedTuple):
+    """Others were evicted for a pod."""
+
+    lacking: list[str]
+    share: Amounts
+    """Its tenant's, at the time."""
 
 
 @dataclass(slots=True)
@@ -283,8 +331,9 @@ class History:
     """The nodes where it had room, and was turned down all the same. It is kept off those."""
     may_ask_for_room: bool = True
     """Not once it is likely that no node would take it."""
-    won_with: Amounts | None = None
-    """If others were evicted for it: its tenant's share at the time."""
+    won: Won | None = None
+    evict_at: float = 0
+    """As in its notice."""
     not_before: float = 0
     """When its admission or eviction may be tried again."""
     failures: int = 0

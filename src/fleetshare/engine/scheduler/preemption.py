@@ -1,19 +1,20 @@
-"""One search for victims: the fewest that give a request room, and none unless room results.
+"""One search for victims: those that lose the least work, and none unless room results.
 
 It evicts in a transaction, places, and then gives back each victim that was not needed.
 """
 
 from collections.abc import Generator, Hashable, Iterable
+from functools import partial
 from itertools import chain
 from typing import TypeAlias, TypeVar
 
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler import placement, topology
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Loss, Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.transaction import Slots, Transaction
-from fleetshare.engine.scheduler.victims import Borrowers, Reclaim, candidates
+from fleetshare.engine.scheduler.victims import Borrowers, Reclaim
 from fleetshare.engine.scheduler.workloads import Unit, unit_of
 
 _T = TypeVar("_T")
@@ -30,7 +31,7 @@ def search(rule: Reclaim) -> InTurns[bool]:
     """If it succeeds, the rule's transaction has the victims and the slots."""
     trial = rule.trial
     for tenant in rule.tenants:
-        tenant.preemptible.in_order()  # which sorts them
+        tenant.preemptible.in_order(rule.now)  # which sorts them
         yield
     if not (together := topology.required(rule.asked.needs)):
         return (yield from _search(rule))
@@ -45,7 +46,7 @@ def search(rule: Reclaim) -> InTurns[bool]:
         yield
     trial.within = {}
     if found:
-        _redo(trial, *min(found, key=lambda each: _cost(each[0])))
+        _redo(trial, *min(found, key=lambda each: _cost(each[0], rule.now)))
     return bool(found)
 
 
@@ -74,7 +75,8 @@ def _search(rule: Reclaim) -> InTurns[bool]:
             if shape.minds_peers:  # other nodes may now be allowed
                 useless, wanted = set(), placement.fill(trial, shape, wanted)
     while shortage := next(rule.shortages(), None):
-        helping = (each for each in candidates(rule.borrowers(shortage[0])) if rule.helps(each, shortage[1]))
+        below = rule.candidates(rule.borrowers(shortage[0]), shortage[0])
+        helping = (each for each in below if rule.helps(each, shortage[1]))
         if not (unit := next(filter(None, map(rule.unit, helping)), ())):
             return False
         trial.evict(unit)
@@ -102,34 +104,36 @@ def _give_back(rule: Reclaim) -> InTurns[None]:
 def _best_node(rule: Reclaim, shape: Shape, useless: set[NodeState], below: Queue | None) -> InTurns[Units]:
     """The cheapest victims that make room for one more pod."""
     best: list[Unit] = []
-    seen, cost, borrowers = set[NodeState](), _cost([]), rule.borrowers(below)
-    for number, record in enumerate(_candidates(rule, shape, borrowers)):
+    now, seen, borrowers = rule.now, set[NodeState](), rule.borrowers(below)
+    cost = _cost([], now)
+    for number, record in enumerate(_candidates(rule, shape, borrowers, below)):
         if not number % 64:
             yield
         if (node := record.node) is None or node in seen or node in useless:
             continue
-        if best and (len(seen) >= _MOST_NODES or cost[:3] <= (*record.loss, 1)):
+        if best and (len(seen) >= _MOST_NODES or cost[:3] <= (record.loss, record.work_lost(now), 1)):
             break  # no later node can do better
         if not (pods := _worth_clearing(rule, node, shape, borrowers)):
             useless.add(node)
         if not (record in pods and rule.unit(record)):
             continue
-        pods.sort(key=lambda each: each.eviction_order)
+        pods.sort(key=lambda each: each.eviction_order(now))
         by_size = sorted(pods, key=lambda each: [-each.requests.get(name, 0) for name in rule.lacking])
         orders = (pods,) if pods == by_size else (pods, by_size)
         options = [units for each in orders if (units := _clear(rule, node, shape, each))]
         (seen if options else useless).add(node)
         if options:
-            cost = _cost(best := min([best, *options] if best else options, key=_cost))
+            best = min([best, *options] if best else options, key=partial(_cost, now=now))
+            cost = _cost(best, now)
         yield
     return best
 
 
-def _candidates(rule: Reclaim, shape: Shape, borrowers: Borrowers) -> Iterable[Record]:
+def _candidates(rule: Reclaim, shape: Shape, borrowers: Borrowers, below: Queue | None) -> Iterable[Record]:
     if (domain := rule.trial.within.get(shape)) is None:
-        return candidates(borrowers)
+        return rule.candidates(borrowers, below)
     there = (each for node in rule.trial.store.nodes.of(domain) for each in rule.on(node, borrowers))
-    return sorted(there, key=lambda each: each.eviction_order)
+    return sorted(there, key=lambda each: each.eviction_order(rule.now))
 
 
 def _worth_clearing(rule: Reclaim, node: NodeState, shape: Shape, borrowers: Borrowers) -> list[Record]:
@@ -176,18 +180,17 @@ def _clear(rule: Reclaim, node: NodeState, shape: Shape, pods: list[Record]) -> 
     return units if is_cleared else []
 
 
-def _cost(units: list[Unit]) -> tuple[int, int, int, int, float]:
+def _cost(units: list[Unit], now: float) -> tuple[Loss, float, int, float]:
     pods = [record for unit in units for record in unit]
-    devices = sum(n for each in pods for name, n in each.requests.items() if "/" in name)
-    loss, priority = max((each.loss for each in pods), default=(0, 0))
-    return loss, priority, len(pods), devices, -min((each.running_since for each in pods), default=0)
+    loss, work = max((each.loss for each in pods), default=(0, 0, False)), sum(p.work_lost(now) for p in pods)
+    return loss, work, len(pods), -min((each.running_since for each in pods), default=0)
 
 
 def competing(rule: Reclaim) -> tuple[Units, str]:
     """Pods past the gate and past their share, that kube-scheduler would give reclaimed room.
 
     A stock-out leaves such pods, and so does a pause. Return those to evict; and a tenant with some that
-    would not come back, if all such would take whatever could be reclaimed.
+    may not be, if all such would take whatever could be reclaimed. Only a guarantee ends one for good.
     """
     trial, tenants = rule.trial, rule.trial.store.tree.tenants.values()
     nodes, gone = sum({node.bit for _, node in trial.slots}), set(trial.victims)
@@ -198,13 +201,14 @@ def competing(rule: Reclaim) -> tuple[Units, str]:
         if tenant.observed and _would_take(near, rule.lacking, trial):
             return [], tenant.name
         going = dict(trial.lost.get(tenant, {}))
-        for record in sorted(filter(_waits_for_room, near), key=lambda each: each.eviction_order):
+        for record in sorted(filter(_waits_for_room, near), key=lambda each: each.eviction_order(rule.now)):
             lacking = map(resources.plain, rule.lacking) if record.key.flavors else rule.lacking
             names = record.of_pool.keys() & lacking
             if record in gone or all(tenant.over_share(name) <= going.get(name, 0) for name in names):
                 continue
             unit = unit_of(record, gone)
-            if tenant.queued and all(each.may_requeue for each in unit):
+            may_go = (p.may_requeue or (rule.is_needed(tenant) and not p.key.non_preemptible) for p in unit)
+            if tenant.queued and all(may_go):
                 units.append(unit)
             else:
                 staying = tenant.name

@@ -3,12 +3,14 @@
 from itertools import chain
 from typing import Literal
 
-from fleetshare.engine.scheduler import commit, limits, preemption, victims
+from fleetshare.engine.scheduler import commit, guests, limits, preemption, victims
 from fleetshare.engine.scheduler.consolidation import Consolidation
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
-from fleetshare.engine.scheduler.lifecycle import Lifecycle, bound
+from fleetshare.engine.scheduler.lifecycle import Lifecycle
 from fleetshare.engine.scheduler.pending import Blocked, NoVictim, Pending, RequestClass
+from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.preemption import InTurns
+from fleetshare.engine.scheduler.rate_limit import charged
 from fleetshare.engine.scheduler.shares import Shares
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
@@ -19,6 +21,8 @@ from fleetshare.engine.words import devices_first
 _MOST_REASONS = 3
 _TURN_SECONDS = 0.5  # in which the request that has waited for the cap has that to itself
 
+_Kind = Literal["guests", "reclaim", "as one", "priority", "move"]
+"""Whom a search may take, in the order in which they are tried."""
 Outcome = Literal["nominated", "blocked", "needs shares"]
 
 
@@ -41,56 +45,76 @@ class Preemptor:
     def preempt(self, waiting: RequestClass, blocked: Blocked, now: float) -> InTurns[Outcome]:
         store, lead, rules = self._store, waiting.first.pods[0], self._store.tree.rules
         entitled = [each for each in waiting.entitlements if each.lacking]
-        ways: list[tuple[type[Reclaim], Entitlement]] = [(Reclaim, each) for each in entitled if each.within]
+        ways: list[tuple[_Kind, Entitlement]] = [("reclaim", each) for each in entitled if each.within]
+        present = guests.present(waiting)
+        ways = (
+            [("guests", each) for _, each in ways if present] + ways + [("as one", each) for _, each in ways]
+        )
         priority, lowest = (
             victims.priority_of(waiting),
             min(waiting.queue.preemptible.priorities, default=NEVER),
         )
         if blocked.cause != "behind" and priority > lowest:
-            ways += [(ByPriority, each) for each in _by_priority(waiting)]
-        ways = ways * rules.evict + [(Consolidation, each) for each in entitled if rules.consolidate]
+            ways += [("priority", each) for each in _by_priority(waiting)]
+        ways = ways * rules.evict + [("move", each) for each in entitled if rules.consolidate]
         if not (ways or (rules.evict and priority > -NEVER)):
             return "blocked"
-        if (at := max(waiting.first.since + rules.reclaim_after, waiting.search_at)) > now:
+        if (at := max(victims.waits_since(waiting) + rules.reclaim_after, waiting.search_at)) > now:
             store.timers.set(waiting, at)
             return "blocked"
         # A job that was requeued may never start, whatever is evicted for it.
         is_able = self._may_evict and (lead.alike.namespace, lead.job) not in store.back_offs
-        reasons, until = dict[NoVictim, None](), NEVER
+        reasons, until, due, found_for = dict[NoVictim, None](), NEVER, NEVER, list[Entitlement]()
         for kind, way in ways if is_able else ():
-            rule, found = yield from self._search(kind, waiting, way, now)
-            if found and way.within and rule.trial.victims and not self._has_exact_shares:
+            if kind == "as one" and way in found_for:
+                continue
+            rule, found = yield from self._search(kind, waiting, way, present, now)
+            found_for += [way] * found
+            if found and rule.due > now:
+                due, rule.reasons = min(due, rule.due), {NoVictim("patient"): None}
+            elif found and way.within and rule.trial.victims and not self._has_exact_shares:
                 return "needs shares"
-            if found and self._nominate(waiting, way, rule, now):
+            elif found and self._nominate(waiting, way, rule, now):
                 return "nominated"
-            until = min(until, rule.until)
-            if kind is Reclaim:
+            until = min(until, rule.until, due)
+            if kind == "reclaim":
                 reasons |= rule.reasons or {NoVictim("no room"): None}
-        blocked.reasons = list(reasons)[:_MOST_REASONS]
+        # From then on more may be taken.
+        if (overdue := victims.waits_since(waiting) + rules.reclaim_within) > now and reasons:
+            until, due = min(until, overdue), min(due, overdue if NoVictim("too large") in reasons else NEVER)
+        blocked.reasons, blocked.due = list(reasons)[:_MOST_REASONS], due
         self._pending.found_no_victims(waiting, until, now)
         return "blocked"
 
     def _search(
-        self, kind: type[Reclaim], waiting: RequestClass, way: Entitlement, now: float
+        self, kind: _Kind, waiting: RequestClass, way: Entitlement, present: dict[Record, None], now: float
     ) -> InTurns[tuple[Reclaim, bool]]:
-        store, rank = self._store, waiting.rank if kind is ByPriority else (way.tier, *waiting.rank[1:])
-        trial = Transaction(store, rank, When.SOON)
-        if kind is ByPriority:
+        store, rank = self._store, waiting.rank if kind == "priority" else (way.tier, *waiting.rank[1:])
+        trial, asked = Transaction(store, rank, When.SOON), way.asked
+        if kind == "priority":
             store.work["searches"] += 1
             found = yield from preemption.search(by_priority := ByPriority(trial, way, waiting, now))
             return by_priority, found and bool(trial.victims)
-        rule, asked = kind(trial, way, now), way.asked
-        rule.capped_until = self._ready_at(waiting, 1, now)
+        rule = (Consolidation if kind == "move" else Reclaim)(trial, way, waiting, now)
+        rule.capped_until, rule.as_one = self._ready_at(waiting, 1, now), kind == "as one"
+        if rule.as_one and not (rule.any_size or rule.guaranteed):
+            return rule, False
+        if kind != "move":
+            rule.guests, trial.as_guest = present, guests.is_welcome(store, waiting, asked, rank)
         limited = tuple(each for each in waiting.queue.path[1:] if each.limit)
         guaranteed = rule.guaranteed is waiting.queue or rule.guaranteed
-        rights = kind, way.within, guaranteed, limited, asked.ungated, asked.surges and waiting
-        if (earlier := self.failed.get(alike := (asked.needs, tuple(way.lacking), rights))) and earlier[
-            0
-        ] <= rank:
-            return earlier[1], False
-        rule.find_tenants([q for q, excess in self._pending.borrowed.items() if excess.keys() & way.lacking])
-        store.work["searches"] += bool(rule.tenants)
-        if (rule.tenants or (store.terminating and way.within)) and (yield from preemption.search(rule)):
+        is_special = bool(asked.surges or present or waiting.queue.keep)
+        rights = kind, way.within, guaranteed, limited, asked.ungated, is_special and waiting
+        alike = asked.needs, tuple(way.lacking), rights, rule.any_size, trial.as_guest
+        if (earlier := self.failed.get(alike)) and earlier[0] <= rank:
+            rule.reasons, rule.until = earlier[1].reasons, earlier[1].until
+            return rule, False
+        if kind != "guests":
+            rule.find_tenants([q for q, more in self._pending.borrowed.items() if more.keys() & way.lacking])
+        has_candidates = bool(rule.tenants or kind == "guests")
+        store.work["searches"] += has_candidates
+        is_coming = kind == "reclaim" and (store.terminating or rule.guests)
+        if (has_candidates or is_coming) and (yield from preemption.search(rule)):
             return rule, True
         self.failed[alike] = rank, rule
         return rule, False
@@ -101,7 +125,7 @@ class Preemptor:
         if staying and trial.victims:
             rule.reasons = {NoVictim("competing", staying): None}
             return False
-        ready_at = self._ready_at(waiting, bound(chain(trial.victims, *units)), now)
+        ready_at = self._ready_at(waiting, charged(chain(trial.victims, *units)), now)
         if trial.victims and not self._cap_taken_until(waiting, now):
             self._at_the_cap = (waiting, ready_at + _TURN_SECONDS) if ready_at > now else None
         if ready_at > now:

@@ -1,7 +1,8 @@
 """The tree of queues, and their totals. The root, groups and tenants are all queues."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from fleetshare.engine import borrowing, resources
@@ -16,9 +17,10 @@ if TYPE_CHECKING:
     from fleetshare.engine.scheduler.head_of_line import Overtaken
     from fleetshare.engine.scheduler.pending import RequestClass
     from fleetshare.engine.scheduler.pods import EvictionOrder, Record
+    from fleetshare.engine.scheduler.reservations import Succession
     from fleetshare.engine.scheduler.workloads import ClassKey, PodSet, Workload
 
-_PASSED_UP = ("used", "terminating", "unschedulable", "nominated", "unpooled")
+_PASSED_UP = ("used", "terminating", "unschedulable", "nominated", "unpooled", "noticed")
 _OF_QUOTAS = ("used", "terminating")
 
 
@@ -42,17 +44,27 @@ class Queue:
         self.owed_members: Amounts = {}
         self.assured: Amounts = {}
         """The most that a tenant may have of pods that are not preemptible."""
+        self.unpromised: Amounts = {}
+        """What the guarantees of the other tenants leave of the pool."""
+        self.keep: Amounts = {}
+        self.max_grace = NEVER
 
         self.used: dict[str, int] = {}
         """By pods that run or are assumed."""
         self.unwritten: dict[str, int] = {}
         """By a tenant's assumed pods that still have their gate."""
         self.terminating: dict[str, int] = {}
+        self.noticed: dict[str, int] = {}
+        """As much of `used` as has notice of its eviction."""
         self.unschedulable: dict[str, int] = {}
         self.nominated: dict[str, int] = {}
         self.unpooled: dict[str, int] = {}
         """By pods past the gate and outside the pool. They are in no share, and count against a limit."""
         self.non_preemptible: dict[str, int] = {}
+        self.by_budget: dict[str, int] = {}
+        """As much of that as only a disruption budget protects."""
+        self.kept: dict[str, int] = {}
+        """As much of `keep` as no pod has."""
         self.charged: dict[str, dict[str, int]] = {}
         """By hard limit."""
         self.set_aside: dict[str, int] = {}
@@ -77,6 +89,7 @@ class Queue:
         self.refused: dict[str, frozenset[tuple[str, ...]]] = {}
         """By job: the places where kube-scheduler has lately turned down pods that we tied to a domain."""
         self.leaving: dict[Record, None] = {}
+        self.successions: dict[Succession, None] = {}
         self.preemptible = Preemptible()
         self.level: tuple[bool, bool, float] | None = None
         """Of siblings, the lowest goes first. None until it is worked out again."""
@@ -87,11 +100,21 @@ class Queue:
             for queue in self.path:
                 resources.add(getattr(queue, total), amounts, sign)
                 queue.level = None
+            if self.keep:
+                self.keep_idle()
         else:
             resources.add(getattr(self, total), amounts, sign)
             for queue in self.path[1:] if total in _OF_QUOTAS else ():
                 resources.add(queue.used_by_quotas, amounts, sign)
             self.keep_for_quota()
+
+    def keep_idle(self) -> None:
+        change = {
+            r: max(0, n - self.used.get(r, 0) - self.terminating.get(r, 0)) for r, n in self.keep.items()
+        }
+        resources.add(change, self.kept, -1)
+        for queue in self.path:
+            resources.add(queue.kept, change)
 
     def keep_for_quota(self) -> None:
         wanted = dict(self.set_aside)
@@ -111,7 +134,16 @@ class Queue:
 
     def confirmed(self, resource: str) -> int:
         """What its pods may be evicted for. An admission that is being written may yet fail."""
-        return self.used.get(resource, 0) - self.unwritten.get(resource, 0)
+        return self.used.get(resource, 0) - self.unwritten.get(resource, 0) - self.noticed.get(resource, 0)
+
+    @property
+    def going(self) -> Amounts:
+        """What comes free with no further decision."""
+        return resources.total(self.terminating, self.noticed) if self.noticed else self.terminating
+
+    def overprotected(self) -> list[str]:
+        """The resources in which disruption budgets take its pods that are not preemptible past `assured`."""
+        return [r for r in self.by_budget if self.non_preemptible.get(r, 0) > self.assured.get(r, NEVER)]
 
     def excess(self) -> dict[str, int]:
         """How far that is above its share."""
@@ -139,7 +171,8 @@ class Preemptible:
     def __init__(self) -> None:
         self.pods: dict[Record, EvictionOrder | None] = {}
         self.priorities: Counter[int] = Counter()
-        self._sorted: list[tuple[EvictionOrder, Record]] | None = None
+        self._runs: dict[float, list[tuple[EvictionOrder, Record]]] | None = None
+        """By `gpus_at_work`, each in its order at time 0."""
         self._oldest: float | None = NEVER
 
     def count(self, record: "Record", sign: int) -> None:
@@ -147,9 +180,9 @@ class Preemptible:
         self.priorities[priority] += sign
         if not self.priorities[priority]:
             del self.priorities[priority]
-        since = record.since if record.bound_to else -NEVER
+        since = record.at_work_since
         if sign > 0:
-            self.pods[record], self._sorted = None, None
+            self.pods[record], self._runs = None, None
             self._oldest = self._oldest and min(self._oldest, since)
         else:
             del self.pods[record]
@@ -157,17 +190,29 @@ class Preemptible:
 
     @property
     def oldest(self) -> float:
-        """When the first of them started. One that has no node yet has lost nothing, and counts as old."""
+        """When the first of them started."""
         if not self._oldest:
-            self._oldest = min((p.since if p.bound_to else -NEVER for p in self.pods), default=NEVER)
+            self._oldest = min((each.at_work_since for each in self.pods), default=NEVER)
         return self._oldest
 
-    def in_order(self) -> "Iterable[tuple[EvictionOrder, Record]]":
-        if self._sorted is None or len(self._sorted) > 2 * len(self.pods):
-            self._sorted = [(order or each.eviction_order, each) for each, order in self.pods.items()]
-            self.pods = {each: order for order, each in self._sorted}
-            self._sorted.sort(key=lambda each: each[0])
-        return (each for each in self._sorted if each[1] in self.pods)
+    def in_order(self, now: float) -> "Iterator[Iterator[tuple[EvictionOrder, Record]]]":
+        """In runs, each sorted. Time changes the order only between pods of different sizes."""
+        if self._runs is None or sum(map(len, self._runs.values())) > 2 * len(self.pods):
+            self.pods = {each: order or each.eviction_order(0) for each, order in self.pods.items()}
+            self._runs = {}
+            for each, order in self.pods.items():
+                self._runs.setdefault(each.gpus_at_work, []).append((order or each.eviction_order(0), each))
+            for run in self._runs.values():
+                run.sort(key=itemgetter(0))
+        return (self._at(run, gpus * now) for gpus, run in self._runs.items())
+
+    def forget_order(self) -> None:
+        self.pods, self._runs = dict.fromkeys(self.pods), None
+
+    def _at(
+        self, run: "list[tuple[EvictionOrder, Record]]", more: float
+    ) -> "Iterator[tuple[EvictionOrder, Record]]":
+        return (((o[0], o[1] + more, *o[2:]), each) for o, each in run if each in self.pods)
 
 
 _Claims = Iterable[Tenant | Group]
@@ -186,9 +231,14 @@ class Tree:
         self.rules, self.root, self.measure = rules, Queue(""), Measure(rules.pool, rules.worth)
         self.root.limit = {r: PLENTY if r in rules.unbounded else n for r, n in rules.pool.items()}
         self._place(rules.tree, self.root, *old)
-        promised = _promised(rules.tree, rules.tenants) if self.measure.has_models else {}
+        promised = _promised(rules.tree, rules.tenants)
+        whole = {name: amount - promised[name] for name, amount in rules.pool.items() if name in promised}
         for name, tenant in self.tenants.items():
             tenant.assured = self._assured(tenant, rules.tenants[name].fixed_share, promised)
+            tenant.unpromised = {r: left + tenant.guarantee.get(r, 0) for r, left in whole.items()}
+            if tenant.max_grace != rules.max_grace:
+                tenant.max_grace = rules.max_grace
+                tenant.preemptible.forget_order()
 
     def level(self, queue: Queue) -> tuple[bool, bool, float]:
         if queue.level is None:
@@ -243,8 +293,14 @@ def _promised(claims: _Claims, tenants: Mapping[str, TenantRules]) -> dict[str, 
 
 
 def _enter(tenant: Queue, rules: TenantRules) -> None:
-    tenant.for_quotas, tenant.set_aside = {}, {}
+    tenant.for_quotas, tenant.set_aside, tenant.kept, tenant.keep = {}, {}, {}, {}
     if rules.queued:
+        if rules.keep and not rules.observed:
+            most, keep = resources.with_totals(tenant.guarantee), resources.with_totals(rules.keep)
+            tenant.keep = {name: min(amount, most[name]) for name, amount in keep.items() if name in most}
+            tenant.keep_idle()
+            for queue in tenant.path[1:]:
+                queue.keep = resources.total(queue.keep, tenant.keep)
         for total in _PASSED_UP:
             for queue in tenant.path[1:] if (own := getattr(tenant, total)) else ():
                 resources.add(getattr(queue, total), own)

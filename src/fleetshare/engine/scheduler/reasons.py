@@ -16,6 +16,7 @@ from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Transaction, When
 from fleetshare.engine.scheduler.workloads import PodSet, Request
 from fleetshare.engine.words import amount, amounts, be, devices_first, duration, listing, noun, number
@@ -25,6 +26,11 @@ LENT = " Borrowed: "
 STRANDED = "It was kept to one GPU model or domain, or off reserved nodes, and no node takes it."
 NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires has no room for another."
 NO_NODE_CAME = "No node came for it."
+UPDATE_CURE = (
+    " To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
+)
+REQUEUED = "TakenBack"
+REPRIEVED = Reason("EvictionWithdrawn", "It is not to be evicted after all.")
 INTERRUPTED = Reason("Reclaimed", "The eviction of its gang was interrupted, and a gang goes whole.")
 
 _MOST_NAMED, _NO_PLACE = 3, "It holds no place in the queue"
@@ -35,6 +41,7 @@ _LIMITS = {
     "fleet part": "this cluster's part of the tenant's limit in the fleet",
     "assured": "what the tenant may have of pods that cannot be reclaimed",
     "assured part": "this cluster's part of the guarantee, for pods that cannot be reclaimed,",
+    "budgets": "the most that the tenant may use, while disruption budgets keep what it has borrowed,",
     "group": "the limit of QuotaGroup {queue}",
     "pool": "the pool",
 }
@@ -54,6 +61,7 @@ _NO_VICTIM = {
     "won": "borrowed pods won their room by reclaim, and their tenant's share has not fallen since",
     "budget": "PodDisruptionBudget {} does not allow it",
     "competing": "Pending pods of {}, which may not be evicted, would take the room",
+    "patient": "with `reclaim: Patient` it waits in proportion to the work that the borrowers would lose",
     "rate": "the policy allows only {} evictions a minute",
 }
 
@@ -76,6 +84,16 @@ def reclaimed(tenant: Queue, way: Entitlement) -> Reason:
         f"{_of_share(winner.used, winner.share, way.lacking)} of its share. {tenant.name} was above its "
         f"own, with {_of_share(used, tenant.share, above)}.",
     )
+
+
+def guest(way: Entitlement) -> Reason:
+    waits = f"{way.asked.queue.name}, which waits for {amounts(way.asked.of_pool, way.lacking)}"
+    return Reason("Reclaimed", f"Evicted for {waits}. It ran on room that was reserved for that job.")
+
+
+def notice(why: Reason, seconds: float) -> Reason:
+    text = why.text.replace("Evicted", f"It will be evicted in {duration(round(seconds))},", 1)
+    return Reason("EvictionNotice", text)
 
 
 def preempted(by: Record) -> Reason:
@@ -115,9 +133,9 @@ def turned_down(*, keeps_room: bool) -> Reason:
 
 def requeued(why: str, back_off: float | None) -> Reason:
     if back_off is None:
-        return Reason("TakenBack", f"{why} It is evicted, and queued again.")
+        return Reason(REQUEUED, f"{why} It is evicted, and queued again.")
     when = duration(round(back_off))
-    return Reason("TakenBack", f"{why} It is evicted, and its job is tried again in {when}.")
+    return Reason(REQUEUED, f"{why} It is evicted, and its job is tried again in {when}.")
 
 
 class Waits:
@@ -145,7 +163,10 @@ class Waits:
             asked = amounts(nomination.asked.of_pool, nomination.lacking)
             names = sorted(node.name for node in nomination.by_node if node.bit)
             nodes = listing(names if len(names) < 6 else [*names[:4], f"{len(names) - 4} more"]) or "the pool"
-            return Reason("Reclaiming", f"It gets {asked} once the pods that are leaving {nodes} are gone.")
+            text = f"It gets {asked} once the pods that are leaving {nodes} are gone."
+            if nomination.noticed:
+                text += f" Their notice ends in {duration(round(max(0, nomination.evict_at - self._now)))}."
+            return Reason("Reclaiming", text)
         if pod_set.is_early(pod.role):
             return Reason("HeadFirst", "It is a worker, and waits for the pods that start its job.")
         if (request := request_of(record)) is None or record.source in pod_set.unschedulable:
@@ -260,7 +281,8 @@ class Waits:
         if way.tier == Tier.BORROWING:
             return code, text + _ONLY_BORROWS * bool(lacking and not at_share)
         if way.tier == Tier.REPLACEMENT and not way.within:
-            return code, f"{text} It replaces another pod, so it gets the next room that comes free."
+            text += " It replaces another pod, so it gets the next room that comes free."
+            return code, text + UPDATE_CURE * bool(way.asked.beyond)
         if not way.within:
             return code, f"{text} That share is too small for it, so nothing is evicted for it."
         if not lacking or not rules.evict:
@@ -269,7 +291,10 @@ class Waits:
             return code, f"{text} {kept}. None is reclaimed for a job that has just failed to start."
         reasons = "; or ".join(map(_no_victim, waiting.blocked.reasons if waiting.blocked else ()))
         if why := self._no_evictions or reasons:
-            return "ReclaimBlocked" if code == "NoRoom" else code, f"{text} None is reclaimed for it: {why}."
+            wait = (waiting.blocked.due if waiting.blocked else NEVER) - self._now
+            when = f" for another {duration(round(wait))}" if 0 < wait < NEVER else ""
+            text += f" None is reclaimed for it{when}: {why}."
+            return "ReclaimBlocked" if code == "NoRoom" else code, text
         return code, f"{text} {kept}. Reclaim is tried once it has waited {duration(rules.reclaim_after)}."
 
     def _of_nodes(self, asked: Assignment, who: str, when: When) -> str:
@@ -367,6 +392,7 @@ def _past(limit: Limit) -> str:
         return f"{text}."
     figures = amounts(limit.used, used) if len(keys) > 1 else number(used[0], limit.used[used[0]])
     reserved = " or reserved for Quota tenants" * bool(limit.queue.rules is None and limit.queue.for_quotas)
+    reserved += " or kept for others" * bool(limit.queue.rules is None and limit.queue.kept)
     return f"{text}, with {figures} in use{reserved}."
 
 

@@ -9,14 +9,15 @@ from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler import limits, placement, topology
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
+from fleetshare.engine.scheduler.model import Reason
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
 from fleetshare.engine.scheduler.pending import Pending, RequestClass
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Record, Won
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Rank, Slots, Transaction, When, unreserved
-from fleetshare.engine.scheduler.workloads import PodSet
+from fleetshare.engine.scheduler.workloads import Unit
 
 PATIENCE_SECONDS = 600.0
 """A reservation that gains nothing for this long looks for other nodes, and then waits twice as long."""
@@ -29,6 +30,8 @@ _Nearest = tuple[float, Slots, Assignment]
 class ReservedRoom:
     def __init__(self, queue: Queue, rank: Rank, *, in_pool: bool = True) -> None:
         self.queue, self.rank, self._in_pool = queue, rank, in_pool
+        self.takes_guests = False
+        """Whether its room is lent to pods that are evicted as soon as that lets its request start."""
         self.slots: Slots = []
         self.by_node: dict[NodeState, dict[str, int]] = {}
 
@@ -43,18 +46,11 @@ class ReservedRoom:
 
 
 class Succession(ReservedRoom):
-    """Kept for the successor of a pod that is moved, or that a gang has lost. It ranks after nominations."""
+    """Kept for the successor of a pod that is moved, or that its owner has deleted or lost."""
 
-    def __init__(self, tenant: Queue, pod: Record, serial: int, gang: PodSet | None) -> None:
-        super().__init__(tenant, (Tier.NOMINATED, NEVER, serial))
-        self.pod, self.gang = pod, gang
-
-    @property
-    def is_void(self) -> bool:
-        """The pod's eviction was refused. Or its gang is gone too, or needs no more help: it goes first."""
-        if (gang := self.gang) is None:
-            return self.pod.phase is Phase.RUNNING
-        return not gang.admitted or len(gang.admitted) + sum(map(len, gang.ready())) >= gang.min_count
+    def __init__(self, tenant: Queue, pod: Record, rank: Rank) -> None:
+        super().__init__(tenant, rank)
+        self.pod, self.is_moved, self.amounts = pod, rank[0] == Tier.NOMINATED, pod.of_pool
 
 
 class Reservation(ReservedRoom):
@@ -73,15 +69,19 @@ class Reservation(ReservedRoom):
 
 
 class Nomination(Reservation):
-    """The room that victims are leaving, kept for the very pods that it was taken for."""
+    """The room that other pods are leaving, kept for the very pods that it was taken for."""
 
-    def __init__(self, won: Entitlement, waiting: RequestClass, victims: list[Record], serial: int) -> None:
-        super().__init__(won.asked, (Tier.NOMINATED, serial), waiting)
-        self.pods, self.victims, self.usual_rank = waiting.first.pods, victims, waiting.rank
-        self.lacking = won.lacking
-        inherited = (each.past.won_with for each in self.victims)
-        self.share: Amounts = self.queue.share if won.within else next(filter(None, inherited), {})
-        """Until its tenant's falls below this, its pods are not evicted in turn. Priority passes that on."""
+    def __init__(self, way: Entitlement, waiting: RequestClass, pods: list[Record], serial: int) -> None:
+        super().__init__(way.asked, (Tier.NOMINATED, serial), waiting)
+        self.pods, self.usual_rank, self.lacking, self.within = pods, waiting.rank, way.lacking, way.within
+        self.victims: list[Record] = []
+        self.won: Won | None = None
+        """What keeps its pods from being evicted in turn."""
+        self.noticed: dict[Unit, dict[Record, Reason]] = {}
+        """The victims that have notice, until `evict_at`."""
+        self.evict_at = NEVER
+        self.borrowers: set[Queue] = set()
+        """The tenants that lose pods because they are above their share."""
 
 
 def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, now: float) -> None:
@@ -89,6 +89,7 @@ def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, 
     ways = [each for each in waiting.entitlements if each.tier == waiting.entitlements[0].tier]
     if (kept := waiting.reservation) is None:
         kept = waiting.reservation = Reservation(ways[0].asked, waiting.rank, waiting)
+    kept.takes_guests &= ways[0].within
     if not ways[0].within and _is_lent(store, kept, ways, now):
         store.reserve(kept, [])
         kept.looked_for = None
@@ -113,12 +114,20 @@ def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, 
 def time_out(store: Store, kept: Reservation, now: float) -> None:
     """The pods that have outlasted its patience are taken to stay.
 
-    If the request could run beside them, it moves there. If not, or if it has moved before, one that is past
-    its tenant's share lends the room.
+    If the request could run beside them, it moves there. One that is within its tenant's share takes guests
+    from now on. Any other has no right to evict those. So if it cannot move, or has moved before, it lends
+    the room outright.
     """
     if kept.lent_until is not None:
         return
-    within, could_run = kept.waiting.entitlements[0].within, _could_run(store, kept.asked, kept.gained_at)
+    within, could_run = (
+        kept.waiting.entitlements[0].within,
+        _could_run(store, kept, kept.asked, kept.gained_at),
+    )
+    if within and not kept.takes_guests:
+        kept.takes_guests = True
+        for node in kept.by_node:
+            store.gained(node)
     if not within and (kept.patience > PATIENCE_SECONDS or not could_run):
         kept.lent_until = now + kept.patience * could_run
         store.timers.set(kept, kept.lent_until if could_run else NEVER)
@@ -127,19 +136,26 @@ def time_out(store: Store, kept: Reservation, now: float) -> None:
     kept.gained_at, kept.least_missing, kept.patience = now, NEVER, 2 * kept.patience
 
 
-def room_for(store: Store, asked: Assignment, own: Reservation | None, rank: Rank) -> Transaction | None:
+def room_for(
+    store: Store, asked: Assignment, own: Reservation | None, rank: Rank, *, as_guest: bool = False
+) -> Transaction | None:
     """The room that is reserved for it, if all of that is free; or else any that it may have at this rank."""
     trial = on_its_slots(store, own, When.NOW) if own else None
     if trial and not limits.first_exceeded(trial.shared_limits(asked)):
         return trial
-    fits = placement.place_closely(trial := Transaction(store, rank), asked.needs)
+    (trial := Transaction(store, rank)).as_guest = as_guest
+    fits = placement.place_closely(trial, asked.needs)
     return trial if fits and not limits.first_exceeded(trial.shared_limits(asked)) else None
 
 
-def on_its_slots(store: Store, kept: Reservation, when: When) -> Transaction | None:
+def on_its_slots(
+    store: Store, kept: Reservation, when: When, beside: Iterable[Record] = ()
+) -> Transaction | None:
     if len(kept.slots) < sum(count for _, count in kept.asked.needs):
         return None
     trial = Transaction(store, kept.rank, when)
+    for each in beside:
+        trial.assume(each.key.shape, each.node or store.nodes.scale_up, 1)
     for shape, node in kept.slots:
         if not store.nodes.takes(shape, node) or placement.fill(trial, shape, 1, [node]):
             return None
@@ -153,7 +169,9 @@ def on_its_slots(store: Store, kept: Reservation, when: When) -> Transaction | N
 def _is_lent(store: Store, kept: Reservation, ways: list[Entitlement], now: float) -> bool:
     if kept.lent_until is None:
         return False
-    return now < kept.lent_until or not any(_could_run(store, each.asked, kept.staying) for each in ways)
+    return now < kept.lent_until or not any(
+        _could_run(store, kept, each.asked, kept.staying) for each in ways
+    )
 
 
 def _nearest(store: Store, kept: Reservation, way: Entitlement, nodes: int | None) -> _Nearest:
@@ -164,7 +182,7 @@ def _nearest(store: Store, kept: Reservation, way: Entitlement, nodes: int | Non
     domains = [each.bits for each in topology.nearest(store.nodes, together)]
 
     def could_hold_it(domain: int) -> bool:
-        trial = Transaction(store, FIRST, When.EVER, kept.staying)
+        trial = _beside_the_old(store, kept, FIRST, kept.staying)
         trial.within = dict.fromkeys(together, domain)
         return placement.place(trial, way.asked.needs)
 
@@ -180,8 +198,10 @@ def _nearest_within(
     store: Store, kept: Reservation, way: Entitlement, nodes: int | None, within: dict[Shape, int]
 ) -> _Nearest:
     asked, index = way.asked, store.nodes
-    now, ever = Transaction(store, kept.rank), Transaction(store, kept.rank, When.EVER, kept.staying)
+    now, ever = Transaction(store, kept.rank), _beside_the_old(store, kept, kept.rank, kept.staying)
     ever.within = within
+    if placed := tuple(each for each in kept.waiting.guests if each.node):
+        now.evict(placed)
     # No more nodes are kept than the limits above it have room for.
     part = 1.0
     for limit in now.shared_limits(asked):
@@ -223,14 +243,22 @@ def _places(left: Amounts, ever: Transaction, shape: Shape, wanted: int, node: N
         yield max(part, 0)
 
 
-def _could_run(store: Store, asked: Assignment, staying: float) -> bool:
+def _beside_the_old(store: Store, kept: Reservation, rank: Rank, staying: float) -> Transaction:
+    trial = Transaction(store, rank, When.EVER, staying)
+    trial.passing = kept.waiting.guests
+    return trial
+
+
+def _could_run(store: Store, kept: Reservation, asked: Assignment, staying: float) -> bool:
     """Whether it would fit if only the pods that have run since then were left."""
-    trial = Transaction(store, FIRST, When.EVER, staying)
+    trial = _beside_the_old(store, kept, FIRST, staying)
     if not placement.place(trial, asked.needs):
         return False
     left = [each for node in store.nodes.by_name.values() for each in trial.staying_on(node)]
     for limit in limits.shared(asked):
         below = (p.of_pool for p in left if p.queue and p.queue.queued and limit.queue in p.queue.path)
-        if limit._replace(used=resources.total(limit.queue.for_quotas, *below)).exceeded():
+        if limit._replace(
+            used=resources.total(limit.queue.for_quotas, limits.kept(asked, limit.queue), *below)
+        ).exceeded():
             return False
     return True

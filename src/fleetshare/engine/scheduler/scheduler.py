@@ -81,6 +81,8 @@ class Scheduler:
         if rules.elastic != store.nodes.elastic:
             store.nodes.elastic, store.changes.capacity = rules.elastic, True
             self._lifecycle.rescale(now)
+        if old.max_grace != rules.max_grace:
+            moved += [each for each in store.records() if each.gone_by is not None]
         for record in moved:
             self._lifecycle.settle(record, now)
 
@@ -96,10 +98,12 @@ class Scheduler:
     def set_pod(self, pod: Pod, now: float) -> None:
         self._lifecycle.put(pod, now)
 
-    def remove_pod(self, namespace: str, uid: str, now: float) -> None:
+    def remove_pod(self, namespace: str, uid: str, now: float, *, is_lost: bool = False) -> None:
+        """`is_lost` unless it has succeeded: its owner may then replace it."""
         if record := self._store.pods.get(namespace, {}).get(uid):
             head_of_line.left(self._store, record, now)
-            successors.keep_for_gang(self._store, record, now)
+            if is_lost:
+                successors.lost(self._store, record)
             self._store.remove(record)
 
     def refused(self, pod: Pod, why: str, now: float) -> None:

@@ -89,7 +89,7 @@ def _moves_shares(tenant: Queue, old: Total, pool: Amounts) -> bool:
 
 
 def demand(tree: Tree, tenant: Queue, waiting: Iterable[Ways], *, of_fleet: bool = False) -> Total:
-    """What it uses, and its requests as far as its own limits let them go."""
+    """What it uses or keeps, and its requests as far as its own limits let them go."""
     wanted, any_model = resources.total(tenant.used, tenant.unschedulable, tenant.nominated), dict[str, int]()
     added: dict[tuple[str, str], dict[str, int]] = {}
     with_choice: dict[str, int] = {}
@@ -114,6 +114,10 @@ def demand(tree: Tree, tenant: Queue, waiting: Iterable[Ways], *, of_fleet: bool
                 resources.add(added.setdefault((limit.kind, limit.name), {}), limit.asked, times)
             resources.add(wanted, amounts, times)
             left -= times
+    for kept in tenant.successions:
+        if not (kept.is_moved or ((job := tenant.pod_sets.get(kept.pod.job)) and job.waiting)):
+            resources.add(wanted, kept.amounts)
+    resources.raise_to(wanted, tenant.keep)
     resources.add(rest := dict(wanted), with_choice, -1)
     return Total(wanted, resources.total(_any_model(tree, rest), any_model))
 

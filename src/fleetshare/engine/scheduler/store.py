@@ -93,6 +93,8 @@ class Store:
         self.overbooked: dict[NodeState, None] = {}
         self.misnominated: dict[Record, None] = {}
         """They may hold room in vain."""
+        self.reprieved: dict[Record, None] = {}
+        """They have been told of an eviction that no one may need any more."""
         self.is_repooled = False
         """Whether pods may have entered or left the pool."""
 
@@ -109,6 +111,7 @@ class Store:
 
     def remove(self, record: Record) -> None:
         self.move(record, Phase.OUTSIDE)
+        self.reprieved.pop(record, None)
         del (own := self.pods[record.alike.namespace])[record.uid]
         if not own:
             del self.pods[record.alike.namespace]
@@ -154,7 +157,7 @@ class Store:
         record.phase, record.node = phase, node
         if phase is not was:
             record.binding = record.steered = record.keeps_room = record.evicting = record.wants_room = False
-            record.nomination = None
+            record.nomination, record.noticed = None, False
         for name, value in fields.items():
             setattr(record, name, value)
         key = record.template.ungated if record.wants_room else record.template.gated
@@ -169,14 +172,19 @@ class Store:
         if record.nominated_node and record.holds_room_in_vain:
             self.misnominated[record] = None
 
+        if record.past.evict_at and not record.is_going:
+            self.reprieved[record] = None
+
         if (new_place := self._place(record)) != place:
             self._occupy(record, *place, -1)
             self._occupy(record, *new_place, 1)
             if place[0]:
                 self.changes.oldest_gone = min(self.changes.oldest_gone, since)
                 self.nodes.drop_if_unused(place[0])
-        if phase is Phase.RUNNING and was is not phase and record.pod_set:
-            record.pod_set.ever_bound += 1
+        if phase is Phase.RUNNING and was is not phase and (pod_set := record.pod_set):
+            pod_set.ever_bound, pod_set.started = pod_set.ever_bound + 1, min(pod_set.started, record.since)
+            if pod_set.workload:
+                pod_set.workload.started = min(pod_set.workload.started, record.since)
         if queue := queue or record.queue:
             if record in queue.preemptible.pods and not was_preemptible:
                 self.changes.started[queue] = None
@@ -213,7 +221,12 @@ class Store:
     def settle(self, pod_set: PodSet, now: float) -> None:
         """Count what follows from all of a stale pod set's members together."""
         queue, workload = pod_set.queue, pod_set.workload
-        if (protected := pod_set.others if pod_set.is_protected else {}) != pod_set.protected:
+        whole = dict(pod_set.pooled) if pod_set.is_protected else {}
+        if pod_set.is_protected and pod_set.lacks_members:
+            resources.raise_to(whole, pod_set.whole)
+        pod_set.whole, protected = whole, resources.total(whole, pod_set.others) if whole else {}
+        resources.add(protected, pod_set.pooled, -bool(whole))
+        if protected != pod_set.protected:
             resources.add(queue.non_preemptible, pod_set.protected, -1)
             resources.add(queue.non_preemptible, protected)
             pod_set.protected, self.changes.queues[queue] = dict(protected), None
@@ -221,7 +234,10 @@ class Store:
             self.count_lone_heads(workload, now)
         if not pod_set.admitted:
             pod_set.ever_bound, pod_set.deadline, pod_set.waited_for_nodes = 0, None, False
+            pod_set.started = NEVER
             self.timers.set(pod_set, NEVER)
+        if workload and not workload.admitted:
+            workload.started = NEVER
         if not pod_set.members and queue.pod_sets.get(pod_set.name) is pod_set:
             del queue.pod_sets[pod_set.name]
 
@@ -290,8 +306,12 @@ class Store:
                 resources.add(queue.charged.setdefault(name, {}), dict(items), sign)
                 if not queue.charged[name]:
                     del queue.charged[name]
-            if key.non_preemptible and not alike.of_node and phase is not Phase.TERMINATING:
-                resources.add(queue.non_preemptible, of_pool, sign)
+            if key.non_preemptible and phase is not Phase.TERMINATING:
+                resources.add(
+                    queue.non_preemptible, resources.only_gpus(of_pool) if alike.of_node else of_pool, sign
+                )
+                if alike.by_budget:
+                    resources.add(queue.by_budget, of_pool, sign)
 
         if phase is Phase.PENDING:
             resources.add(self.wanted, of_pool, sign)
@@ -306,19 +326,22 @@ class Store:
             if record.binding:
                 _tally(self.binding, key.shape, sign)
                 self.unsteered += sign * (not record.steered)
-        elif phase is Phase.TERMINATING:
+        if record.is_going:
             mark(queue.leaving, record, sign)
+            if record.noticed:
+                queue.add("noticed", of_pool, sign)
             if record.node and record.node.bit:
                 resources.add(record.node.terminating, record.requests, sign)
                 _tally(self.terminating, record.node, sign)
-            if record.evicting:
+            if record.evicting or record.noticed:
                 mark(self.evicting, record, sign)
         if key.surge.beyond and total == "used":
             _tally(queue.surges, key.surge.beyond, sign)
         has_a_place = phase is Phase.RUNNING or record.awaits_scale_up or record.keeps_room
-        if has_a_place and queue.queued and record.pooled and not key.non_preemptible:
+        if has_a_place and queue.queued and record.pooled and not (key.non_preemptible or record.noticed):
             queue.preemptible.count(record, sign)
-        if record.is_waiting or (record.job and total and queue.queued and phase is not Phase.TERMINATING):
+        is_member = total and queue.queued and phase is not Phase.TERMINATING and record.gone_by is None
+        if record.is_waiting or (record.job and is_member):
             self._join(queue, record, sign)
 
     def _join(self, queue: Queue, record: Record, sign: int) -> None:
@@ -334,6 +357,7 @@ class Store:
             self._join_workload(pod_set, record, sign)
         if record.nomination or not is_pending:
             resources.add(pod_set.used, record.requests, sign)
+            resources.add(pod_set.pooled, record.of_pool, sign)
             pod_set.non_preemptible += sign * record.key.non_preemptible
             resources.add(pod_set.others, {} if record.key.non_preemptible else record.of_pool, sign)
         if is_pending and record.nomination:
@@ -384,7 +408,9 @@ def sort_in(members: list[_K], member: _K, by: Callable[[_K], Any], sign: int) -
 def _taken(record: Record) -> tuple[object, ...]:
     """All that it counts for against limits."""
     total, key = _TOTAL.get(record.phase) or (record.nomination and "nominated"), record.key
-    return (total, record.pooled, key.shape.requests, key.charges, key.non_preemptible) if total else ()
+    if not total:
+        return ()
+    return total, record.pooled, key.shape.requests, key.charges, key.non_preemptible, record.noticed
 
 
 def mark(members: dict[_K, None], member: _K, sign: int) -> None:

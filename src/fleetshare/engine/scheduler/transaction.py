@@ -1,7 +1,7 @@
 """Try out placing and evicting pods, on top of the store and without changing it. `commit.py` makes it so."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler import limits, peers
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Store, mark
 from fleetshare.engine.scheduler.timers import NEVER
@@ -35,11 +35,11 @@ class When(Enum):
     """Once all are gone that a queue could move, or that could end."""
 
 
-def unreserved(node: NodeState, amounts: Amounts, rank: Rank) -> Amounts:
+def unreserved(node: NodeState, amounts: Amounts, rank: Rank, *, as_guest: bool = False) -> Amounts:
     """What the reservations before this rank leave of these amounts on the node."""
     left = amounts
     for reservation, kept in node.reserved.items() if node.bit else ():
-        if reservation.rank < rank:
+        if reservation.rank < rank and not (as_guest and reservation.takes_guests):
             resources.add(left := dict(left), kept, -1)
     return left
 
@@ -48,6 +48,10 @@ class Transaction:
     def __init__(self, store: Store, rank: Rank, when: When = When.NOW, staying: float = -NEVER) -> None:
         """With `When.EVER`, the pods that have run since `staying` are taken to stay."""
         self.store, self.rank, self.when, self._staying = store, rank, when, staying
+        self.as_guest = False
+        """Whether it may have the reserved room that is lent to pods that can be evicted."""
+        self.passing: Container[Record] = ()
+        """With `When.EVER`: those that do not stay, however long they have run."""
         self.within: dict[Shape, int] = {}
         """The nodes of the domain that such pods are kept to."""
         self.slots: Slots = []
@@ -66,7 +70,7 @@ class Transaction:
             return node.free
         left: Amounts = node.capacity if self.when is When.EVER else node.free
         if node.reserved:
-            left = unreserved(node, left, self.rank)
+            left = unreserved(node, left, self.rank, as_guest=self.as_guest)
         if self.when is When.SOON and node.terminating:
             left = resources.total(left, node.terminating)
         for each in self.staying_on(node) if self._staying > -NEVER else ():
@@ -74,14 +78,15 @@ class Transaction:
         return resources.total(left, change) if (change := self._change.get(node)) else left
 
     def staying_on(self, node: NodeState) -> Iterator[Record]:
-        return (p for p in node.pods if p.since <= self._staying and p.queue and not p.alike.of_node)
+        old = (each for each in node.pods if each.since <= self._staying and each not in self.passing)
+        return (each for each in old if each.queue and not each.alike.of_node)
 
     def counts(self, record: Record) -> bool:
         """Whether a pod that has a place is still there at our time."""
         if self.when is When.EVER:
             stays = record.queue is None or record.alike.of_node or record.since <= self._staying
             return stays and record.gone_by is None
-        return self.when is When.NOW or not (record.phase is Phase.TERMINATING or record in self.victims)
+        return not (record in self.victims or (self.when is When.SOON and record.is_going))
 
     def usable(self, shape: Shape) -> int:
         """The nodes that one more such pod is allowed."""
@@ -105,12 +110,12 @@ class Transaction:
             queue, used = limit.queue, dict(limit.used)
             earlier = store.reservations[start : store.rank_index(self.rank)]
             for each in (each for each in earlier if each.queue.queued and queue in each.queue.path):
-                resources.add(used, each.gathered())
+                resources.add(used, {} if self.as_guest and each.takes_guests else each.gathered())
             if is_soon:
                 resources.add(used, queue.nominated)
-                resources.add(used, queue.terminating, -1)
-                for tenant, amounts in self.lost.items():
-                    resources.add(used, amounts, -(queue in tenant.path))
+                resources.add(used, queue.going, -1)
+            for tenant, amounts in self.lost.items():
+                resources.add(used, amounts, -(queue in tenant.path))
             yield limit._replace(used=used)
 
     def assume(self, shape: Shape, node: NodeState, count: int) -> None:
@@ -138,7 +143,8 @@ class Transaction:
     def budgets(self, records: Iterable[Record]) -> list[tuple[str, int]]:
         """For each of these pods, the disruption budgets that cover it."""
         covering = self.store.budgets
-        return [each for p in records if p.bound_to for each in covering(p.pod)] if covering else []
+        running = (each for each in records if each.bound_to and each.gone_by is None)
+        return [each for p in running for each in covering(p.pod)] if covering else []
 
     def spent(self) -> Counter[str]:
         """How many pods each disruption budget has yet to see go: our victims, and earlier ones."""

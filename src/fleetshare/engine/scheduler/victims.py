@@ -13,6 +13,7 @@ from fleetshare.engine.scheduler.nodes import PLENTY, NodeState, Shape
 from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
+from fleetshare.engine.scheduler.rate_limit import charged
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import Transaction
 from fleetshare.engine.scheduler.workloads import Unit, by_limit, started, unit_of
@@ -34,10 +35,11 @@ class Rule:
         self.capped_until = now
         """Until then the cap on evictions lets no pod go that has a node."""
 
-    def allows(self, tenant: Queue, unit: Unit) -> bool:
+    def allows(self, tenant: Queue, unit: Unit, since: float) -> bool:
+        """`minRuntime` counts from `since`."""
         if why := next((each.alike.non_preemptible for each in unit if each.key.non_preemptible), ""):
             return self._pass_over(NoVictim("non-preemptible", why))
-        if not self._has_run(tenant, started(unit)):
+        if not self._has_run(tenant, since, is_charged=bool(charged(unit))):
             return False
         for past in (each.history for each in unit if each.history):
             if past.not_before > self.now:
@@ -50,12 +52,12 @@ class Rule:
                     return self._pass_over(NoVictim("budget", name))
         return True
 
-    def _has_run(self, tenant: Queue, since: float) -> bool:
+    def _has_run(self, tenant: Queue, since: float, *, is_charged: bool) -> bool:
         least = self.tree.min_runtime(tenant)
         if since + least > self.now:
             return self._pass_over(NoVictim("min runtime", least), since + least)
         rate = NoVictim("rate", self.tree.rules.evictions_a_minute)
-        return since == -NEVER or self.capped_until <= self.now or self._pass_over(rate, self.capped_until)
+        return not is_charged or self.capped_until <= self.now or self._pass_over(rate, self.capped_until)
 
     def _pass_over(self, why: NoVictim, until: float = NEVER) -> bool:
         self.reasons[why], self.until = None, min(self.until, until)
@@ -63,22 +65,49 @@ class Rule:
 
 
 class Reclaim(Rule):
-    """The pods of tenants that are above their share in what a request lacks."""
+    """The guests in a request's room, and the pods of tenants that are above their share in what it lacks."""
 
-    def __init__(self, trial: Transaction, way: Entitlement, now: float) -> None:
+    def __init__(self, trial: Transaction, way: Entitlement, waiting: RequestClass, now: float) -> None:
         super().__init__(trial, now)
         self.asked, self.lacking, tenant = way.asked, way.lacking, way.asked.queue
+        self.since, rules = waits_since(waiting), self.tree.rules
         self.guaranteed = next(filter(self._is_owed, tenant.path[:-1]), None)
         """The queue whose guarantee the request is within, if any is."""
+        self.any_size = rules.patient or now >= self.since + rules.reclaim_within
+        """Whether a victim may take its tenant further below its share than that was above."""
+        self.as_one = False
+        """Whether a tenant's pods count as one such victim. Only thus can some nodes be cleared."""
         self.tenants: dict[Queue, None] = {}
         """Those that may have a victim."""
+        self.guests: dict[Record, None] = {}
+
+    @property
+    def due(self) -> float:
+        """When it has waited long enough for the victims of its transaction."""
+        rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
+        victims = [
+            p for p in self.trial.victims if p.queue and p not in self.guests and not self.is_needed(p.queue)
+        ]
+        if not (rules.patient and victims):
+            return self.since
+        if size:
+            work = sum(each.gpus_at_work * max(0, self.since - each.running_since) for each in victims)
+        else:  # so it is measured in what it lacks
+            size, running = self.asked.of_pool[name := self.lacking[0]], (p for p in victims if p.bound_to)
+            work = sum(p.requests.get(name, 0) * max(0, self.since - p.running_since) for p in running)
+        return self.since + min(work / size, rules.reclaim_within)
 
     def find_tenants(self, above_share: list[Queue]) -> None:
         above = [each for each in above_share if each is not self.asked.queue]
         if (group := self.full_group()) and not any(group in each.path and each.queued for each in above):
             above = [each for each in above if group in each.path]  # no other can make room under its limit
         borrowers = [each for each in above if each.preemptible.pods and self._is_above(each)]
-        self.tenants = {each: None for each in borrowers if self._has_run(each, each.preemptible.oldest)}
+        oldest = ((each, each.preemptible.oldest) for each in borrowers)
+        self.tenants = {
+            q: None
+            for q, since in oldest
+            if self._has_run(q, since, is_charged=since > -NEVER and not self.trial.store.reprieved)
+        }
         if not borrowers:
             names = ", ".join(each.name for each in above[:_MOST_NAMED])
             self._pass_over(NoVictim("only protected", names) if names else NoVictim("no borrower"))
@@ -91,26 +120,33 @@ class Reclaim(Rule):
         above = (each for each in self.tenants if (not below or below in each.path) and self._is_above(each))
         return {each: self.now - self.tree.min_runtime(each) for each in above}
 
+    def candidates(self, borrowers: Borrowers, below: Queue | None) -> Iterator[Record]:
+        guests = (each for each in self.guests if each.queue and (not below or below in each.queue.path))
+        return candidates(borrowers, self.now, guests)
+
     def on(self, node: NodeState, borrowers: Borrowers) -> list[Record]:
         """Its pods that could be victims. `unit` has the last word."""
         return [
             each
             for each in node.pods
-            if (tenant := each.queue)
-            and tenant in borrowers
-            and (each.phase is Phase.RUNNING or each.keeps_room)
-            and each.pooled
-            and not each.alike.of_node
-            and (
-                each.since <= borrowers[tenant]
-                or not goes_alone(each)
-                or self._has_run(tenant, started([each]))
+            if each in self.guests
+            or (
+                (tenant := each.queue)
+                and tenant in borrowers
+                and (each.phase is Phase.RUNNING or each.keeps_room)
+                and each.pooled
+                and not (each.noticed or each.alike.of_node)
+                and (
+                    each.since <= borrowers[tenant]
+                    or not goes_alone(each)
+                    or self._has_run(tenant, each.at_work_since, is_charged=False)
+                )
             )
         ]
 
     def most_freed(self, pods: list[Record], resource: str) -> int:
         """Of these pods on one node. A tenant's go until it is no longer above its share."""
-        if self.lacking != [resource] or not all(map(goes_alone, pods)):
+        if self.lacking != [resource] or self.as_one or self.guests or not all(map(goes_alone, pods)):
             return sum([each.requests.get(resource, 0) for each in pods])
         held: dict[Queue, list[int]] = {}
         for each in pods:
@@ -121,9 +157,15 @@ class Reclaim(Rule):
         """The pods that go if this one does. Nothing if they may not."""
         if (tenant := record.queue) is None or record in self.trial.victims:
             return ()
-        unit = unit_of(record, self.trial.victims)
+        unit, is_needed = unit_of(record, self.trial.victims), self.is_needed(tenant)
+        if is_needed and len(unit) > 1 and record.pod_set and not record.pod_set.is_protected:
+            # It counts against no `assured`, so another pod's protection is not its own.
+            unit = tuple(each for each in unit if each is record or not each.key.non_preemptible)
+        if all(each in self.guests for each in unit):
+            return unit if self.allows(tenant, unit, -NEVER) else ()
         amounts = resources.total(*(each.of_pool for each in unit)) if len(unit) > 1 else record.of_pool
-        return unit if self._is_due(tenant, unit, amounts) and self.allows(tenant, unit) else ()
+        since = started(unit, self.since if is_needed else NEVER)
+        return unit if self._is_due(tenant, unit, amounts) and self.allows(tenant, unit, since) else ()
 
     def shortages(self) -> Iterator[tuple[Queue, list[str]]]:
         """The limits that would still be passed once the victims are gone, each with its keys."""
@@ -150,15 +192,19 @@ class Reclaim(Rule):
         models = [r for r in amounts if "@" in r and resources.plain(r) in above and r in tenant.share]
         if models and not any(self._above(tenant, name) > 0 for name in models):
             return False
-        if not self._is_needed(tenant) and all(amounts[name] > 2 * excess for name, excess in above.items()):
+        if not self._takes_any_size(tenant) and all(amounts[r] > 2 * excess for r, excess in above.items()):
             return self._pass_over(NoVictim("too large"))
         # Without this, two tenants that each lack another resource could evict each other for ever.
-        for won in (each.history.won_with for each in unit if each.history):
-            if won and all(tenant.share.get(name, 0) >= amount for name, amount in won.items()):
+        for won in (each.history.won for each in unit if each.history and each.history.won):
+            has_share = all(tenant.share.get(name, 0) >= amount for name, amount in won.share.items())
+            if has_share and above.keys().isdisjoint(won.lacking):
                 return self._pass_over(NoVictim("won"))
         return True
 
-    def _is_needed(self, tenant: Queue) -> bool:
+    def _takes_any_size(self, tenant: Queue) -> bool:
+        return self.any_size or self.is_needed(tenant)
+
+    def is_needed(self, tenant: Queue) -> bool:
         """Whether a guarantee needs what this tenant has."""
         return self.guaranteed is not None and self.guaranteed not in tenant.path
 
@@ -166,8 +212,9 @@ class Reclaim(Rule):
         return any(self._above(tenant, name) > 0 for name in self.lacking)
 
     def _above(self, tenant: Queue, resource: str) -> int:
-        lost = self.trial.lost[tenant].get(resource, 0) if tenant in self.trial.lost else 0
-        if tenant.surges and not self._is_needed(tenant):
+        counts_victims = tenant in self.trial.lost and not (self.as_one and self._takes_any_size(tenant))
+        lost = self.trial.lost[tenant].get(resource, 0) if counts_victims else 0
+        if tenant.surges and not self.is_needed(tenant):
             lost += max(dict(each).get(resource, 0) for each in tenant.surges)
         return tenant.confirmed(resource) - lost - tenant.share.get(resource, 0)
 
@@ -176,9 +223,13 @@ class ByPriority(Reclaim):
     """The tenant's own pods of lower priority. They make room under its limits, and within its share, too."""
 
     def __init__(self, trial: Transaction, way: Entitlement, waiting: RequestClass, now: float) -> None:
-        super().__init__(trial, way, now)
+        super().__init__(trial, way, waiting, now)
         self._priority, self._own = priority_of(waiting), waiting.first.pods[0].pod_set
         self.tenants = {waiting.queue: None}
+
+    @property
+    def due(self) -> float:
+        return self.since
 
     def shortages(self) -> Iterator[tuple[Queue, list[str]]]:
         tenant = self.asked.queue
@@ -206,9 +257,15 @@ class ByPriority(Reclaim):
         return PLENTY
 
 
-def candidates(tenants: Iterable[Queue]) -> Iterator[Record]:
+def candidates(tenants: Iterable[Queue], now: float, more: Iterable[Record] = ()) -> Iterator[Record]:
     """In the order in which pods go."""
-    return map(itemgetter(1), merge(*(each.preemptible.in_order() for each in tenants), key=itemgetter(0)))
+    runs = [run for each in tenants for run in each.preemptible.in_order(now)]
+    others = sorted(((each.eviction_order(now), each) for each in more), key=itemgetter(0))
+    return map(itemgetter(1), merge(*runs, others, key=itemgetter(0)))
+
+
+def waits_since(waiting: RequestClass) -> float:
+    return max(waiting.first.since, waiting.queue.rules.waits_from if waiting.queue.rules else 0)
 
 
 def goes_alone(record: Record) -> bool:

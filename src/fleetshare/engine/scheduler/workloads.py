@@ -43,7 +43,8 @@ class ClassKey(NamedTuple):
     completes_gang: bool
     """Part of its gang is past the gate."""
     protects: Items
-    """What it makes non-preemptible beyond its own such pods: a gang goes whole, so one pod keeps all."""
+    """What it makes non-preemptible beyond its own such pods: a gang goes whole, so one pod keeps all.
+    Less what its gang is still counted for, of the members that it replaces."""
     role: Role
     """Whether it starts a workload, or is the workers of one."""
     priority: int
@@ -108,6 +109,8 @@ class Workload:
     """Past the gate, and not terminating."""
     roles: Counter[tuple[str, bool]] = field(default_factory=Counter)
     """How many pods have each role, and are admitted or not."""
+    started: float = NEVER
+    """When the first of them was bound."""
     lone: Amounts = field(default_factory=dict)
     """What is counted for it in its queue's `lone_heads`."""
 
@@ -147,14 +150,19 @@ class PodSet:
     """How many of those are."""
     others: dict[str, int] = field(default_factory=dict)
     """What the rest of those take of the pool."""
+    pooled: dict[str, int] = field(default_factory=dict)
+    """And all of them."""
+    whole: Amounts = field(default_factory=dict)
+    """While it is protected: that, with the members that it lacks of its minimum count."""
     protected: Amounts = field(default_factory=dict)
-    """As much of that as its queue counts as non-preemptible."""
+    """What its queue counts as non-preemptible for it, beside the pods that are."""
     waiting_minimums: dict[int, int] = field(default_factory=dict)
     admitted_minimums: dict[int, int] = field(default_factory=dict)
     unschedulable: dict[str, int] = field(default_factory=dict)
     """By source."""
     ever_bound: int = 0
-    """Since it last had no member past the gate."""
+    started: float = NEVER
+    """When the first was. Both count from when it last had no member past the gate."""
     deadline: float | None = None
     """For a gang to be bound whole."""
     waited_for_nodes: bool = False
@@ -177,7 +185,12 @@ class PodSet:
     def is_protected(self) -> bool:
         """Whether a pod that is not preemptible keeps its other pods too."""
         of_workload = self.workload.non_preemptible if self.workload else 0
-        return bool((self.non_preemptible and self.min_count > 1) or of_workload)
+        is_gang = self.admitted_minimums or (self.nominations and self.min_count > 1)
+        return bool((self.non_preemptible and is_gang) or of_workload)
+
+    @property
+    def lacks_members(self) -> bool:
+        return len(self.admitted) + self.nominated < self.min_count
 
     @property
     def is_short(self) -> bool:
@@ -225,13 +238,20 @@ class PodSet:
         return next((path for shape, path in own if shape.is_confined or not self.confined), ())
 
     def _protects(self, pods: list[Record], completes_gang: bool) -> Items:
-        """A gang that is protected already may be completed. It may be older than the queue."""
-        is_protected = self.is_protected
-        brings_one = self.min_count > 1 and any(each.key.non_preemptible for each in pods)
-        if (completes_gang and is_protected) or not (is_protected or brings_one):
+        workload, brings_one = self.workload, any(each.key.non_preemptible for each in pods)
+        goes_whole = (each.alike.membership and each.alike.membership.goes_whole for each in pods)
+        if workload and any(p.key.non_preemptible and whole for p, whole in zip(pods, goes_whole)):
+            kept = list(workload.pod_sets)
+        elif self.is_protected or (self.min_count > 1 and (brings_one or self.non_preemptible)):
+            kept = [self]
+        else:
             return ()
         joining = (each.of_pool for each in pods if not each.key.non_preemptible)
-        return tuple(sorted(resources.total({} if is_protected else self.others, *joining).items()))
+        found = resources.total(*(each.others for each in kept if not each.is_protected), *joining)
+        if completes_gang and self.is_protected:
+            resources.add(found, self.whole, -1)
+            resources.add(found, self.pooled)
+        return tuple(sorted(found.items()))
 
     def _request(self, pods: list[Record], times: int, by: Measure, failures: int, rest: bool) -> Request:
         lead, job_order = pods[0], self.queue.rules.job_order if self.queue.rules else ""
@@ -268,20 +288,29 @@ def by_limit(charges: Iterable[tuple[str, Amounts | Items]]) -> dict[str, int]:
 
 
 def unit_of(record: Record, gone: Container[Record] = ()) -> Unit:
-    """The pods that are evicted if this one is, and are not `gone` already. Heads come last."""
+    """The pods that are evicted if this one is, and are not `gone` or going already. Heads come last."""
     pod_set, membership = record.pod_set, record.alike.membership
     if pod_set and pod_set.workload and membership and (membership.goes_whole or membership.role == "head"):
-        rest = [each for each in pod_set.workload.admitted if each not in gone]
+        rest = [each for each in pod_set.workload.admitted if not (each in gone or each.noticed)]
         return tuple(sorted(rest, key=lambda each: each.alike.role == "head"))
     if pod_set and pod_set.admitted_minimums:
-        rest = [each for each in pod_set.admitted if each not in gone]
+        rest = [each for each in pod_set.admitted if not (each in gone or each.noticed)]
         if len(rest) <= pod_set.min_count:
             return tuple(sorted(rest, key=lambda each: each.alike.role == "head"))
     return (record,)
 
 
-def started(unit: Iterable[Record]) -> float:
-    """From when `minRuntime` counts. A head is older than its workers, and must not pass it before them."""
-    running = [each for each in unit if not (each.awaits_scale_up or each.keeps_room)]
-    pick = max if any(each.alike.goes_last for each in running) else min
-    return pick((each.since for each in running), default=-NEVER)
+def run_since(record: Record, bound_at: float) -> float:
+    """A pod that a gang cannot do without joins the gang's run. No replacement starts `minRuntime` anew."""
+    gang, membership = record.pod_set, record.alike.membership
+    if gang and gang.workload and membership and membership.goes_whole:
+        return min(bound_at, gang.workload.started)
+    return min(bound_at, gang.started) if gang and 1 < len(gang.admitted) <= gang.min_count else bound_at
+
+
+def started(unit: Iterable[Record], by: float = NEVER) -> float:
+    """From when `minRuntime` counts. A head must not pass it before the workers that it had `by` then."""
+    times = [(each.at_work_since, each.alike.goes_last) for each in unit if each.at_work_since > -NEVER]
+    if any(is_head for _, is_head in times):
+        return max(since for since, is_head in times if is_head or since <= by)
+    return min(times, default=(-NEVER,))[0]
