@@ -68,12 +68,19 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }} has waited for hours, with less than half of its share of {{ $labels.resource }}."
           description: "`fleetshare explain job/NAME -n {{ $labels.namespace }}` says what is in the way."
+      - alert: FleetshareLoanProtected
+        expr: fleetshare_tenant_protected{resource=~"[^@]+/[^@]+"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Disruption budgets in {{ $labels.namespace }} keep {{ $value }} {{ $labels.resource }} that it has borrowed."
+          description: It can borrow no more. `fleetshare doctor` names the budgets.
       - alert: FleetshareEvictingMuch
         expr: sum(increase(fleetshare_evictions_total[1h])) > 500
         labels: {severity: warning}
         annotations:
           summary: More than 500 pods were evicted in an hour.
-          description: A longer minRuntime or reclaimAfter in the SharePolicy loses less work.
+          description: "`reclaim: Patient` in the SharePolicy loses less work."
       - alert: FleetshareHubUnreachable
         expr: max(fleetshare_hub_up) == 0
         for: 10m

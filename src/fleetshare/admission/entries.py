@@ -124,9 +124,12 @@ def gate(queues: Collection[str]) -> list[Json]:
 
 
 def past_the_gate(limited: Mapping[str, Collection[str]]) -> list[Json]:
-    """The writes that add to a Queue tenant's use with no release. `limited` has its limits' resources."""
-    of_devices = {name for name, own in limited.items() if own and all("/" in each for each in own)}
-    of_all = {name for name, own in limited.items() if own} - of_devices
+    """The writes that add to a Queue tenant's use with no release. `limited` has its limits' resources.
+
+    A DaemonSet's GPUs are bounded in any case, as they cannot be reclaimed.
+    """
+    of_devices = {name for name, own in limited.items() if all("/" in each for each in own)}
+    of_all = limited.keys() - of_devices
     is_daemon = f"{cel.of_daemon_set('object')} && !{cel.is_gated('object')}"
     return [
         _entry("daemons.fleetshare.dev", of_all, "pods", "CREATE", is_daemon),

@@ -38,9 +38,8 @@ class Reserver:
         state, namespace, old, new = self._state, change.namespace, change.old, change.new
         if new is None or change.dry_run or namespace not in state.queues:
             return Verdict()
-        if state.limited(namespace).isdisjoint(
-            map(resources.plain, growth(old.requests if old else {}, new.requests))
-        ):
+        more = growth(old.requests if old else {}, new.requests)
+        if state.limited(namespace).isdisjoint(map(resources.plain, more)) and not resources.only_gpus(more):
             return Verdict()
         if refusal := native.refusal(change, state.quotas.get(namespace, ())):
             return Verdict(refusal)

@@ -7,7 +7,7 @@ from msgspec import Meta
 from fleetshare.api.definition import Column, Definition, amount_columns
 from fleetshare.api.fields import Conditions, Fields, ObjectName, ResourceMap, Weight, doc, extend
 from fleetshare.api.labels import LabelSelector
-from fleetshare.api.sharing import FleetTerms, JobOrder, MinRuntime, WhenDown
+from fleetshare.api.sharing import FleetTerms, JobOrder, Keep, MinRuntime, WhenDown
 
 NAMESPACE_PATTERN = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$"
 
@@ -37,6 +37,7 @@ class FleetAllocatorSpec(Fields, frozen=True):
     ] = None
     job_order: JobOrder = "DRF"
     min_runtime: MinRuntime = None
+    keep: Keep = {}
     when_down: WhenDown = None
 
 
@@ -68,6 +69,7 @@ class Slice(Fields, frozen=True, omit_defaults=True):
     name: Annotated[str, doc("Its FleetAllocator.")]
     weight: Weight = 1
     limit: Annotated[ResourceMap, doc("This cluster's part.")] = {}
+    keep: Annotated[ResourceMap, doc("Likewise.")] = {}
     terms: FleetTerms = FleetTerms()
     settings: Annotated[dict[str, str], doc("The fields that its allocator takes over as they are.")] = {}
     dropped: Annotated[bool, doc("`clusterSelector` no longer selects this cluster.")] = False

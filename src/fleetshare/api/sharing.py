@@ -30,6 +30,7 @@ JobOrder = Annotated[
     doc("The order of jobs in a queue. With `Priority` a pod also preempts its tenant's lower ones."),
 ]
 MinRuntime = Annotated[Duration | None, doc("In a queue: in place of the policy's `minRuntime`.")]
+Keep = Annotated[ResourceMap, doc("The part of its guarantee that is never lent.")]
 WhenDown = Annotated[
     Literal["Refuse", "Allow"] | None,
     doc("With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable."),
@@ -82,6 +83,7 @@ class AllocatorSpec(Fields, frozen=True):
     ] = "Quota"
     job_order: JobOrder = "DRF"
     min_runtime: MinRuntime = None
+    keep: Keep = {}
     when_down: WhenDown = None
     fleet: Annotated[FleetTerms | None, doc("Set by the agent, for a tenant of the fleet.")] = None
 
@@ -113,6 +115,10 @@ class AllocatorStatus(Fields, frozen=True):
     ] = {}
     units: Annotated[int, doc("How many of the requested units the share holds.")] = 0
     queue_start: Annotated[QueueStart | None, doc("Pods that ran before this are never evicted.")] = None
+    owed_since: Annotated[
+        str | None,
+        doc("Since when some job of its has waited within its share. `reclaimWithin` counts from this."),
+    ] = None
     observed: Annotated[Forecast | None, doc("With `Observe`: what a queue would do now.")] = None
     reservations: Annotated[
         dict[str, str],

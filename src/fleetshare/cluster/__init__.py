@@ -33,5 +33,8 @@ NARROWED = "fleetshare.dev/narrowed"
 """On a pod whose admission added to its node affinity or selector. If no node takes it, it is evicted."""
 RELEASED = "fleetshare.dev/released"
 """On a pod that a queue admitted in its first seconds. `queueing/pre_existing.py` has the format."""
-MARKS = (EVICTING, NARROWED, RELEASED)
+TERMS = "fleetshare.dev/terms"
+"""On each pod that a queue has admitted: all that decides whether and with whom it is evicted."""
+EVICT_AT = "fleetshare.dev/evict-at"
+MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT)
 """Only we write these. In a queue they are taken off a new pod, and no one else may change them."""

@@ -1,9 +1,13 @@
 """What a check is given, and what it finds."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import Json
 from fleetshare.report.rows import Report
@@ -31,6 +35,17 @@ class Patient:
     is_hub: bool
     is_cluster: bool
     """Whether a controller or an agent should run here."""
+
+    @cached_property
+    def queue(self) -> asyncio.Task[tuple[State, ClusterSnapshot] | None]:
+        """What a new leader would know, read once for all checks. None if there is no Queue tenant."""
+        return asyncio.create_task(self._look())
+
+    async def _look(self) -> tuple[State, ClusterSnapshot] | None:
+        if not self.is_cluster:
+            return None
+        await (reader := ReadOnlyView(self.client)).load()
+        return (reader.state, await reader.look()) if reader.state.queues else None
 
 
 Check = Callable[[Patient], Awaitable[list[Finding]]]

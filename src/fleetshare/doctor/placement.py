@@ -5,7 +5,7 @@ from heapq import merge
 
 from fleetshare.api.sharing import POLICY
 from fleetshare.cluster.cache import custom, failures
-from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
+from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
 from fleetshare.doctor.findings import Finding, Patient, ok
 from fleetshare.engine.words import amounts
 from fleetshare.kube.kinds import Json
@@ -29,12 +29,9 @@ _INTERCONNECTS = (
 
 
 async def nodes(patient: Patient) -> list[Finding]:
-    if not patient.is_cluster:
+    if (seen := await patient.queue) is None:
         return []
-    await (reader := ReadOnlyView(patient.client)).load()
-    if not reader.state.queues:
-        return []
-    cluster, state = await reader.look(), reader.state
+    state, cluster = seen
     policy = (await patient.client.find(custom.kind(POLICY), POLICY.only_name) or {}).get("spec", {})
     labels = [
         each.labels

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote
@@ -84,6 +84,11 @@ def seconds(timestamp: str | None) -> float:
         return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
     except ValueError:
         return 0
+
+
+def timestamp(at: float) -> str:
+    """In RFC 3339, cut off at the second."""
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")

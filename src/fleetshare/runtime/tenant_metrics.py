@@ -22,6 +22,7 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
     shares = gauge("tenant_share", f"A tenant's share, {UNITS}", _BY_RESOURCE)
     uses = gauge("tenant_used", f"What a tenant uses, {UNITS}", _BY_RESOURCE)
     loans = gauge("tenant_borrowed", f"As much of that as is lent to it, {UNITS}", _BY_RESOURCE)
+    kept = gauge("tenant_protected", f"As much of that as disruption budgets keep, {UNITS}", _BY_RESOURCE)
     wants = gauge("tenant_waiting", f"What a tenant's queued pods ask for, {UNITS}", _BY_RESOURCE)
     releases = counter("tenant_releases", "Its pods that were released.", _BY_TENANT)
     waited = counter("tenant_wait_seconds", "How long those had waited.", _BY_TENANT)
@@ -39,6 +40,7 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
             figures.append((loans, borrowing.borrowed(used, tenant.own)))
         if name in state.queues:
             figures.append((wants, state.waiting(name, share)))
+            figures.append((kept, state.live.protected.get(name, {})))
             releases.add_metric([name], tallies.releases[name])
             waited.add_metric([name], tallies.waited.get(name, 0))
             evictions.add_metric([name], tallies.evictions[name])
@@ -53,7 +55,7 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
     async for name, allocators in in_turns(dict(state.allocators).items()):
         for each in allocators:
             ready.add_metric([name, each.meta.name], ready_condition(each.status).get("status") == "True")
-    return [shares, uses, loans, wants, releases, waited, evictions, longest, gpu_seconds, ready]
+    return [shares, uses, loans, kept, wants, releases, waited, evictions, longest, gpu_seconds, ready]
 
 
 def _longest_wait(state: State, namespace: str) -> float:

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import astuple
 
+from fleetshare.cluster.cache.release_terms import ReleaseTerms
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import UNRESTRICTED, Constraints, Flavor, Spread, Topology
@@ -78,6 +79,10 @@ class Traits:
     reclaimable: bool = True
     evicting_since: int = 0
     released: str = ""
+    terms: ReleaseTerms | None = None
+    evict_at: float = 0
+    grace: int = 30
+    """The seconds that it has to stop: by its spec, or by its deletion."""
     wishes: Wishes = NO_WISHES
     successor: Constraints | None = None
     """Those of the pod that would replace it, if its owner makes one."""

@@ -18,6 +18,7 @@ class _Spec(Wire):
 class _Status(Wire):
     disruptions_allowed: int = 0
     expected_pods: int = 0
+    desired_healthy: int = 0
 
 
 class BudgetWire(Wire):
@@ -32,6 +33,8 @@ class Budget(NamedTuple):
     selector: tuple[Requirement, ...]
     allowed: int
     expected: int
+    most: int
+    """How many it would let go if all its pods were well."""
 
 
 def read(budget: BudgetWire) -> Budget | None:
@@ -40,10 +43,22 @@ def read(budget: BudgetWire) -> Budget | None:
     if selector is None:
         return None
     name, status = f"{meta.namespace}/{meta.name}", budget.status
-    return Budget(name, selector.requirements, status.disruptions_allowed, status.expected_pods)
+    most = max(status.disruptions_allowed, status.expected_pods - status.desired_healthy)
+    return Budget(name, selector.requirements, status.disruptions_allowed, status.expected_pods, most)
 
 
 def covering(budgets: Iterable[Budget], labels: Mapping[str, str]) -> list[tuple[str, int]]:
     """Each with how many pods it lets go. Kubernetes evicts no pod that has more than one."""
     found = [each for each in budgets if selectors.matches(each.selector, labels)]
     return [(each.name, each.allowed if len(found) == 1 else 0) for each in found]
+
+
+def protection(budgets: Iterable[Budget], labels: Mapping[str, str], gang: int) -> str:
+    """Why a pod, with the others of a gang of this size, could never be evicted. Empty if it could."""
+    found = [each for each in budgets if selectors.matches(each.selector, labels)]
+    if len(found) > 1:
+        return f"both PodDisruptionBudget {found[0].name} and {found[1].name} cover it; keep one"
+    if found and found[0].most < gang:
+        whom = "it" if gang == 1 else f"its gang of {gang}"
+        return f"PodDisruptionBudget {found[0].name} would never let {whom} go"
+    return ""

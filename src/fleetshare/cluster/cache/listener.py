@@ -1,6 +1,6 @@
 """The changes of which the state tells the leader's parts."""
 
-from fleetshare.cluster.cache import nodes
+from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.limits.reservations import Reservation
@@ -55,6 +55,13 @@ class Listener:
         """One of its volume claims did, or the volume or class of one."""
 
     def batch_job_changed(self, old: batch.Job | None, new: batch.Job | None) -> None: ...
+
+    def pod_succeeded(self, uid: str) -> None:
+        """Just before `pod_changed` says that it is gone."""
+
+    def budget_changed(
+        self, namespace: str, old: disruption.Budget | None, new: disruption.Budget | None
+    ) -> None: ...
 
     def budget_loosened(self) -> None:
         """A PodDisruptionBudget allows more than it did."""

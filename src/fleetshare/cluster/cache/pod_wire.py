@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from fleetshare.cluster import (
+    EVICT_AT,
     EVICTING,
     GATE,
     MIN_PODS,
@@ -13,6 +14,7 @@ from fleetshare.cluster import (
     RECLAIMABLE,
     RELEASED,
     REQUIRED_TOPOLOGY,
+    TERMS,
 )
 from fleetshare.cluster.cache.consumers import ConsumerMeta
 from fleetshare.engine import resources, selectors
@@ -142,6 +144,7 @@ class _Spec(Wire):
     overhead: _Quantities | None = None
     resources: _Resources | None = None
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
     priority_class_name: str = ""
     affinity: _Affinity | None = None
     scheduling_gates: tuple[_Gate, ...] = ()
@@ -194,6 +197,8 @@ class _Annotations(Wire):
     evicting: str | None = msgspec.field(default=None, name=EVICTING)
     narrowed: str | None = msgspec.field(default=None, name=NARROWED)
     released: str | None = msgspec.field(default=None, name=RELEASED)
+    terms: str | None = msgspec.field(default=None, name=TERMS)
+    evict_at: str | None = msgspec.field(default=None, name=EVICT_AT)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
     required_topology: str | None = msgspec.field(default=None, name=REQUIRED_TOPOLOGY)
     preferred_topology: str | None = msgspec.field(default=None, name=PREFERRED_TOPOLOGY)
@@ -229,4 +234,5 @@ class PodWire(Wire):
     def marks(self) -> dict[str, str]:
         notes = self.metadata.annotations
         found = {EVICTING: notes.evicting, NARROWED: notes.narrowed, RELEASED: notes.released}
+        found |= {TERMS: notes.terms, EVICT_AT: notes.evict_at}
         return {name: text for name, text in found.items() if text is not None}

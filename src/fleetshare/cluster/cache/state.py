@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
@@ -15,6 +15,7 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.custom import Custom, CustomWire
 from fleetshare.cluster.cache.failures import Failure, Failures
 from fleetshare.cluster.cache.listener import Listener
+from fleetshare.cluster.cache.live import LiveShares, Surges
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.store import Store
 from fleetshare.cluster.config.snapshot import Allocator, LimitInForce, Snapshot, is_tenant
@@ -25,7 +26,6 @@ from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.job_controller import JobController
 from fleetshare.engine import resources
-from fleetshare.engine.resources import Amounts
 from fleetshare.kube.informer import OnlyMeta
 from fleetshare.kube.kinds import (
     CLAIM,
@@ -43,28 +43,6 @@ from fleetshare.kube.kinds import (
 )
 
 Record = TypeVar("Record")
-
-
-@dataclass
-class LiveShares:
-    """Shares by live demand, of Queue tenants, their groups and their jobs. Only the leader has any."""
-
-    tenants: dict[str, Amounts] = field(default_factory=dict)
-    usage: dict[str, tuple[Amounts, Amounts]] = field(default_factory=dict)
-    """What each tenant used and waited for when the shares were taken."""
-    groups: dict[str, Amounts] = field(default_factory=dict)
-    jobs: dict[Key, Amounts] = field(default_factory=dict)
-
-
-class Surges(NamedTuple):
-    """How far one tenant's pods may pass its share just now. Only the leader has any."""
-
-    surges: Mapping[str, Amounts]
-    """By the job of each Deployment that is rolling: one pod."""
-    drained: frozenset[str]
-    """The jobs that a drain has taken pods from."""
-    back_to: Amounts
-    """What it may use for those jobs, however small its share."""
 
 
 @dataclass(frozen=True)
@@ -328,12 +306,17 @@ class State:
 
     def _put_budget(self, key: Key, old: disruption.Budget | None, new: disruption.Budget | None) -> None:
         _replace(self.budgets, key[0], old, new)
+        self._tell(lambda each: each.budget_changed(key[0], old, new))
         if old is not None and (new is None or new.allowed > old.allowed or new.selector != old.selector):
             self._tell(lambda each: each.budget_loosened())
 
     def _read_pod(self, wire: PodWire) -> Consumer | None:
         if (found := pods.read(wire)) is None and self.failures.ended(wire):
             self._tell(lambda each: each.suspects_changed())
+        meta = wire.metadata
+        is_done = wire.status.phase == "Succeeded" and not meta.deletion_timestamp
+        if is_done and self.store.find(meta.namespace, meta.name, meta.uid):
+            self._tell(lambda each: each.pod_succeeded(meta.uid))
         return found
 
     def _put_volume(self, key: Key, old: storage.Volume | None, new: storage.Volume | None) -> None:

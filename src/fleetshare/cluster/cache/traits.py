@@ -6,9 +6,10 @@ from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 from fleetshare.cluster import GATE, MIN_PODS, RECLAIMABLE
-from fleetshare.cluster.cache import wishes
+from fleetshare.cluster.cache import release_terms, wishes
 from fleetshare.cluster.cache.consumers import Owner, Traits, Wishes
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.kube.kinds import seconds
 
 _COUNT, _TIME = re.compile("[1-9][0-9]{0,8}"), re.compile("[0-9]{1,12}")
 _in_use: WeakValueDictionary[tuple[Any, ...], Traits] = WeakValueDictionary()
@@ -32,6 +33,11 @@ def read(pod: PodWire) -> Traits:
         notes.reclaimable is None or notes.reclaimable.lower() != "false",
         int(notes.evicting) if notes.evicting and _TIME.fullmatch(notes.evicting) else 0,
         (notes.released or "")[:32],
+        release_terms.read(notes.terms) if notes.terms and not pod.gated else None,
+        seconds(notes.evict_at),
+        meta.deletion_grace_period_seconds
+        if meta.deletion_grace_period_seconds is not None
+        else spec.termination_grace_period_seconds,
         wished,
         constraints if comes_back else None,
     )

@@ -27,6 +27,7 @@ def resource_maps(spec: Sharing) -> dict[str, ResourceMap]:
         "spec.request.unit": request.unit,
         "spec.guarantee": spec.guarantee,
         "spec.limit": spec.limit,
+        "spec.keep": None if isinstance(spec, GroupSpec) else spec.keep,
     }
     return {path: found for path, found in maps.items() if found}
 
@@ -117,7 +118,12 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
     spec = allocator.spec
     if is_queue(allocator):
         found += _refusing_quotas(roles, pool)
-    for name, is_set in (("jobOrder", spec.job_order != "DRF"), ("minRuntime", spec.min_runtime is not None)):
+    of_queues = {
+        "jobOrder": spec.job_order != "DRF",
+        "minRuntime": spec.min_runtime is not None,
+        "keep": spec.keep,
+    }
+    for name, is_set in of_queues.items():
         if is_set and not is_queue(allocator):
             cure = "remove it, or set spec.enforcement to Queue"
             found.append(Problem("NotSupported", f"spec.{name} has no effect on a Quota tenant; {cure}."))
@@ -188,6 +194,13 @@ def of_amounts(spec: Sharing, share: Share, caps: dict[str, dict[str, int]]) -> 
                 f"spec.guarantee is more than {source} allows ({listed(lower)}), and the lower figure holds"
             )
             found.append(Problem("GuaranteeAboveLimit", f"{message}; lower the one or raise the other."))
+    is_own = isinstance(spec, FleetAllocatorSpec) or (isinstance(spec, AllocatorSpec) and not spec.fleet)
+    keep, most = resources.parse(resource_maps(spec).get("spec.keep", {})), resources.with_totals(guarantee)
+    if is_own and (
+        lower := {r: most.get(r, 0) for r, n in resources.with_totals(keep).items() if n > most.get(r, 0)}
+    ):
+        message = f"spec.keep is more than spec.guarantee ({listed(lower)}), and the lower figure holds"
+        found.append(Problem("KeepAboveGuarantee", f"{message}; lower the one or raise the other."))
     if share.shrunk:
         found.append(
             Problem(

@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from fleetshare.cluster.cache.consumers import Consumer
-from fleetshare.cluster.cache.state import LiveShares, State
+from fleetshare.cluster.cache.live import LiveShares
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
 from fleetshare.cluster.config.snapshot import is_of_fleet
 from fleetshare.cluster.problems import without_token
@@ -22,7 +23,7 @@ from fleetshare.cluster.queueing.status import StatusPublisher
 from fleetshare.cluster.queueing.tallies import Tallies
 from fleetshare.cluster.workloads.job_controller import CATCHING_UP
 from fleetshare.engine.scheduler import Scheduler
-from fleetshare.engine.scheduler.model import Admission, Decisions, Eviction, Pod
+from fleetshare.engine.scheduler.model import Admission, Decisions, Eviction, Notice, Pod
 from fleetshare.engine.scheduler.view import View, admission_failed
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, UnreachableError, is_passing
@@ -58,6 +59,7 @@ class Dispatcher:
         self._releases: asyncio.Queue[tuple[Admission, Consumer, int]] = asyncio.Queue()
         """Each with the pod as it was judged, and how often it has failed."""
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
+        self._notices: asyncio.Queue[Notice] = asyncio.Queue()
         self._withdrawals: asyncio.Queue[Pod] = asyncio.Queue()
         self._to_withdraw: dict[str, Pod] = {}
         """By UID. One that is admitted again is taken out."""
@@ -81,7 +83,7 @@ class Dispatcher:
             with self._state.listening(self._feed), self._state.listening(self._grants):
                 async with asyncio.TaskGroup() as group:
                     writers = [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._withdraw]
-                    for work in (*writers, self._decide):
+                    for work in (*writers, self._give_notices, self._decide):
                         group.create_task(self._surviving(work))
                     for each in self.queues:
                         group.create_task(each.run())
@@ -180,6 +182,8 @@ class Dispatcher:
                 self._doubted.append(admission.pod)
             elif judged := self._feed.judged(admission.pod):
                 self._releases.put_nowait((admission, judged, 0))
+        for notice in decisions.notices:
+            self._notices.put_nowait(notice)
         for eviction in decisions.evictions:
             self._evictions.put_nowait(eviction)
         for pod, reason in decisions.warnings:
@@ -225,6 +229,23 @@ class Dispatcher:
 
     def _is_to_withdraw(self, pod: Pod) -> bool:
         return self._to_withdraw.get(pod.uid) is pod
+
+    async def _give_notices(self) -> None:
+        """One at a time, so that none overtakes its own withdrawal."""
+        while True:
+            notice = await self._notices.get()
+            for _ in range(_FAILURES_TO_TELL):
+                try:
+                    await self._evictor.give_notice(notice)
+                    break
+                except KubeError as error:
+                    log.warning(
+                        "cannot give notice",
+                        extra={"pod": notice.pod.name, "error": without_token(str(error))},
+                    )
+                    if not is_passing(error):
+                        break
+                    await asyncio.sleep(_RETRY_SECONDS)
 
     async def _evict(self) -> None:
         while True:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fleetshare.cluster import EVICTING
+from fleetshare.cluster import EVICT_AT, EVICTING
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import inputs
@@ -19,11 +19,11 @@ from fleetshare.cluster.queueing.tallies import Tallies
 from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.job_controller import CATCHING_UP
 from fleetshare.cluster.workloads.lookups import Lookups
-from fleetshare.engine.scheduler.model import Eviction, Pod, Reason
+from fleetshare.engine.scheduler.model import Eviction, Notice, Pod, Reason
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError, UnreachableError, is_passing
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import JOB, POD, Json
+from fleetshare.kube.kinds import JOB, POD, Json, timestamp
 
 _TRIES, _SERVER_ERRORS, _RETRY_SECONDS = 5, 10, 0.5
 
@@ -51,16 +51,17 @@ class Evictor:
         try:
             for pod in left:
                 await self._evict(pod, dry_run=True)
-            if fragile := await self._lookups.fragility((each.namespace, each.name) for each in left):
+            unmarked = ((each.namespace, each.name) for each in left if not self._has_terms(each))
+            if fragile := await self._lookups.fragility(unmarked):
                 raise KubeError(fragile)
             for pod, reason in eviction.victims:
                 self._check_still_allowed(pod, reason)
-            for name, of_job in self._by_job(left).items():
+            for name, of_job in self._by_job(each for each in left if each.gone_by is None).items():
                 pod = of_job[0]
                 await self._spare_job(*name, of_job)
             for pod in eviction.last_of_gangs:
                 marked.append(pod)
-                await self._mark(pod, str(int(time.time())))
+                await self._mark(pod, EVICTING, str(int(time.time())))
             for pod, reason in eviction.victims:
                 if await self._evict(pod, dry_run=False):
                     self._tallies.evictions[pod.namespace] += 1
@@ -74,10 +75,21 @@ class Evictor:
             log.info("cannot evict", extra={"namespace": pod.namespace, "pod": pod.name, "error": why})
             for each in marked:
                 with suppress(KubeError):
-                    await self._mark(each, None)
+                    await self._mark(each, EVICTING, None)
             # This reaches another tenant, who is not to learn the pod's name.
             return Setback(pod, f"an eviction was refused: {why.replace(pod.name, '...').rstrip('.')}", left)
         return None
+
+    async def give_notice(self, notice: Notice) -> None:
+        """Or withdraw one."""
+        pod, at, reason = notice
+        if await self._mark(pod, EVICT_AT, None if at is None else timestamp(at)):
+            tell(self._events, pod, reason, warning=at is not None)
+
+    def _has_terms(self, pod: Pod) -> bool:
+        """Without those, it is judged by what its job is now."""
+        known = self._state.store.find(pod.namespace, pod.name, pod.uid)
+        return known is not None and known.traits.terms is not None
 
     def _check_still_allowed(self, pod: Pod, reason: Reason) -> None:
         policy = self._state.policy_spec
@@ -85,14 +97,21 @@ class Evictor:
         if not is_on or not self._state.is_gating(pod.namespace):
             raise KubeError("the policy or the tenant's enforcement has changed")
 
-    async def _mark(self, pod: Pod, since: str | None) -> None:
-        patch = {"metadata": {"uid": pod.uid, "annotations": {EVICTING: since}}}
-        with suppress(NotFoundError):
+    async def _mark(self, pod: Pod, mark: str, text: str | None) -> bool:
+        """Return False if the pod is gone."""
+        patch = {"metadata": {"uid": pod.uid, "annotations": {mark: text}}}
+        try:
             await self._client.patch(POD, pod.name, pod.namespace, patch)
+        except NotFoundError:
+            return False
+        return True
 
     async def _evict(self, pod: Pod, *, dry_run: bool) -> bool:
         """Return False if the pod is gone already. An outage is waited out, lest half a gang be left."""
         options: Json = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}
+        # For a pod that is being deleted already, this shortens its time, as counted from that deletion.
+        if pod.grace > (most := inputs.max_grace(self._state.policy_spec)) and not pod.keeps_grace:
+            options["gracePeriodSeconds"] = most
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
         server_errors = 0
         while True:
@@ -126,14 +145,16 @@ class Evictor:
             if live is None or live["metadata"]["uid"] != uid:
                 return
             job = msgspec.convert(live, batch.JobWire)
-            if fragile := (read := batch.read(job)).fragile:
-                raise KubeError(fragile)
+            if (read := batch.read(job)).fragile and not all(map(self._has_terms, victims)):
+                raise KubeError(read.fragile)
             if read.counts_evictions and not self._state.job_controller.is_current:
                 raise KubeError(CATCHING_UP)
             known = self._state.store.pods.get(namespace, {}).values()
             living = [each.uid for each in known if inputs.batch_job(each) == uid]
             try:
                 if patch := batch.sparing_patch(job, (each.uid for each in victims), living):
+                    if attempt == _TRIES:  # or whoever kept writing to the Job would keep its pods
+                        del patch["metadata"]["resourceVersion"]
                     await self._client.patch(JOB, name, namespace, patch)
                 return
             except ConflictError:

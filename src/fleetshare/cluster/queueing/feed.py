@@ -67,6 +67,8 @@ class Feed(Listener):
         """Each as the scheduler was last told of it."""
         self._claims: set[str] = set()
         """The namespaces in which some have changed."""
+        self._succeeded: set[str] = set()
+        """By UID."""
         self._news: list[Callable[[Scheduler, float], None]] = []
 
     @property
@@ -124,6 +126,10 @@ class Feed(Listener):
             self._pods.setdefault(key, old)
             self.changed.set()
 
+    def pod_succeeded(self, uid: str) -> None:
+        if self.scheduler is not None:
+            self._succeeded.add(uid)
+
     def suspects_changed(self) -> None:
         self._suspects_until = 0
         self.changed.set()
@@ -143,6 +149,20 @@ class Feed(Listener):
             only_count = old and new and (old.uid, old.fragile) == (new.uid, new.fragile)
             if not only_count or self._is_gang(uid):
                 self._put_again(self._of_job.get(uid, ()))
+
+    def budget_changed(
+        self, namespace: str, old: disruption.Budget | None, new: disruption.Budget | None
+    ) -> None:
+        """Put again the pods that it may have begun or ceased to protect for good."""
+        is_resized = old is not None and new is not None and old.selector == new.selector
+        if namespace not in self._limits or (old and new and is_resized and old.most == new.most):
+            return
+        both = [each for each in (old, new) if each]
+        fewest = min(each.most for each in both) if is_resized else 0
+        for name, pod in self._state.store.pods.get(namespace, {}).items():
+            may_matter = pod.traits.terms is None or pod.traits.terms.min_pods > fewest
+            if may_matter and disruption.covering(both, pod.labels):
+                self.pod_changed((namespace, name), pod, pod)
 
     def budget_loosened(self) -> None:
         self.tell(Scheduler.budgets_loosened)
@@ -187,6 +207,7 @@ class Feed(Listener):
         async for key in in_turns(list(self._pods)):
             self._put(scheduler, key, self._pods.pop(key))
             has_moved = has_moved or key[0] in self._limits
+        self._succeeded = self._succeeded if self._pods else set()
         for each in news:
             each(scheduler, time.time())
         return has_moved
@@ -247,7 +268,7 @@ class Feed(Listener):
         now, limits = time.time(), self._limits.get(key[0])
         new = self._state.store.pods.get(key[0], {}).get(key[1])
         if old is not None and (new is None or new.uid != old.uid):
-            scheduler.remove_pod(key[0], old.uid, now)
+            scheduler.remove_pod(key[0], old.uid, now, is_lost=old.uid not in self._succeeded)
         if old is not None and (siblings := self._of_job.get(uid := inputs.batch_job(old))):
             siblings.pop(key, None)
             if not siblings:

@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from fleetshare.cluster import GATE, NARROWED, RELEASED
-from fleetshare.cluster.cache import pods
+from fleetshare.cluster import GATE, NARROWED, RELEASED, TERMS
+from fleetshare.cluster.cache import pods, release_terms
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.models.charging import Models
@@ -31,9 +31,12 @@ async def release(client: Client, decided: Admission, judged: Consumer, models: 
     if decided.affinity and not decided.brings_a_node:
         decided = decided._replace(affinity=models.by_exclusion(judged, decided.affinity))
     narrows, version, affinity = decided.avoid or decided.affinity, str(judged.version), Json()
-    notes = {
-        key: text for key, text in ((NARROWED, "true" * bool(decided.narrowing)), (RELEASED, mark)) if text
+    marks = {
+        NARROWED: "true" * bool(decided.narrowing),
+        RELEASED: mark,
+        TERMS: release_terms.written(decided.pod),
     }
+    notes = {key: text for key, text in marks.items() if text}
     for attempt in range(_TRIES):
         # The cache's version is old if the pod has changed only in fields that we don't read.
         if attempt or (narrows and judged.traits.constraints.terms != ((),)):
@@ -51,7 +54,7 @@ async def release(client: Client, decided: Admission, judged: Consumer, models: 
         with suppress(ConflictError):
             if decided.node != judged.nominated_node:
                 version = await _nominate(client, decided.pod, decided.node, version)
-            metadata = {"resourceVersion": version} | ({"annotations": notes} if notes else {})
+            metadata = {"resourceVersion": version, "annotations": notes}
             await client.request(
                 "PATCH", POD.path(namespace, name), {"metadata": metadata, "spec": spec}, None, MERGE_PATCH
             )

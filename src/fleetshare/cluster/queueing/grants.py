@@ -77,7 +77,15 @@ class Grants(Listener):
         def count(each: _Known) -> None:
             uid = each.stored.uid
             added[uid] = resources.total(added.get(uid, {}), more_for(each))
-            scheduler.set_pod(Pod(f"+{uid}", namespace, each.stored.name, added[uid], of_node=True), now)
+            pod = Pod(
+                f"+{uid}",
+                namespace,
+                each.stored.name,
+                added[uid],
+                of_node=True,
+                non_preemptible="it cannot wait",
+            )
+            scheduler.set_pod(pod, now)
 
         for each in known:
             if each.refusal == "" and not each.has_outcome:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from fleetshare.api.fields import duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.api.sharing import AllocatorSpec
+from fleetshare.api.sharing import AllocatorSpec, PolicySpec
 from fleetshare.cluster import JOB_LABEL, RECLAIMABLE
-from fleetshare.cluster.cache import nodes
+from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import NO_WISHES, Consumer, Wishes
-from fleetshare.cluster.cache.state import State, Surges
+from fleetshare.cluster.cache.live import Surges
+from fleetshare.cluster.cache.release_terms import ReleaseTerms
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.cache.traits import count
 from fleetshare.cluster.config import demands
 from fleetshare.cluster.config.allocation import Allocation, TenantShare
@@ -27,6 +29,7 @@ from fleetshare.engine.claims import Group, Tenant, Total, Units
 from fleetshare.engine.cycles import unlink
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import (
+    NO_SURGE,
     NODE_NAME,
     Charges,
     Flavor,
@@ -41,7 +44,7 @@ from fleetshare.engine.scheduler.model import (
     TenantRules,
     Topology,
 )
-from fleetshare.kube.kinds import Key
+from fleetshare.kube.kinds import DEPLOYMENT, Key, seconds
 
 _LEAVING_MARGIN_SECONDS = 5
 _SHORTEST_BIND_SECONDS = 1
@@ -112,6 +115,8 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
             _of_fleet(tenant),
             tenant.observed,
             None if (own := tenant.allocator.spec.min_runtime) is None else duration_seconds(own),
+            of_pods(resources.parse(tenant.allocator.spec.keep)),
+            seconds(tenant.allocator.status.get("owedSince")) or None,
         )
         for namespace, tenant in allocation.tenants.items()
     }
@@ -125,7 +130,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         patient=policy.reclaim == "Patient",
         reclaim_within=duration_seconds(policy.reclaim_within or _WITHIN.get(policy.reclaim, "1h")),
         eviction_notice=duration_seconds(policy.eviction_notice),
-        max_grace=duration_seconds(policy.max_grace_period),
+        max_grace=max_grace(policy),
         reclaim_after=duration_seconds(policy.reclaim_after),
         min_runtime=duration_seconds(policy.min_runtime),
         worth=allocation.snapshot.models.worth,
@@ -139,6 +144,11 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         topology=tuple(dict.fromkeys(policy.topology)),
         bind_timeout=max(duration_seconds(policy.bind_timeout), _SHORTEST_BIND_SECONDS),
     )
+
+
+def max_grace(policy: PolicySpec) -> int:
+    """With 0, Kubernetes would drop a pod before its containers have stopped."""
+    return max(1, int(duration_seconds(policy.max_grace_period)))
 
 
 def node(name: str, found: nodes.Node | None, *, is_suspect: bool = False) -> Node | None:
@@ -170,6 +180,8 @@ def pod(
         node=found.node,
         started=found.started,
         gone_by=until and until + _LEAVING_MARGIN_SECONDS,
+        grace=traits.grace,
+        keeps_grace=traits.terms is None and not found.gated,
         unschedulable=traits.unschedulable,
         own_scheduler=traits.own_scheduler,
         constraints=traits.constraints,
@@ -180,6 +192,7 @@ def pod(
         may_preempt=traits.may_preempt,
         of_node=traits.of_node,
         evicting_since=traits.evicting_since,
+        evict_at=traits.evict_at,
         flavors=found.flavors,
         affinity=found.affinity,
     )
@@ -204,6 +217,7 @@ def pod(
     elif quota and not (owner and traits.min_pods > quota.min_pods):  # gangs of two owners must not mix
         made.job = quota.label
     made.recreated, made.min_count = owner is not None and owner.controls, traits.min_pods
+    made.loses_work = not found.job.startswith(f"{DEPLOYMENT.kind} ")
     made.movable_to = traits.successor if traits.wishes.is_foreseen else None
     if found.gated:
         made.rank = tuple(count(found.labels[each]) or 0 for each in _RANKS if each in found.labels)
@@ -213,16 +227,26 @@ def pod(
         made.non_preemptible = f"it is annotated {RECLAIMABLE}=false"
     is_stated = made.min_count > 1
     if uid := batch_job(found):
-        job = jobs.get(uid)
-        # Before an eviction the Job is read afresh, so only an admission has to wait until it is known.
-        made.non_preemptible = made.non_preemptible or (
-            job.fragile if job else "its Job is not known" * found.gated
-        )
+        if job := jobs.get(uid):
+            made.non_preemptible = made.non_preemptible or job.fragile
+        elif found.gated:
+            made.not_ready = "its Job has yet to be read"
+        else:  # most likely it is deleted
+            made.recreated = False
         if job and job.remaining is not None:  # the last pods of a Job may be fewer than its gang
             made.min_count = max(1, min(made.min_count, job.remaining))
     if member:
         _as_member(made, member, found.labels, is_arranged=is_stated or made.job != member.job)
+    if traits.terms:
+        _as_released(made, traits.terms)
     return made
+
+
+def _as_released(made: Pod, terms: ReleaseTerms) -> None:
+    """Only its gang may have shrunk since, as pods finished. It stays a gang."""
+    left = max(2, made.min_count) if made.job == terms.job and not made.not_ready else terms.min_pods
+    made.job, made.min_count, made.membership = terms.job, min(terms.min_pods, left), terms.membership
+    made.non_preemptible, made.not_ready = terms.not_reclaimable, ""
 
 
 def _as_member(made: Pod, member: Member, labels: Mapping[str, str], *, is_arranged: bool) -> None:
@@ -263,7 +287,7 @@ def topology(own: Wishes, levels: Sequence[str]) -> Topology | None:
 
 
 def protect(made: Pod, found: Consumer, table: Table) -> None:
-    if not made.non_preemptible and table.protects(found.labels):
+    if not (made.non_preemptible or found.traits.terms) and table.protects(found.labels):
         made.non_preemptible = "spec.notReclaimable of the SharePolicy selects it"
 
 
@@ -276,17 +300,19 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
     term = pre_existing.term_of(state, made.namespace)
     if not made.non_preemptible and (term is None or term.predates(found)) and not made.gated:
         made.non_preemptible, made.pre_existing = pre_existing.WHY, True
+    if not made.non_preemptible and (budgets := state.budgets.get(made.namespace)):
+        made.non_preemptible = disruption.protection(budgets, found.labels, made.min_count)
+        made.by_budget = bool(made.non_preemptible)
     if granted := state.surges.get(made.namespace):
         made.surge = _surge(found, granted)
     return made
 
 
 def _surge(found: Consumer, granted: Surges) -> Surge:
-    surge, before = (
-        granted.surges.get(job := found.job, {}),
-        granted.back_to if job in {*granted.drained, *granted.surges} else {},
-    )
-    return Surge(tuple(sorted(surge.items())), tuple(sorted(before.items())))
+    if (job := found.job) not in granted.surges and job not in granted.drained:
+        return NO_SURGE
+    parts = granted.surges.get(job, {}), granted.back_to, granted.protected
+    return Surge(*(tuple(sorted(each.items())) for each in parts))
 
 
 def batch_job(found: Consumer) -> str:

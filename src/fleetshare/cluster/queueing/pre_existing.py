@@ -5,13 +5,12 @@ admitted all the same, gets the annotation `fleetshare.dev/released` in that wri
 allocator's UID, and that one's generation.
 """
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.status import ready_condition
-from fleetshare.kube.kinds import Json, seconds
+from fleetshare.kube.kinds import Json, seconds, timestamp
 
 QUEUED = "Its pods are queued."
 WHY = "it ran before its tenant became a Queue"
@@ -38,10 +37,8 @@ class Term(NamedTuple):
 
     def stored(self, now: float) -> Json:
         """For the status, once gating is in force."""
-        start = datetime.fromtimestamp(
-            now + _MARGIN_SECONDS if self.start == float("inf") else self.start, UTC
-        )
-        return {"time": start.strftime("%Y-%m-%dT%H:%M:%SZ"), "generation": self.first_generation}
+        start = now + _MARGIN_SECONDS if self.start == float("inf") else self.start
+        return {"time": timestamp(start), "generation": self.first_generation}
 
 
 def term_of(state: State, namespace: str) -> Term | None:

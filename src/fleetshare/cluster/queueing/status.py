@@ -3,7 +3,8 @@
 One pod can change the share of every tenant, so the gap between rounds grows with what a round rewrites.
 """
 
-from fleetshare.cluster.cache.state import LiveShares, State
+from fleetshare.cluster.cache.live import LiveShares
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config import jobs
 from fleetshare.cluster.config.allocation import Allocation
 from fleetshare.engine.scheduler.view import View
@@ -43,7 +44,11 @@ class StatusPublisher:
                 live.jobs |= of_jobs
                 use = state.used(namespace, allocation.pool), state.waiting(namespace, allocation.pool)
                 live.usage[namespace] = use
-                shown[namespace] = share, above, of_jobs, use
+                if since := view.owed_since(namespace):
+                    live.owed_since[namespace] = since
+                if protected := view.protected(namespace):
+                    live.protected[namespace] = protected
+                shown[namespace] = share, above, of_jobs, use, since
                 if shown[namespace] != self._shown.get(namespace):
                     changed.append(namespace)
         state.live, self._shown, self.due = live, shown, float("inf")

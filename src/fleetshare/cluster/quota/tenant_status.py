@@ -8,9 +8,9 @@ from fleetshare.cluster.queueing import pre_existing
 from fleetshare.cluster.quota.quotas import Quota
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, listed
-from fleetshare.kube.kinds import Json
+from fleetshare.kube.kinds import Json, timestamp
 
-FIGURES = ("share", "used", "waiting", "assured", "units", "queueStart", "observed")
+FIGURES = ("share", "used", "waiting", "assured", "units", "queueStart", "owedSince", "observed")
 
 _OBSERVED = (
     "It is only observed. In a queue, {wouldWait} of its pods would wait and {wouldBeEvicted} be evicted."
@@ -48,6 +48,7 @@ def figures(state: State, tenant: TenantShare, share: Amounts, *, is_well: bool)
         "used": resources.render(used),
         "waiting": resources.render(waiting),
         "assured": resources.render(assured) if tenant.queued else None,
+        "owedSince": timestamp(at) if (at := state.live.owed_since.get(namespace)) else None,
         "observed": state.forecasts.get(namespace) if tenant.observed else None,
     }
     if (term := pre_existing.term_of(state, namespace)) is None or is_well:

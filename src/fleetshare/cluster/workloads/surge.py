@@ -9,7 +9,8 @@ from fleetshare.api.fields import duration_seconds
 from fleetshare.cluster.cache import disruption
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
-from fleetshare.cluster.cache.state import State, Surges
+from fleetshare.cluster.cache.live import Surges
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.workloads import deployments
 from fleetshare.cluster.workloads.deployments import DeploymentWire, Update
 from fleetshare.engine import resources, selectors
@@ -21,16 +22,19 @@ from fleetshare.kube.workqueue import WorkQueue
 
 _GATHER_SECONDS, _SHORTEST_SECONDS = 0.05, 1.0
 _REMEMBER_SECONDS = 24 * 3600
+_NONE = Surges({}, frozenset(), {}, {})
 
 
 class _Use(NamedTuple):
     at: float
     amounts: Amounts
+    protected: Amounts
 
 
 class _Drain(NamedTuple):
     at: float
     amounts: Amounts
+    protected: Amounts
     jobs: Mapping[str, Mapping[str, str]]
     """Those that it has taken pods from, each with the labels of one."""
 
@@ -119,10 +123,11 @@ class SurgeWatch(Listener):
     def _drained(self, namespace: str, pod: Consumer) -> None:
         if namespace not in self._state.allocators:
             return
-        earlier = self._drains.get(namespace, _Drain(0, {}, {}))
-        used = resources.total(pod.requests, *(each.requests for each in self._staying(namespace)))
+        earlier, pods = self._drains.get(namespace, _Drain(0, {}, {}, {})), [pod, *self._staying(namespace)]
+        used, protected = resources.total(*(each.requests for each in pods)), _protected(pods)
         resources.raise_to(used, earlier.amounts)
-        self._drains[namespace] = _Drain(time.time(), used, {**earlier.jobs, pod.job: pod.labels})
+        resources.raise_to(protected, earlier.protected)
+        self._drains[namespace] = _Drain(time.time(), used, protected, {**earlier.jobs, pod.job: pod.labels})
         self.queue.add(namespace)
 
     def _put(self, key: Key, old: Update | None, new: Update | None) -> None:
@@ -153,10 +158,12 @@ class SurgeWatch(Listener):
         if drain := drain and self._still_owed(namespace, drain):
             self._drains[namespace] = drain
         progress = self._progress.get(namespace, 0)
-        surges, back_to = self._surges(namespace, now) if is_tenant and progress > since else ({}, {})
-        resources.raise_to(back_to, drain.amounts if drain else {})
-        found = Surges(surges, frozenset(drain.jobs if drain else ()), back_to)
-        self._state.set_surges(namespace, found if is_tenant and (surges or drain) else None)
+        found = self._surges(namespace, now) if is_tenant and progress > since else _NONE
+        if drain:
+            resources.raise_to(back_to := dict(found.back_to), drain.amounts)
+            resources.raise_to(protected := dict(found.protected), drain.protected)
+            found = Surges(found.surges, frozenset(drain.jobs), back_to, protected)
+        self._state.set_surges(namespace, found if is_tenant and (found.surges or drain) else None)
         began = [at for at in (progress, drain.at if drain else 0) if at > since]
         return max(min(began) - since, _SHORTEST_SECONDS) if began else None
 
@@ -175,7 +182,7 @@ class SurgeWatch(Listener):
         is_known = kind == DEPLOYMENT.kind and self._deployments.synced.is_set()
         return is_known and (namespace, name) not in self._deployments.records
 
-    def _surges(self, namespace: str, now: float) -> tuple[dict[str, Amounts], dict[str, int]]:
+    def _surges(self, namespace: str, now: float) -> Surges:
         """One pod for each update that needs it; and the tenant's use without any, plus one."""
         staying, surges, largest = self._staying(namespace), dict[str, Amounts](), dict[str, int]()
         used = resources.total(*(each.requests for each in staying))
@@ -187,12 +194,22 @@ class SurgeWatch(Listener):
                     surges[job] = one
                     resources.raise_to(largest, one)
         if not surges:
-            return {}, {}
+            return _NONE
         self._before_updates = {
             ns: each for ns, each in self._before_updates.items() if each.at + _REMEMBER_SECONDS > now
         }
-        earlier = self._before_updates.setdefault(namespace, _Use(now, used))
-        return surges, resources.total(_least([used, earlier.amounts]), largest)
+        earlier = self._before_updates.setdefault(
+            namespace, _Use(now, used, protected := _protected(staying))
+        )
+        back_to = resources.total(_least([used, earlier.amounts]), largest)
+        return Surges(surges, frozenset(), back_to, _least([protected, earlier.protected]))
+
+
+def _protected(pods: Iterable[Consumer]) -> dict[str, int]:
+    """All but those that were released as reclaimable."""
+    return resources.total(
+        *(p.requests for p in pods if not p.traits.terms or p.traits.terms.not_reclaimable)
+    )
 
 
 def _least(all_amounts: Iterable[Amounts]) -> dict[str, int]:

@@ -289,8 +289,8 @@ class TenantRules:
     """In place of the policy's."""
     keep: Amounts = field(default_factory=dict)
     """The part of its guarantee that is never lent."""
-    waits_from: float = 0
-    """No wait of its pods counts from before this."""
+    owed_since: float | None = None
+    """As an earlier leader had it: since when some job of its has waited within its share."""
 
 
 @dataclass(frozen=True, slots=True)

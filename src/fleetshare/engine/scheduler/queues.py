@@ -82,6 +82,8 @@ class Queue:
         self.workloads: dict[str, Workload] = {}
         self.classes: dict[ClassKey, RequestClass] = {}
         self.entitled: list[RequestClass] = []
+        self.owed_since: float | None = None
+        """Since when one of those has been within its share. A wait as a borrower gives no right to evict."""
         self.waiting_workers: dict[RequestClass, None] = {}
         self.overtaken: Overtaken | None = None
         self.cool_downs: dict[Hashable, float] = {}
@@ -259,6 +261,8 @@ class Tree:
                 queue.share = groups[claim.name].share if claim.name in groups else {}
             else:
                 queue = self.tenants[claim.name] = tenants.get(claim.name) or Queue(claim.name)
+                if queue.rules is None:
+                    queue.owed_since = self.rules.tenants[claim.name].owed_since
                 queue.rules = own = self.rules.tenants[claim.name]
                 queue.queued, queue.observed, queue.fleet = own.queued, own.observed, own.fleet
             queue.path, queue.weight, queue.level = (queue, *parent.path), claim.weight, None
@@ -296,7 +300,10 @@ def _enter(tenant: Queue, rules: TenantRules) -> None:
     tenant.for_quotas, tenant.set_aside, tenant.kept, tenant.keep = {}, {}, {}, {}
     if rules.queued:
         if rules.keep and not rules.observed:
-            most, keep = resources.with_totals(tenant.guarantee), resources.with_totals(rules.keep)
+            most, keep = (
+                resources.with_totals(rules.fleet.guarantee if rules.fleet else tenant.guarantee),
+                resources.with_totals(rules.keep),
+            )
             tenant.keep = {name: min(amount, most[name]) for name, amount in keep.items() if name in most}
             tenant.keep_idle()
             for queue in tenant.path[1:]:

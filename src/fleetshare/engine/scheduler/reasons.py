@@ -26,9 +26,7 @@ LENT = " Borrowed: "
 STRANDED = "It was kept to one GPU model or domain, or off reserved nodes, and no node takes it."
 NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires has no room for another."
 NO_NODE_CAME = "No node came for it."
-UPDATE_CURE = (
-    " To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
-)
+UPDATE_CURE = "To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
 REQUEUED = "TakenBack"
 REPRIEVED = Reason("EvictionWithdrawn", "It is not to be evicted after all.")
 INTERRUPTED = Reason("Reclaimed", "The eviction of its gang was interrupted, and a gang goes whole.")
@@ -225,6 +223,8 @@ class Waits:
             way = next((each for each in waiting.entitlements if each.asked is asked), None)
             way = way or entitlement.judge(self._store, asked, {})._replace(tier=Tier.BORROWING)
             (code, text), lacking = self._with_prospects(waiting, way, code, text), way.lacking
+            if asked.beyond and not (way.within and way.tier != Tier.BORROWING):
+                text += f" {UPDATE_CURE}"
             if self.stranded(way):
                 text += _STRANDED_CURE[self._rules.consolidate]
             full = limits.first_exceeded(limits.shared(asked))
@@ -281,8 +281,7 @@ class Waits:
         if way.tier == Tier.BORROWING:
             return code, text + _ONLY_BORROWS * bool(lacking and not at_share)
         if way.tier == Tier.REPLACEMENT and not way.within:
-            text += " It replaces another pod, so it gets the next room that comes free."
-            return code, text + UPDATE_CURE * bool(way.asked.beyond)
+            return code, f"{text} It replaces another pod, so it gets the next room that comes free."
         if not way.within:
             return code, f"{text} That share is too small for it, so nothing is evicted for it."
         if not lacking or not rules.evict:

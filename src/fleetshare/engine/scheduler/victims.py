@@ -110,6 +110,10 @@ class Reclaim(Rule):
         }
         if not borrowers:
             names = ", ".join(each.name for each in above[:_MOST_NAMED])
+            for tenant in (each for each in above[:_MOST_NAMED] if each.by_budget):
+                own = (each.alike for each in self.trial.store.pods[tenant.name].values() if each.node)
+                if why := next((each.non_preemptible for each in own if each.by_budget), ""):
+                    self._pass_over(NoVictim("non-preemptible", why))
             self._pass_over(NoVictim("only protected", names) if names else NoVictim("no borrower"))
 
     def full_group(self) -> Queue | None:
@@ -265,7 +269,9 @@ def candidates(tenants: Iterable[Queue], now: float, more: Iterable[Record] = ()
 
 
 def waits_since(waiting: RequestClass) -> float:
-    return max(waiting.first.since, waiting.queue.rules.waits_from if waiting.queue.rules else 0)
+    """For the size of its victims, and the work that they lose."""
+    owed_since = waiting.queue.owed_since
+    return max(waiting.first.since, waiting.entitled_at if owed_since is None else owed_since)
 
 
 def goes_alone(record: Record) -> bool:

@@ -13,12 +13,12 @@ from fleetshare.engine.scheduler import entitlement, limits, reasons
 from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
 from fleetshare.engine.scheduler.queues import Queue
-from fleetshare.engine.scheduler.reasons import LENT, Waits, admission_failed, no_such_level
+from fleetshare.engine.scheduler.reasons import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level
 from fleetshare.engine.scheduler.shares import as_claims, demand, in_order
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.turns import Order
 
-__all__ = ["LENT", "Lack", "Loan", "Reserved", "View", "admission_failed", "no_such_level"]
+__all__ = ["LENT", "UPDATE_CURE", "Lack", "Loan", "Reserved", "View", "admission_failed", "no_such_level"]
 
 
 class Loan(NamedTuple):
@@ -72,6 +72,27 @@ class View:
 
     def min_runtime(self, tenant: str) -> float:
         return self._tree.min_runtime(self._tree.tenants[tenant])
+
+    def owed_since(self, tenant: str) -> float | None:
+        """Since when some job of its has waited within its share, if one does."""
+        queue = self._tree.tenants[tenant]
+        is_owed = any(way.within for each in queue.entitled for way in each.entitlements)
+        return queue.owed_since if is_owed else None
+
+    def protected(self, tenant: str) -> Amounts:
+        """How far disruption budgets take its pods that cannot be reclaimed past `assured`."""
+        queue = self._tree.tenants[tenant]
+        return {
+            r: min(queue.by_budget[r], queue.non_preemptible[r] - queue.assured[r])
+            for r in queue.overprotected()
+        }
+
+    def stalled_updates(self) -> Iterator[Pod]:
+        """For each rolling update that has no room and no right to reclaim any: its new pod."""
+        for waiting in self._pending.parked:
+            ways, has_surge = waiting.entitlements, any(each.beyond for each in waiting.feasible)
+            if has_surge and not any(each.within for each in ways):
+                yield waiting.first.pods[0].pod
 
     def demand(self, tenant: str) -> Amounts:
         return self._tree.tenants[tenant].demand.amounts
@@ -143,7 +164,9 @@ class View:
     def for_the_hub(self) -> tuple[list[Tenant | Group], dict[str, Work]]:
         """The claims of the cluster's own tenants, and the work of those of the fleet that have any."""
         queued = [each for each in self._tree.tenants.values() if each.queued]
-        works = {q.name: self._work_of(q) for q in queued if q.fleet and q.name in self._store.pods}
+        works = {
+            q.name: self._work_of(q) for q in queued if q.fleet and (q.keep or q.name in self._store.pods)
+        }
         return as_claims(self._tree, {each: each.demand for each in queued}), works
 
     @cached_property

@@ -27,6 +27,7 @@ def fates(snapshot: Snapshot, now: float) -> list[Fate]:
     own = {p.uid: p for p in pods if p.namespace in observed and not p.of_node and p.gone_by is None}
     tenants = {name: replace(each, observed=False) for name, each in rules.tenants.items()}
     rules = replace(rules, tenants=tenants, evict=False, reclaim_after=_LONG, evictions_a_minute=_LONG)
+    rules = replace(rules, eviction_notice=0)
     evicted: dict[str, Reason] = {}
 
     class DryRun(Simulation):

@@ -50,7 +50,8 @@ class Forecast(Simulation):
         super().__init__(snapshot, now)
         rules = snapshot.rules
         runtimes = [rules.min_runtime, *(each.min_runtime or 0 for each in rules.tenants.values())]
-        self._start, self._end = now, now + rules.reclaim_after + max(runtimes) + _MARGIN_SECONDS
+        waits = rules.reclaim_after + max(runtimes), rules.reclaim_within * rules.evict
+        self._start, self._end = now, now + max(waits) + rules.eviction_notice + _MARGIN_SECONDS
         self.exact_shares = True
         self.at(now, self._catch_up)
         while (decisions := self.decide()).admissions or decisions.evictions:

@@ -163,9 +163,10 @@ def _spec(each: Slice) -> Json:
     spec |= {
         name: each.settings[name] for name in each.settings.keys() & {"jobOrder", "minRuntime", "whenDown"}
     }
-    return spec | ({"limit": each.limit} if each.limit else {})
+    return spec | {name: amounts for name, amounts in (("limit", each.limit), ("keep", each.keep)) if amounts}
 
 
 def _closed(spec: Json) -> Json:
     terms = {name: value for name, value in spec.get("fleet", {}).items() if name in ("limit", "guarantee")}
+    spec = {name: value for name, value in spec.items() if name != "keep"}
     return spec | {"fleet": terms} | ({"limit": dict.fromkeys(spec["limit"], "0")} if "limit" in spec else {})

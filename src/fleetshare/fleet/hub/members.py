@@ -7,6 +7,7 @@ from fleetshare.api.fleet import Slice
 from fleetshare.cluster.problems import Problem
 from fleetshare.engine import resources
 from fleetshare.engine.fleet.escrow import Part, Parts, Seat
+from fleetshare.engine.fleet.keeping import Place
 from fleetshare.engine.fleet.values import Cluster
 from fleetshare.fleet import STALE_SECONDS
 from fleetshare.fleet.hub.reports import Checked
@@ -63,6 +64,10 @@ class Member:
         }
         report = self.report
         return Cluster(report.pool, report.work, report.worth, slices, silent=self.problem is not None)
+
+    def place_of(self, tenant: str) -> Place:
+        old, work = self.slices.get(tenant), self.report.work.get(tenant)
+        return Place(work.used if work else {}, resources.parse(old.keep) if old else {}, self.report.pool)
 
     def seat(self, tenant: str, *, is_dropped: bool) -> Seat:
         old, reported = self.slices.get(tenant), self.report.tenants.get(tenant)

@@ -11,12 +11,15 @@ from fleetshare.api.sharing import FleetTerms, GroupSpec
 from fleetshare.cluster.cache.custom import Custom
 from fleetshare.cluster.models.declared import OTHER
 from fleetshare.engine import resources, selectors
+from fleetshare.engine.fleet import keeping
 from fleetshare.engine.fleet.escrow import Escrow, Part, Parts
 from fleetshare.engine.fleet.split import split
 from fleetshare.engine.fleet.values import Cluster, Work
 from fleetshare.engine.resources import Amounts
 from fleetshare.fleet.hub.members import Member
 from fleetshare.fleet.hub.tenants import FleetAllocator, FleetTenant, Tenants, is_unreadable
+
+_ByTwo = Mapping[str, Mapping[str, Amounts]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,14 @@ def plan(
     guarantees = {name: each.guarantee for name, each in tenants.of.items()}
     parts = Escrow(clusters, seats, amounts, serials).part(tenants.claims, guarantees)
 
-    writer = _Writer(tenants, amounts)
+    kept = {
+        name: keeping.split(
+            each.keep, {c: m.place_of(name) for c, m in members.items() if dropped[c].get(name) is False}
+        )
+        for name, each in tenants.of.items()
+        if each.keep
+    }
+    writer = _Writer(tenants, amounts, kept)
     frozen = {name for name, each in allocators.items() if is_unreadable(each)}
     slices = {
         name: {namespace: each for namespace, each in member.slices.items() if each.name in frozen}
@@ -98,8 +108,9 @@ def _open_part(cluster: Cluster, dropped: Mapping[str, bool]) -> Cluster:
 
 
 class _Writer:
-    def __init__(self, tenants: Tenants, amounts: Mapping[str, Mapping[str, Amounts]]) -> None:
-        self._amounts = amounts
+    def __init__(self, tenants: Tenants, amounts: _ByTwo, kept: _ByTwo) -> None:
+        """`amounts` is by cluster and tenant, and `kept` by tenant and cluster."""
+        self._amounts, self._kept = amounts, kept
         self._bare = {namespace: _bare(namespace, tenant) for namespace, tenant in tenants.of.items()}
         self._sliced: dict[str, dict[str, int]] = {}
         for slices in amounts.values():
@@ -133,6 +144,7 @@ class _Writer:
         is_as_before = old is not None and _settings(old) == _settings(found)
         return msgspec.structs.replace(
             found,
+            keep=_rendered(self._kept.get(namespace, {}).get(member.name, {})),
             held_limit=_held(limit),
             held_firm=_held(firm),
             lowered=max(limit.lowered if limit else 0, firm.lowered if firm else 0),

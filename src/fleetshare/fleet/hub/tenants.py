@@ -35,6 +35,7 @@ class FleetTenant:
     settings: dict[str, str]
     guarantee: Amounts = field(default_factory=dict)
     """As much as fits in the fleet."""
+    keep: Amounts = field(default_factory=dict)
 
 
 def is_unreadable(subject: Custom[Any]) -> bool:
@@ -121,6 +122,8 @@ class Tenants:
         for namespace, tenant in self.of.items():
             spec, share = active[namespace].spec, division.tenants.get(namespace, whole)
             tenant.guarantee = {r: min(n, share.shrunk.get(r, n)) for r, n in tenant.claim.guarantee.items()}
+            most = resources.with_totals(tenant.guarantee)
+            tenant.keep = {r: min(n, most[r]) for r, n in _of_pods(spec.keep).items() if r in most}
             self.problems[tenant.name] += self._of_amounts(spec, share) + self._hierarchy.problems(spec.group)
         for name, group in self._groups.items():
             found = _invalid(group, "it has the default settings")

@@ -1,0 +1,35 @@
+"""What only the leader knows, and leaves in the state for its other parts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fleetshare.engine.resources import Amounts
+from fleetshare.kube.kinds import Key
+
+
+@dataclass
+class LiveShares:
+    """Shares by live demand, of Queue tenants, their groups and their jobs."""
+
+    tenants: dict[str, Amounts] = field(default_factory=dict)
+    usage: dict[str, tuple[Amounts, Amounts]] = field(default_factory=dict)
+    """What each tenant used and waited for when the shares were taken."""
+    owed_since: dict[str, float] = field(default_factory=dict)
+    protected: dict[str, Amounts] = field(default_factory=dict)
+    """What a tenant has borrowed, and disruption budgets keep."""
+    groups: dict[str, Amounts] = field(default_factory=dict)
+    jobs: dict[Key, Amounts] = field(default_factory=dict)
+
+
+class Surges(NamedTuple):
+    """How far one tenant's pods may pass its share just now."""
+
+    surges: Mapping[str, Amounts]
+    """By the job of each Deployment that is rolling: one pod."""
+    drained: frozenset[str]
+    """The jobs that a drain has taken pods from."""
+    back_to: Amounts
+    """What it may use for those jobs, however small its share."""
+    protected: Amounts
+    """What it had, before those, of pods that may not be reclaimable."""
