@@ -3,10 +3,14 @@
 import pytest
 
 from fleetshare.cluster import SYSTEM_NAMESPACE
+from fleetshare.kube import kubeconfig
+from fleetshare.kube.client import Client
+from fleetshare.kube.kinds import POD
 from tests.cluster.balancer import balancer_for
 from tests.cluster.proxy import proxy_to
 from tests.cluster.queued import Queued
-from tests.cluster.world import POLICY, World
+from tests.cluster.world import POLICY, World, refusal
+from tests.helpers import eventually
 
 
 @pytest.fixture
@@ -36,3 +40,18 @@ async def queue(world):
     await world.api.create(POLICY.new("default", spec={"reclaimAfter": "0", "minRuntime": "0"}))
     world.start()
     return Queued(world)
+
+
+@pytest.fixture
+def editor(world, stack):
+    async def of(namespace):
+        path = await world.user("edit", namespace)
+        client = await stack.enter_async_context(Client(kubeconfig.find(path)))
+
+        async def may_list():
+            return await refusal(client.items(POD, namespace)) is None
+
+        await eventually(may_list)
+        return client
+
+    return of

@@ -167,10 +167,11 @@ async def test_room_is_free_only_once_the_victim_is_gone_and_goes_to_its_claiman
 async def test_young_pods_and_those_of_daemon_sets_stay(world, queue):
     await world.node(gpu=2)
     await world.edit("", "default", POLICY, minRuntime="1h")
-    a, b = await queue.tenant(), await queue.tenant(guarantee={GPU: 2})
+    a = await queue.tenant()
     await queue.pods(a, 1)
     await queue.deployment(a, None, "agent", DAEMON_SET)
     await queue.wait(a, Running=2)
+    b = await queue.tenant(guarantee={GPU: 2})
     await queue.pods(b, 2)
     assert "less than minRuntime (60 min)" in await queue.told(b, "ReclaimBlocked")
     await world.edit("", "default", POLICY, minRuntime="0")

@@ -2,34 +2,15 @@
 
 import itertools
 
-import pytest
-
 from fleetshare.admission.conditions import MOST_ITEMS
-from fleetshare.cluster import EVICTING, MARKS, NARROWED, RELEASED
+from fleetshare.cluster import EVICT_AT, EVICTING, MARKS, NARROWED, RELEASED, TERMS
 from fleetshare.cluster.workloads import batch
 from fleetshare.demo import rig
-from fleetshare.kube import kubeconfig
-from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import CRD, EVENT, JOB, POD
 from tests.cluster.queued import Queued
 from tests.cluster.test_races import burst
 from tests.cluster.world import DAEMON_SET, GPU_QUOTA, GROUP, JOB_QUOTA, POLICY, World, pod, refusal
 from tests.helpers import GPU, eventually
-
-
-@pytest.fixture
-def editor(world, stack):
-    async def of(namespace):
-        path = await world.user("edit", namespace)
-        client = await stack.enter_async_context(Client(kubeconfig.find(path)))
-
-        async def may_list():
-            return await refusal(client.items(POD, namespace)) is None
-
-        await eventually(may_list)
-        return client
-
-    return of
 
 
 def odd_pods(ns):
@@ -198,6 +179,7 @@ async def test_no_mark_of_ours_can_be_forged(world, queue, editor):
     await world.node()
     ns = await queue.tenant()
     client, forged = await editor(ns), {EVICTING: "999999999999", NARROWED: "true", RELEASED: "x/1"}
+    forged |= {TERMS: '{"notReclaimable": "so"}', EVICT_AT: "2020-01-01T00:00:00Z"}
     await queue.deployment(ns, 2, annotations=forged | {"own": "kept"})
     await queue.job(ns, 1)
     await queue.wait(ns, Running=3)

@@ -57,6 +57,7 @@ class Life:
     avoid: tuple = ()
     released_at: float | None = None
     bindable: bool = True
+    deleted_at: float | None = None
 
 
 class Cluster:
@@ -75,15 +76,14 @@ class Cluster:
         """By tenant, for those of a fleet."""
         self.budgets = {}
         """By tenant: how many of its pods may be evicted."""
+        self.keep, self.owed_since = {}, {}
+        """By tenant."""
         self.unreachable = set()
         """Tenants whose releases are never written."""
-        self.scheduler = Scheduler(
-            lambda pod: (
-                [(pod.namespace, self.budgets[pod.namespace])] * 1 if pod.namespace in self.budgets else []
-            )
-        )
+        self.scheduler = Scheduler(self._covering)
         self.now, self.nodes, self.lives = 0.0, {}, {}
-        self.released, self.evicted, self.warnings = [], [], []
+        self.released, self.evicted, self.warnings, self.notices = [], [], [], []
+        self.gang_starts = {}
         self.refuses = lambda pod, node: False
         """For a cause that the queue is not told of."""
         self.on_release = self.on_eviction = lambda _: None
@@ -154,6 +154,8 @@ class Cluster:
                 {"hard": self.hard.get(name, {})},
                 self.named(name),
                 self.fleet.get(name),
+                keep=self.keep.get(name, {}),
+                owed_since=self.owed_since.get(name),
             )
             for name, share in self.fixed.items()
         }
@@ -198,9 +200,32 @@ class Cluster:
         if life := self.lives.pop(uid, None):
             self.stock.settled(uid, bound=False)
             self.scheduler.remove_pod(life.pod.namespace, uid, self.now, is_lost=again)
-            if again and life.pod.recreated:
+            if again and life.pod.recreated and life.template:
                 self.at(0.01, self._create, life)
             self.at(0.01, self._schedule)
+
+    def delete(self, uid, grace, again=True):
+        """As its owner or a user would. It takes all its time to stop."""
+        self.update(uid, grace=grace, gone_by=self.now + 2 * grace + 5)
+        self.lives[uid].deleted_at = self.now
+        self.at(grace, self.end, uid, again)
+
+    def lose(self, uid, grace=0):
+        """Its owner may replace it, and that is left to the test."""
+        self.lives[uid].template = None
+        self.delete(uid, grace) if grace else self.end(uid, again=True)
+
+    def change_leader(self):
+        """The new one knows only what is stored."""
+        self.owed_since = {name: self.view.owed_since(name) for name in self.fixed}
+        self.scheduler = Scheduler(self._covering)
+        for name, node in self.nodes.items():
+            self.scheduler.set_node(name, node)
+        lives, self.lives = self.lives, {}
+        self.rearrange()
+        self.lives = lives
+        for uid in lives:
+            self.update(uid)
 
     def update(self, uid, **changes):
         pod = self.lives[uid].pod = self._with_models(replace(self.lives[uid].pod, **changes))
@@ -287,10 +312,15 @@ class Cluster:
     def why(self, uid):
         return self.view.why(self.lives[uid].pod)
 
+    def _covering(self, pod):
+        return [(pod.namespace, self.budgets[pod.namespace])] if pod.namespace in self.budgets else []
+
     def _create(self, like):
         uid, gated = f"pod-{next(self._numbers)}", like.pod.namespace not in self.quota
         pod = replace(like.template, uid=uid, name=uid, created=self.now, gated=gated)
-        self.lives[uid] = replace(like, pod=pod, avoid=(), released_at=None if gated else self.now)
+        self.lives[uid] = replace(
+            like, pod=pod, avoid=(), deleted_at=None, released_at=None if gated else self.now
+        )
         self.update(uid)
         if not gated:
             self.at(0.01, self._schedule)
@@ -299,6 +329,9 @@ class Cluster:
     def _decide(self):
         decisions = self.scheduler.decide(self.now)
         self.warnings += decisions.warnings
+        for pod, at, _ in decisions.notices:
+            self.notices.append((self.now, pod.uid, at))
+            self.update(pod.uid, evict_at=at or 0)
         for pod in decisions.withdrawals:
             self.update(pod.uid, nominated_node="")
         for admission in decisions.admissions:
@@ -316,13 +349,19 @@ class Cluster:
         for eviction in decisions.evictions:
             self.on_eviction(eviction)
             for pod, reason in eviction.victims:
-                assert not pod.non_preemptible and not self.lives[pod.uid].pod.gone_by
+                assert not pod.non_preemptible
                 self.evicted.append((self.now, pod, reason))
-                self.budgets.update(
-                    {pod.namespace: self.budgets[pod.namespace] - 1} if pod.namespace in self.budgets else {}
-                )
-                self.update(pod.uid, gone_by=self.now + 60)
-                self.at(self.random.uniform(0.1, 2), self.end, pod.uid, True)
+                self._evict(self.lives[pod.uid])
+
+    def _evict(self, life):
+        pod, most = life.pod, self.view.rules.max_grace
+        assert not pod.gone_by or pod.grace > most
+        if pod.namespace in self.budgets and not pod.gone_by:
+            self.budgets[pod.namespace] -= 1
+        grace = pod.grace if pod.keeps_grace else min(pod.grace, most)
+        left = max(0, (life.deleted_at or self.now) + grace - self.now)
+        self.update(pod.uid, grace=grace, gone_by=self.now + left + 60)
+        self.at(left or self.random.uniform(0.1, 2), self.end, pod.uid, True)
 
     def _schedule(self):
         """Any pod first, and but for its nominated node onto any that fits: the worst that could be done."""
@@ -348,6 +387,10 @@ class Cluster:
                 continue
             name = pod.nominated_node if pod.nominated_node in fitting else self.random.choice(fitting)
             free[name].subtract(pod.requests)
+            if pod.min_count > 1 and not any(
+                p.node and p.job == pod.job and not p.gone_by for p in self.pods()
+            ):
+                self.gang_starts[pod.namespace, pod.job] = self.now
             self.update(pod.uid, node=name, started=self.now, unschedulable="", nominated_node="")
             if life.seconds < FOREVER:
                 self.at(life.seconds, self._finish, pod.uid)

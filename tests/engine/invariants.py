@@ -8,6 +8,7 @@ from tests.engine import reference
 from tests.engine.cluster import FOREVER, GPU, leaves
 
 STATED_DELAYS = {"RoomHeld", "BehindLargerJob", "Reclaiming"}
+GUEST = "It ran on room that was reserved"
 
 
 def used(world, tenants, keep=lambda pod: True, *, at_worst=False):
@@ -105,14 +106,29 @@ def is_above_its_share(world, name):
     return any(wanted(name)[key] > share(key) // 1000 * 1000 for key in world.pool)
 
 
+def check_guest(world, pod, hosts):
+    waited = world.lives[pod.uid].released_at - min(each.created for each in hosts)
+    assert waited >= 600, "a pod is taken for a guest, though no room was lent when it came"
+
+
+def check_borrower(world, pod, claimant):
+    tenant, groups = next(each for each in leaves(world.tree) if each[0].name == claimant.namespace)
+    assert any(each.guarantee for each in (tenant, *groups)) and tenant.name not in world.quota
+    use = used(world, [pod.namespace])
+    assert any(use[key] > most for key, most in world.fixed[pod.namespace].items()), "it has borrowed nothing"
+
+
 def check_eviction(world, eviction):
     for pod, reason in eviction.victims:
         assert not pod.non_preemptible, "a pod that is not preemptible is evicted"
-        if pod.node and reason.code != "TakenBack":
-            members = (each for each in world.pods() if each.job == pod.job and each.node)
-            since = min(each.started for each in members) if pod.min_count > 1 else pod.started
+        if GUEST in reason.text:
+            check_guest(world, pod, eviction.for_pods)
+        elif pod.node and reason.code != "TakenBack":
+            since = world.gang_starts[pod.namespace, pod.job] if pod.min_count > 1 else pod.started
             assert since + world.policy["min_runtime"] <= world.now, "a pod is evicted before minRuntime"
-        if reason.code == "Reclaimed":
+        if "Its guarantee had room on no node" in reason.text:
+            check_borrower(world, pod, eviction.for_pods[0])
+        elif reason.code == "Reclaimed" and GUEST not in reason.text:
             assert pod.namespace not in world.quota
             assert is_above_its_share(world, pod.namespace), "a tenant within its share loses a pod"
         members = {

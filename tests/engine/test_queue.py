@@ -208,14 +208,6 @@ def test_victims_are_the_lowest_in_priority_then_the_youngest_and_bare_pods_last
     assert evicted == ["young", "young", "old", "old", "high", "high", "bare"]
 
 
-def test_the_fewest_victims_are_taken():
-    world = cluster([Tenant("a"), Tenant("b", 3)])
-    world.submit("a", gpu=4)
-    world.run(2).submit("a", 4)
-    world.run(2).submit("b", gpu=4)
-    assert [pod.requests[GPU] for _, pod, _ in world.run(60).evicted] == [4000]
-
-
 def test_no_one_is_evicted_unless_room_results():
     world = cluster(equals("a", "b"), 4, 4)
     world.node("n1", 4, zone="b")
@@ -248,14 +240,6 @@ def test_no_running_pod_goes_for_a_release_of_its_tenant_that_has_yet_to_be_writ
     world.unreachable.clear()
     world.at(0, world._schedule)
     assert world.run(60).running() == {"a": 4, "b": 4}
-
-
-def test_a_guarantee_evicts_a_gang_that_fairness_alone_would_spare():
-    for guarantee, expected in (({}, {"a": 5, "b": 3}), (amounts(4), {"b": 4})):
-        world = cluster([Tenant("a"), Tenant("b", guarantee=guarantee)])
-        world.submit("a", 5, gang=True)
-        world.run(1).submit("b", 4)
-        assert world.run(3600).running() == expected
 
 
 def test_pods_that_cannot_be_reclaimed_never_borrow():

@@ -53,6 +53,9 @@ def random_cluster(kind, seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), gu
         reclaim_after=rng.choice([0, 5]),
         min_runtime=rng.choice(min_runtimes),
         pack=seed % 3 != 2,
+        patient=seed % 4 == 1,
+        reclaim_within=(60, 600)[seed % 2],
+        eviction_notice=(0, 0, 0, 7, 0)[seed % 5],
     )
     world.tenants, world.queued = tenants, [name for name in tenants if name not in world.quota]
     world.kind = kind

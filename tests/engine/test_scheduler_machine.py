@@ -32,13 +32,15 @@ class Machine(RuleBasedStateMachine):
         guarantee=st.sampled_from([0, 4]),
         nodes=st.integers(1, 3),
         pack=st.booleans(),
+        patient=st.booleans(),
+        eviction_notice=st.sampled_from([0, 10]),
     )
-    def start(self, order, min_runtime, limit, guarantee, nodes, pack):
+    def start(self, limit, guarantee, nodes, **policy):
         self.tenants = {name: Tenant(name) for name in "abc"} | {
             "d": Tenant("d", guarantee=amounts(guarantee))
         }
         self.limit, self.numbers = amounts(limit), count()
-        self.world = world = Cluster(self.tree(), order=order, min_runtime=min_runtime, pack=pack)
+        self.world = world = Cluster(self.tree(), reclaim_within=600, **policy)
         world.kind = "gpus"
         world.on_release = lambda pods: check_release(world, pods)
         world.on_eviction = lambda eviction: check_eviction(world, eviction)

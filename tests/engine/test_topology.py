@@ -148,7 +148,7 @@ def test_a_gang_in_a_rack_keeps_the_room_of_crashed_pods_for_their_successors(lo
     cluster.run(5).submit("b", 30)
     cluster.run(5)
     for number, uid in enumerate(gang[:lost]):
-        cluster.end(uid)
+        cluster.lose(uid)
         cluster.at(20 + number, lambda: cluster.submit("a", gpu=8, job="j", min_count=3, placement=IN_A_RACK))
     assert (cluster.run(25).running(), cluster.evicted) == ({"a": 24, "b": 24}, [])
     for pod in cluster.pods("a"):  # and not once the job is done

@@ -134,6 +134,23 @@ async def test_a_limit_counts_what_a_clusters_pool_does_not(fleet):
     await c2.wait(b, Running=3, Gated=2)
 
 
+async def test_a_fleets_keep_is_held_in_the_cluster_where_its_tenant_runs(fleet):
+    c1, c2 = fleet.c1, fleet.c2
+    serving, batch = await fleet.tenant(guarantee={GPU: 4}, keep={GPU: 4}), await fleet.tenant()
+    await c2.deployment(serving, 2)
+    await c2.wait(serving, Running=2)
+
+    async def kept():
+        return [(await each.api.get(ALLOCATOR, "fleet", serving))["spec"].get("keep") for each in (c1, c2)]
+
+    await eventually(kept, [None, {GPU: "4"}])
+    await c2.deployment(batch, 8)
+    await c2.wait(batch, Running=4, Gated=4)
+    await scale(c2, serving, 4)
+    await c2.wait(serving, Running=4)
+    assert await c2.states(batch) == {"Running": 4, "Gated": 4}
+
+
 async def test_a_clusters_admin_cannot_lift_a_fleets_limit_even_while_the_agent_is_down(fleet):
     c1, name = fleet.c1, fleet_allocators.NAME
     a = await fleet.tenant(limit={GPU: 3}, whenDown="Allow")

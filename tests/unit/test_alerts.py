@@ -111,3 +111,20 @@ async def test_gpu_hours_keep_slices_apart_from_whole_gpus_of_their_model(evalua
 async def test_every_query_is_valid(evaluate):
     queries = (each for each in monitoring.queries() if not each.startswith("absent("))
     await evaluate({}, promql_expr_test=[expecting(each, {}) for each in queries])
+
+
+async def test_a_tenant_whose_budgets_keep_a_loan_is_named(evaluate):
+    series = {
+        f'tenant_protected{{namespace="{namespace}",resource="{resource}"}}': f"{amount}+0x60"
+        for namespace, amount in (("keeps", 2), ("gives", 0))
+        for resource in (GPU, f"{GPU}@h100", "cpu")
+    }
+    alert = {
+        "exp_labels": {"namespace": "keeps", "resource": GPU, "severity": "warning"},
+        "exp_annotations": {
+            "summary": f"Disruption budgets in keeps keep 2 {GPU} that it has borrowed.",
+            "description": "It can borrow no more. `fleetshare doctor` names the budgets.",
+        },
+    }
+    check = {"alertname": "FleetshareLoanProtected", "eval_time": "1h", "exp_alerts": [alert]}
+    await evaluate(series, alert_rule_test=[check])

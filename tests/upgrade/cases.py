@@ -5,13 +5,14 @@ In between, the test checks that nothing which is stored has changed. All cases 
 `Corner` of one cluster.
 """
 
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from fleetshare.kube.kinds import JOB, POD
+from fleetshare.kube.kinds import JOB, POD, seconds
 from fleetshare.sandbox.nodes import UNATTENDED
 from tests.cluster.queued import Queued
-from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, GROUP, JOB_QUOTA, pod, refusal
+from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, GROUP, JOB_QUOTA, POLICY, pod, refusal
 from tests.fleet.rig import FLEET
 from tests.helpers import GPU, eventually
 
@@ -135,6 +136,40 @@ async def a_job_that_borrows(corner):
         return job["status"].get("failed"), job["spec"]["backoffLimit"]
 
     await eventually(failures_and_allowance, (2, 2))
+
+
+@case()
+async def a_job_that_has_long_been_blocked(corner):
+    """Its wait counts from the upgrade, and its victims keep their time to stop."""
+    borrower, lender = await corner.tenant(), await corner.tenant()
+    slow = {"annotations": {UNATTENDED: ""}, "terminationGracePeriodSeconds": 86400}
+    await corner.pods(borrower, 4, gang=True, **slow, **corner.here)
+    await corner.placed(borrower, **{f"{corner.name}-0": 4})
+    await corner.pods(lender, 1, **corner.here)
+    await corner.told(lender, "ReclaimBlocked")
+    created = time.time()
+    yield
+    since = seconds((await corner.world.status(lender))["owedSince"])
+    within = time.time() - since + 3
+    assert time.time() - created > within
+    await corner.world.edit("", "default", POLICY, reclaimWithin=f"{within:.1f}s")
+    await corner.wait(borrower, Leaving=4)
+    assert time.time() >= since + within
+    pods = await corner.api.items(POD, borrower)
+    assert {each["metadata"]["deletionGracePeriodSeconds"] for each in pods} == {86400}
+
+
+@case()
+async def a_job_with_a_deadline(corner):
+    """It was released as one that cannot be reclaimed, and so it stays."""
+    own = await corner.tenant()
+    await corner.job(own, 4, extra={"activeDeadlineSeconds": 3600}, **corner.here)
+    await corner.wait(own, Running=4)
+    other = await corner.tenant(guarantee={GPU: 2})
+    yield
+    await corner.pods(other, 2, **corner.here)
+    assert "no reclaimable pod" in await corner.told(other, "ReclaimBlocked")
+    assert await corner.states(own) == {"Running": 4}
 
 
 @case()

@@ -123,8 +123,22 @@ spec:
                 description: The order of jobs in a queue. With `Priority` a pod also preempts its tenant's lower ones.
                 default: DRF
                 enum: [DRF, FIFO, Priority]
-              minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$',
+              minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
+              keep:
+                type: object
+                description: The part of its guarantee that is never lent.
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  maxLength: 64
+                  minimum: 0
+                  not:
+                    enum: [true, false]
+                  minProperties: 1
+                  maxProperties: 0
+                  minItems: 1
+                  maxItems: 0
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -260,6 +274,8 @@ spec:
                   time: {type: string, description: By then its new pods were gated.}
                   generation: {type: integer, description: The first with which it was a Queue.}
                 required: [time, generation]
+              owedSince: {type: string, description: Since when some job of its has waited within its share. `reclaimWithin`
+                  counts from this.}
               observed:
                 type: object
                 description: 'With `Observe`: what a queue would do now.'
@@ -565,8 +581,8 @@ spec:
                   minItems: 1
                   maxItems: 0
               scaleUpTimeout: {type: string, description: How long a pod waits for a new node before the pool falls back to
-                  the nodes there are., default: 15m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$', maxLength: 32}
-              scaleUpRetry: {type: string, description: How long after that `capacity` is tried again., default: 10m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$',
+                  the nodes there are., default: 15m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              scaleUpRetry: {type: string, description: How long after that `capacity` is tried again., default: 10m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
               models:
                 type: array
@@ -605,15 +621,21 @@ spec:
                 items: {type: string, pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
                 maxItems: 16
               bindTimeout: {type: string, description: 'How long a gang has to be bound whole, before it is queued again.',
-                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$', maxLength: 32}
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
               reclaim:
                 type: string
-                description: Whether lent capacity is taken back. Quota tenants lend none.
+                description: How lent capacity is taken back. `Patient` waits in proportion to the work that would be lost.
                 default: Evict
-                enum: [Evict, Never]
+                enum: [Evict, Never, Patient]
               reclaimAfter: {type: string, description: How long a pod waits before capacity is taken back for it., default: 30s,
-                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$', maxLength: 32}
-              minRuntime: {type: string, description: How long a pod runs before it may be evicted., default: 5m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$',
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              reclaimWithin: {type: string, description: 'How long a job within its share waits for borrowers at most. By
+                  default 1h, or 3d if `Patient`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              evictionNotice: {type: string, description: How long before its eviction a pod is told., pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                maxLength: 32}
+              maxGracePeriod: {type: string, description: The most time that a victim gets to stop., pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                maxLength: 32}
+              minRuntime: {type: string, description: How long a pod runs before it may be evicted., default: 5m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
               maxEvictionsPerMinute: {type: integer, description: In the whole cluster. A larger gang goes after a minute
                   with none., default: 100, minimum: 1, maximum: 1000000}
@@ -758,7 +780,7 @@ spec:
                   - {rule: has(self.jobLabels) && size(self.jobLabels) > 0, message: give at least one of jobLabels}
                 maxItems: 16
               surgeTimeout: {type: string, description: 'How long a rolling update or a drain may pass a share, from its last
-                  progress.', default: 10m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$', maxLength: 32}
+                  progress.', default: 10m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
               fleetWeight: {type: integer, description: 'The weight of a fleet''s tenants together, if there are any.', default: 1,
                 minimum: 0, maximum: 1000000}
             default: {}
@@ -1439,8 +1461,22 @@ spec:
                 description: The order of jobs in a queue. With `Priority` a pod also preempts its tenant's lower ones.
                 default: DRF
                 enum: [DRF, FIFO, Priority]
-              minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$',
+              minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
+              keep:
+                type: object
+                description: The part of its guarantee that is never lent.
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  maxLength: 64
+                  minimum: 0
+                  not:
+                    enum: [true, false]
+                  minProperties: 1
+                  maxProperties: 0
+                  minItems: 1
+                  maxItems: 0
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -1630,6 +1666,20 @@ spec:
                     limit:
                       type: object
                       description: This cluster's part.
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        maxLength: 64
+                        minimum: 0
+                        not:
+                          enum: [true, false]
+                        minProperties: 1
+                        maxProperties: 0
+                        minItems: 1
+                        maxItems: 0
+                    keep:
+                      type: object
+                      description: Likewise.
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$

@@ -40,7 +40,7 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
             figures.append((loans, borrowing.borrowed(used, tenant.own)))
         if name in state.queues:
             figures.append((wants, state.waiting(name, share)))
-            figures.append((kept, state.live.protected.get(name, {})))
+            figures.append((kept, dict(state.live.protected.get(name, {}))))
             releases.add_metric([name], tallies.releases[name])
             waited.add_metric([name], tallies.waited.get(name, 0))
             evictions.add_metric([name], tallies.evictions[name])

@@ -190,7 +190,7 @@ def pod(
         nominated_node=found.nominated_node,
         priority=traits.priority,
         may_preempt=traits.may_preempt,
-        of_node=traits.of_node,
+        of_node=traits.of_node and traits.terms is None,  # a DaemonSet may adopt a pod
         evicting_since=traits.evicting_since,
         evict_at=traits.evict_at,
         flavors=found.flavors,
@@ -202,7 +202,7 @@ def pod(
     made.charges = _charges(covering, found.requests, found.limits)
     if made.flavors and covering:
         made.flavors = tuple(_with_charges(made, flavor, covering, found.limits) for flavor in made.flavors)
-    if traits.of_node:
+    if made.of_node:
         made.non_preemptible = "it belongs to its node"
         if not found.gated:  # nobody will ask us before it starts, so it counts from now
             made.other_gates = ()

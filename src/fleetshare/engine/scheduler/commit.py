@@ -80,13 +80,15 @@ def nominate(
         lifecycle.evict({each: told[each] for each in unit}, now, pods)
     if (at := notices.ends_at(store, victims, now)) > now:
         nomination.noticed = {unit: {each: told[each] for each in unit} for unit in trial.units}
-        nomination.borrowers = {each.queue for each in borrowed if each.queue and is_reclaim}
+        nomination.reclaim = rule if is_reclaim and not moved else None
         notices.give(store, lifecycle.rate_limit, {each: told[each] for each in victims}, at, now)
         store.timers.set(nomination, at)
         nomination.evict_at = at
     elif victims:
         lifecycle.evict({each: told[each] for each in victims}, now, pods)
     _hold(trial, nomination, None)
+    if nomination.reclaim and not notices.has_right(nomination):  # which is a rougher test than the search's
+        nomination.reclaim = None
 
 
 def succeed(trial: Transaction, asked: Assignment, pods: list[Record], kept: Succession) -> None:
@@ -113,40 +115,31 @@ def is_broken(nomination: Nomination) -> bool:
     return not is_whole or limits.is_overdrawn(nomination.asked, nomination.queue.leaving)
 
 
-def is_coming(store: Store, nomination: Nomination, staying: Iterable[Record] = ()) -> bool:
-    """Whether there will be room for it once the pods that are going are gone, but for those `staying`."""
+def is_coming(store: Store, nomination: Nomination) -> bool:
+    """Whether there will be room for it, once the pods that are going are gone."""
     if any(each.queue and not each.is_going for each in nomination.victims):
         return False
-    staying = [each for each in staying if each.is_going]
     for limit in Transaction(store, FIRST).shared_limits(nomination.asked):
-        used = resources.total(
-            limit.used, *(p.of_pool for p in staying if p.queue and limit.queue in p.queue.path)
-        )
-        resources.add(used, limit.queue.going, -1)
+        resources.add(used := dict(limit.used), limit.queue.going, -1)
         if limit._replace(used=used).exceeded():
             return False
-    return reservations.on_its_slots(store, nomination, When.SOON, staying) is not None
+    return reservations.on_its_slots(store, nomination, When.SOON) is not None
 
 
 def see_notice_through(
     lifecycle: Lifecycle, store: Store, nomination: Nomination, now: float, *, may_evict: bool
 ) -> None:
-    """Spare the victims that it no longer needs, or has no right to. Evict the others when it is time."""
-    tenant, lacking, rules = nomination.queue, nomination.lacking, store.tree.rules
-    is_within = not nomination.borrowers or all(tenant.over_share(name) <= 0 for name in lacking)
-    still_borrow = (any(q.used.get(r, 0) > q.share.get(r, 0) for r in lacking) for q in nomination.borrowers)
-    is_allowed = not any(each.key.non_preemptible for each in chain(*nomination.noticed) if each.noticed)
-    if not (is_within and all(still_borrow) and is_allowed and (rules.evict or rules.consolidate)):
+    """Evict its victims when it is time, unless the need has ended."""
+    rules, victims = store.tree.rules, [each for each in chain(*nomination.noticed) if each.noticed]
+    is_allowed = (rules.evict or rules.consolidate) and not any(each.key.non_preemptible for each in victims)
+    if not (is_allowed and notices.has_right(nomination)):
         end(store, nomination)
         return
-    for unit in reversed(list(nomination.noticed)) if nomination.borrowers else ():
-        if is_coming(store, nomination, unit):
-            notices.reprieve(store, nomination.noticed.pop(unit))
-            nomination.victims = [each for each in nomination.victims if each not in unit]
+    notices.spare(store, nomination)
     if may_evict and now >= nomination.evict_at:
         told, nomination.noticed = nomination.noticed.values(), {}
-        if victims := {each: why for unit in told for each, why in unit.items() if each.noticed}:
-            lifecycle.evict(victims, now, nomination.pods)
+        if due := {each: why for unit in told for each, why in unit.items() if each.noticed}:
+            lifecycle.evict(due, now, nomination.pods)
 
 
 def _hold(trial: Transaction, nomination: Nomination, own: Succession | None) -> None:

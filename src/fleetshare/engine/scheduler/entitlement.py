@@ -70,10 +70,11 @@ def review(store: Store, pending: Pending, tenant: Queue, now: float) -> list[Re
         if waiting not in found:
             pending.disentitle(waiting)
     tenant.entitled, changed = list(found), []
-    if any(each.within for own in found.values() for each in own):
+    if owed := next((waiting for waiting, own in found.items() if any(each.within for each in own)), None):
         tenant.owed_since = now if tenant.owed_since is None else tenant.owed_since
-    elif all(each.blocked or not each.feasible for each in tenant.classes.values()):
-        tenant.owed_since = None
+        tenant.owed_for = owed.first.pods[0]
+    elif not tenant.is_owed and all(each.blocked or not each.feasible for each in tenant.classes.values()):
+        tenant.owed_since = tenant.owed_for = None
     ages = sorted((e[0].tier, c.entitled_at, c.first.since, c.first.pods[0].serial) for c, e in found.items())
     for waiting, rank in zip(sorted(found, key=lambda each: found[each][0].tier), ages):
         if (waiting.entitlements, waiting.rank) != (found[waiting], rank):

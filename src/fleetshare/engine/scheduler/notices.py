@@ -5,12 +5,17 @@ the same victims at the time that they were told.
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
+from fleetshare.engine import resources
 from fleetshare.engine.scheduler import reasons
+from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.model import Notice, Reason
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.rate_limit import RateLimit
+from fleetshare.engine.scheduler.reservations import Nomination
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.transaction import Transaction, When
 
 
 def ends_at(store: Store, victims: Iterable[Record], now: float) -> float:
@@ -35,6 +40,39 @@ def reprieve(store: Store, victims: Iterable[Record]) -> None:
         if record.noticed:
             store.move(record, record.phase, record.node, noticed=False)
             store.changes.victims = True
+
+
+def has_right(nomination: Nomination) -> bool:
+    """Whether its tenant is still within its share, and those of its victims are still above theirs."""
+    if (rule := nomination.reclaim) is None:
+        return True
+    borrowers = {p.queue for p in chain(*nomination.noticed) if p.queue and p not in rule.guests}
+    are_above = (any(q.used.get(r, 0) > rule.own(q, r) for r in rule.lacking) for q in borrowers)
+    return (
+        rule.tree.rules.evict
+        and all(are_above)
+        and all(nomination.queue.over_share(r) <= 0 for r in rule.lacking)
+    )
+
+
+def spare(store: Store, nomination: Nomination) -> None:
+    """The victims whose room no nomination needs any more, as other pods have ended."""
+    if nomination.reclaim is None or any(shape.minds_peers for shape, _ in nomination.asked.needs):
+        return
+    for unit in reversed(list(nomination.noticed)):
+        trial = Transaction(store, (Tier.OWN_ROOM,), When.SOON)
+        staying = [each for each in unit if each.noticed and each.node]
+        for each in staying:
+            trial.assume(each.key.shape, each.node or store.nodes.scale_up, 1)
+        if any(trial.left(node).get(name, 0) < 0 for shape, node in trial.slots for name in shape.requests):
+            continue
+        for limit in trial.shared_limits(nomination.asked):
+            below = (each.of_pool for each in staying if each.queue and limit.queue in each.queue.path)
+            if limit._replace(asked=resources.total(*below)).exceeded():
+                break
+        else:
+            reprieve(store, nomination.noticed.pop(unit))
+            nomination.victims = [each for each in nomination.victims if each not in unit]
 
 
 def withdraw(store: Store) -> None:

@@ -210,13 +210,15 @@ class Pending:
         grown = [(q, r, n) for q in moved for r, n in moved[q].items() if n > old.get(q, {}).get(r, 0)]
         started = [tenant for tenant in changes.started if tenant in self.borrowed]
         soonest = now + min(map(tree.min_runtime, started), default=NEVER)
-        for waiting in self._without_victims if changes.victims or grown or started else ():
+        for waiting in self._without_victims if changes.victims or grown or changes.started else ():
             lacking = {name for each in waiting.entitlements for name in each.lacking}
             has_more = (r in lacking and n > waiting.borrowed.get(q, {}).get(r, 0) for q, r, n in grown)
             if changes.victims or any(has_more):
                 yield waiting, now
             elif started:
                 yield waiting, soonest
+            elif changes.started and any(each.guarantee for each in waiting.queue.path):
+                yield waiting, now + min(map(tree.min_runtime, changes.started))
         for waiting in self._without_victims if changes.started else ():
             if any(each.queue in changes.started for each in waiting.guests):
                 yield waiting, now

@@ -84,6 +84,8 @@ class Queue:
         self.entitled: list[RequestClass] = []
         self.owed_since: float | None = None
         """Since when one of those has been within its share. A wait as a borrower gives no right to evict."""
+        self.owed_for: Record | None = None
+        """A pod of the last such request. While that waits, a dip in the share does not restart the wait."""
         self.waiting_workers: dict[RequestClass, None] = {}
         self.overtaken: Overtaken | None = None
         self.cool_downs: dict[Hashable, float] = {}
@@ -142,6 +144,10 @@ class Queue:
     def going(self) -> Amounts:
         """What comes free with no further decision."""
         return resources.total(self.terminating, self.noticed) if self.noticed else self.terminating
+
+    @property
+    def is_owed(self) -> bool:
+        return self.owed_for is not None and self.owed_for.is_waiting
 
     def overprotected(self) -> list[str]:
         """The resources in which disruption budgets take its pods that are not preemptible past `assured`."""

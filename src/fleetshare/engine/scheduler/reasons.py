@@ -75,12 +75,18 @@ def refusal(limit: Limit) -> str:
 
 def reclaimed(tenant: Queue, way: Entitlement) -> Reason:
     winner, used = way.asked.queue, resources.total(tenant.used, tenant.unschedulable)
-    above = [name for name in way.lacking if used.get(name, 0) > tenant.share.get(name, 0)] or way.lacking
-    return Reason(
-        "Reclaimed",
+    text = (
         f"Evicted for {winner.name}, which waits for {amounts(way.asked.of_pool, way.lacking)} and uses "
-        f"{_of_share(winner.used, winner.share, way.lacking)} of its share. {tenant.name} was above its "
-        f"own, with {_of_share(used, tenant.share, above)}.",
+        f"{_of_share(winner.used, winner.share, way.lacking)} of its share."
+    )
+    if above := [name for name in way.lacking if used.get(name, 0) > tenant.share.get(name, 0)]:
+        return Reason(
+            "Reclaimed",
+            f"{text} {tenant.name} was above its own, with {_of_share(used, tenant.share, above)}.",
+        )
+    loan = amounts(tenant.borrowed(), way.lacking)
+    return Reason(
+        "Reclaimed", f"{text} Its guarantee had room on no node, and {tenant.name} had borrowed {loan}."
     )
 
 

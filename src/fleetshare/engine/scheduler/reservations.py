@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
@@ -19,8 +20,12 @@ from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Rank, Slots, Transaction, When, unreserved
 from fleetshare.engine.scheduler.workloads import Unit
 
+if TYPE_CHECKING:
+    from fleetshare.engine.scheduler.victims import Reclaim
+
 PATIENCE_SECONDS = 600.0
-"""A reservation that gains nothing for this long looks for other nodes, and then waits twice as long."""
+"""A reservation that gains nothing for this long looks for other nodes, and then waits twice as long.
+It is also what "soon" means: room is lent once it has stood for this long, or is known to."""
 _SPARE_NODES = 16  # looked at beyond one for each pod
 _SPARE_DOMAINS = 4
 _Nearest = tuple[float, Slots, Assignment]
@@ -73,15 +78,15 @@ class Nomination(Reservation):
 
     def __init__(self, way: Entitlement, waiting: RequestClass, pods: list[Record], serial: int) -> None:
         super().__init__(way.asked, (Tier.NOMINATED, serial), waiting)
-        self.pods, self.usual_rank, self.lacking, self.within = pods, waiting.rank, way.lacking, way.within
+        self.pods, self.usual_rank, self.lacking = pods, waiting.rank, way.lacking
         self.victims: list[Record] = []
         self.won: Won | None = None
         """What keeps its pods from being evicted in turn."""
         self.noticed: dict[Unit, dict[Record, Reason]] = {}
         """The victims that have notice, until `evict_at`."""
         self.evict_at = NEVER
-        self.borrowers: set[Queue] = set()
-        """The tenants that lose pods because they are above their share."""
+        self.reclaim: Reclaim | None = None
+        """The search that found those, if it was a reclaim."""
 
 
 def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, now: float) -> None:
@@ -107,6 +112,8 @@ def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, 
         kept.gained_at, kept.least_missing = now, missing
     if slots != kept.slots:
         store.reserve(kept, slots)
+    if ways[0].within and waiting.blocked and now + PATIENCE_SECONDS < waiting.blocked.due < NEVER:
+        take_guests(store, kept)
     kept.lent_until = None
     store.timers.set(kept, kept.gained_at + kept.patience if slots else NEVER)
 
@@ -124,16 +131,21 @@ def time_out(store: Store, kept: Reservation, now: float) -> None:
         kept.waiting.entitlements[0].within,
         _could_run(store, kept, kept.asked, kept.gained_at),
     )
-    if within and not kept.takes_guests:
-        kept.takes_guests = True
-        for node in kept.by_node:
-            store.gained(node)
+    if within:
+        take_guests(store, kept)
     if not within and (kept.patience > PATIENCE_SECONDS or not could_run):
         kept.lent_until = now + kept.patience * could_run
         store.timers.set(kept, kept.lent_until if could_run else NEVER)
     if could_run or not within:
         kept.staying = kept.gained_at
     kept.gained_at, kept.least_missing, kept.patience = now, NEVER, 2 * kept.patience
+
+
+def take_guests(store: Store, kept: Reservation) -> None:
+    if not kept.takes_guests:
+        kept.takes_guests = True
+        for node in kept.by_node:
+            store.gained(node)
 
 
 def room_for(
@@ -148,14 +160,10 @@ def room_for(
     return trial if fits and not limits.first_exceeded(trial.shared_limits(asked)) else None
 
 
-def on_its_slots(
-    store: Store, kept: Reservation, when: When, beside: Iterable[Record] = ()
-) -> Transaction | None:
+def on_its_slots(store: Store, kept: Reservation, when: When) -> Transaction | None:
     if len(kept.slots) < sum(count for _, count in kept.asked.needs):
         return None
     trial = Transaction(store, kept.rank, when)
-    for each in beside:
-        trial.assume(each.key.shape, each.node or store.nodes.scale_up, 1)
     for shape, node in kept.slots:
         if not store.nodes.takes(shape, node) or placement.fill(trial, shape, 1, [node]):
             return None

@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler import entitlement, limits
 from fleetshare.engine.scheduler.entitlement import Entitlement
 from fleetshare.engine.scheduler.nodes import PLENTY, NodeState, Shape
 from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Loss, Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.rate_limit import charged
 from fleetshare.engine.scheduler.timers import NEVER
@@ -80,24 +80,17 @@ class Reclaim(Rule):
         self.tenants: dict[Queue, None] = {}
         """Those that may have a victim."""
         self.guests: dict[Record, None] = {}
+        self.worst: Loss | None = None
+        """If set, it takes only victims that it has waited long enough for, and none that go after this."""
 
     @property
     def due(self) -> float:
         """When it has waited long enough for the victims of its transaction."""
-        rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
-        victims = [
-            p for p in self.trial.victims if p.queue and p not in self.guests and not self.is_needed(p.queue)
-        ]
-        if not (rules.patient and victims):
-            return self.since
-        if size:
-            work = sum(each.gpus_at_work * max(0, self.since - each.running_since) for each in victims)
-        else:  # so it is measured in what it lacks
-            size, running = self.asked.of_pool[name := self.lacking[0]], (p for p in victims if p.bound_to)
-            work = sum(p.requests.get(name, 0) * max(0, self.since - p.running_since) for p in running)
-        return self.since + min(work / size, rules.reclaim_within)
+        return self._due_for(self.trial.victims)
 
     def find_tenants(self, above_share: list[Queue]) -> None:
+        if self.as_one and self.guaranteed:
+            above_share = [each for each in self.tree.tenants.values() if each.preemptible.pods]
         above = [each for each in above_share if each is not self.asked.queue]
         if (group := self.full_group()) and not any(group in each.path and each.queued for each in above):
             above = [each for each in above if group in each.path]  # no other can make room under its limit
@@ -167,6 +160,10 @@ class Reclaim(Rule):
             unit = tuple(each for each in unit if each is record or not each.key.non_preemptible)
         if all(each in self.guests for each in unit):
             return unit if self.allows(tenant, unit, -NEVER) else ()
+        if self.worst and (
+            record.loss > self.worst or self._due_for((*self.trial.victims, *unit)) > self.now
+        ):
+            return ()
         amounts = resources.total(*(each.of_pool for each in unit)) if len(unit) > 1 else record.of_pool
         since = started(unit, self.since if is_needed else NEVER)
         return unit if self._is_due(tenant, unit, amounts) and self.allows(tenant, unit, since) else ()
@@ -205,6 +202,28 @@ class Reclaim(Rule):
                 return self._pass_over(NoVictim("won"))
         return True
 
+    def own(self, tenant: Queue, resource: str) -> int:
+        """What it is not evicted for. As a guarantee's last resort, that is only what it is assured of."""
+        share = tenant.share.get(resource, 0)
+        is_last_resort = (
+            self.as_one and self.asked.queue.queued and self.is_needed(tenant) and not tenant.fleet
+        )
+        return min(share, tenant.assured.get(resource, 0)) if is_last_resort else share
+
+    def _due_for(self, victims: Iterable[Record]) -> float:
+        """With `Patient`: when its GPUs times its wait equal the work that they had done when that began."""
+        rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
+        borrowers = (p for p in victims if p.queue and not (p in self.guests or self.is_needed(p.queue)))
+        if not rules.patient:
+            return self.since
+        ran = [(each, max(0, self.since - each.running_since)) for each in borrowers if each.bound_to]
+        if size:
+            work = sum(each.gpus_at_work * seconds for each, seconds in ran)
+        else:  # so it is measured in what it lacks
+            size = self.asked.of_pool[name := self.lacking[0]]
+            work = sum(each.requests.get(name, 0) * seconds for each, seconds in ran if each.alike.loses_work)
+        return self.since + min(work / size, rules.reclaim_within)
+
     def _takes_any_size(self, tenant: Queue) -> bool:
         return self.any_size or self.is_needed(tenant)
 
@@ -220,7 +239,7 @@ class Reclaim(Rule):
         lost = self.trial.lost[tenant].get(resource, 0) if counts_victims else 0
         if tenant.surges and not self.is_needed(tenant):
             lost += max(dict(each).get(resource, 0) for each in tenant.surges)
-        return tenant.confirmed(resource) - lost - tenant.share.get(resource, 0)
+        return tenant.confirmed(resource) - lost - self.own(tenant, resource)
 
 
 class ByPriority(Reclaim):

@@ -76,8 +76,7 @@ class View:
     def owed_since(self, tenant: str) -> float | None:
         """Since when some job of its has waited within its share, if one does."""
         queue = self._tree.tenants[tenant]
-        is_owed = any(way.within for each in queue.entitled for way in each.entitlements)
-        return queue.owed_since if is_owed else None
+        return queue.owed_since if queue.is_owed else None
 
     def protected(self, tenant: str) -> Amounts:
         """How far disruption budgets take its pods that cannot be reclaimed past `assured`."""
