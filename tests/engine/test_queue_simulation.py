@@ -139,10 +139,12 @@ def test_no_limit_is_passed_every_wait_has_a_reason_and_all_work_gets_done(kind,
 def test_evictions_stop_once_the_input_is_still(kind, seed):
     world = random_cluster(kind, seed)
     churn(world, 30, lambda: FOREVER)
-    before = len(world.run(3000).evicted)
-    assert [
-        reason.code for _, _, reason in world.run(3000).evicted[before:] if reason.code != "TakenBack"
-    ] == []
+    before, notices = len(world.run(3000).evicted), len(world.notices)
+    assert (
+        [reason.code for _, _, reason in world.run(3000).evicted[before:] if reason.code != "TakenBack"]
+        == world.notices[notices:]
+        == []
+    )
     check_reasons(world)
 
 

@@ -18,6 +18,8 @@ from fleetshare.engine.scheduler.transaction import FIRST, Transaction, When
 from fleetshare.engine.scheduler.victims import ByPriority, Reclaim
 from fleetshare.engine.scheduler.workloads import Unit
 
+_PAUSE_SECONDS = 1.0
+
 
 def admit(
     trial: Transaction, asked: Assignment, pods: list[Record], own: ReservedRoom | None, now: float
@@ -109,6 +111,13 @@ def end(store: Store, nomination: Nomination) -> None:
             store.move(record, record.phase, nomination=None)
 
 
+def give_up(store: Store, nomination: Nomination, now: float) -> None:
+    """A notice that is withdrawn has changed nothing. Only a pause makes sure that cycles end."""
+    if nomination.noticed:
+        nomination.queue.search_at = now + _PAUSE_SECONDS
+    end(store, nomination)
+
+
 def is_broken(nomination: Nomination) -> bool:
     """Whether its own pods have changed or gone, or a lowered limit no longer lets them go."""
     is_whole = all(each.nomination is nomination for each in nomination.pods)
@@ -133,7 +142,7 @@ def see_notice_through(
     rules, victims = store.tree.rules, [each for each in chain(*nomination.noticed) if each.noticed]
     is_allowed = (rules.evict or rules.consolidate) and not any(each.key.non_preemptible for each in victims)
     if not (is_allowed and notices.has_right(nomination)):
-        end(store, nomination)
+        give_up(store, nomination, now)
         return
     notices.spare(store, nomination)
     if may_evict and now >= nomination.evict_at:

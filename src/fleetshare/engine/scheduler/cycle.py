@@ -236,7 +236,7 @@ class Cycle:
                 if commit.admit(trial, asked, nomination.pods, nomination, self._now):
                     commit.end(store, nomination)
             elif not commit.is_coming(store, nomination):
-                commit.end(store, nomination)
+                commit.give_up(store, nomination, self._now)
             elif nomination.noticed:
                 commit.see_notice_through(self.lifecycle, store, nomination, self._now, may_evict=may_evict)
             yield

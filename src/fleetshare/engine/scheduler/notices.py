@@ -43,16 +43,16 @@ def reprieve(store: Store, victims: Iterable[Record]) -> None:
 
 
 def has_right(nomination: Nomination) -> bool:
-    """Whether its tenant is still within its share, and those of its victims are still above theirs."""
+    """Whether its tenant is still within its share, and those of its victims are still above theirs.
+
+    Models don't count, since the nomination itself can change which of them are in whose share.
+    """
     if (rule := nomination.reclaim) is None:
         return True
+    names = {resources.plain(each) for each in rule.lacking}
     borrowers = {p.queue for p in chain(*nomination.noticed) if p.queue and p not in rule.guests}
-    are_above = (any(q.used.get(r, 0) > rule.own(q, r) for r in rule.lacking) for q in borrowers)
-    return (
-        rule.tree.rules.evict
-        and all(are_above)
-        and all(nomination.queue.over_share(r) <= 0 for r in rule.lacking)
-    )
+    are_above = all(any(q.used.get(r, 0) > rule.own(q, r) for r in names) for q in borrowers)
+    return rule.tree.rules.evict and are_above and all(nomination.queue.over_share(r) <= 0 for r in names)
 
 
 def spare(store: Store, nomination: Nomination) -> None:

@@ -59,7 +59,9 @@ class Preemptor:
         ways = ways * rules.evict + [("move", each) for each in entitled if rules.consolidate]
         if not (ways or (rules.evict and priority > -NEVER)):
             return "blocked"
-        if (at := max(waiting.first.since + rules.reclaim_after, waiting.search_at)) > now:
+        if (
+            at := max(waiting.first.since + rules.reclaim_after, waiting.search_at, waiting.queue.search_at)
+        ) > now:
             store.timers.set(waiting, at)
             return "blocked"
         # A job that was requeued may never start, whatever is evicted for it.

@@ -87,6 +87,8 @@ class Queue:
         self.owed_for: Record | None = None
         """A pod of the last such request. While that waits, a dip in the share does not restart the wait."""
         self.waiting_workers: dict[RequestClass, None] = {}
+        self.search_at = 0.0
+        """None of its requests looks for victims before this."""
         self.overtaken: Overtaken | None = None
         self.cool_downs: dict[Hashable, float] = {}
         """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
