@@ -12,7 +12,12 @@ import sys
 from pathlib import Path
 
 TARGETS = {"philly": 30, "itp": None, "itp-large": 120}
-"""Seconds of CPU for 14 days."""
+"""Seconds of CPU for 14 days, with the default policy."""
+_WAYS = {
+    "Evict": (),
+    "Evict, checkpoints": ("--checkpoint", "30m"),
+    "Patient": ("-f", Path(__file__).parents[1] / "examples" / "patient.yaml"),
+}
 _TITLES = "busy %", "lost %", "short %", "goodput %", "wait h", "8-GPU h", "CPU s"
 
 
@@ -39,10 +44,10 @@ def main():
     days = os.environ.get("DAYS", "14")
     print(f"{f'Traces, {days} days':40}" + "".join(f"{each:>10}" for each in _TITLES))
     for name in os.environ.get("TRACE_NAMES", "").split() or TARGETS:
-        for flags in ((), ("--checkpoint", "30m")):
+        for title, flags in _WAYS.items():
             for seed in os.environ.get("SEEDS", "0").split():
                 figures = play(folder, name, "--days", days, "--seed", seed, *flags)
                 cells = "".join(f"{'-' if each is None else f'{each:.1f}':>10}" for each in figures)
-                if (target := TARGETS.get(name)) and days == "14":
+                if (target := TARGETS.get(name)) and days == "14" and title != "Patient":
                     cells += f"   target ≤ {target}: {'met' if figures[-1] <= target else 'MISSED'}"
-                print(f"{' '.join((name, *flags, '--seed', seed)):40}{cells}", flush=True)
+                print(f"{f'{name}, {title}, seed {seed}':40}{cells}", flush=True)

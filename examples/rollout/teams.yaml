@@ -4,7 +4,6 @@ kind: QuotaAllocator
 metadata: {name: training, namespace: training}
 spec:
   enforcement: Observe
-  minRuntime: 4h
   limit: {nvidia.com/gpu: 6}
 ---
 apiVersion: arbitrator.incubator.k8s.io/v1

@@ -124,7 +124,7 @@ async def test_each_is_evicted_whole_and_does_not_fail(queue, team, make, pods):
         assert not job["status"].get("conditions")
 
 
-async def test_one_that_an_eviction_would_fail_neither_borrows_nor_goes(queue, team):
+async def test_one_that_an_eviction_would_fail_at_its_release_does_not_borrow(queue, team):
     await queue.world.node()
     own, other = await team(), await queue.tenant()
     await create(queue, await own.training(4, name="never", policy="Never"))
@@ -144,8 +144,8 @@ async def test_one_that_an_eviction_would_fail_neither_borrows_nor_goes(queue, t
     await eventually(told)
     await queue.world.edit(own.namespace, "j", PYTORCH_JOB, runPolicy={"backoffLimit": 3})
     await queue.pods(other, 4)
-    await queue.told(other, "ReclaimBlocked")
-    assert (await queue.evictions(), await queue.states(own.namespace)) == (0, {"Running": 8, "Gated": 10})
+    await queue.wait(other, Running=4)  # as those were released to be reclaimed
+    assert (await queue.evictions(), await queue.states(own.namespace)) == (8, {"Gated": 10})
 
 
 async def test_an_owner_that_cannot_be_read_stops_nothing(queue, team):

@@ -86,7 +86,7 @@ class Cluster:
         self.gang_starts = {}
         self.refuses = lambda pod, node: False
         """For a cause that the queue is not told of."""
-        self.on_release = self.on_eviction = lambda _: None
+        self.on_release = self.on_eviction = self.on_notice = lambda *_: None
         self.random = random.Random(seed)
         self._events, self._numbers = [], itertools.count()
         self.rearrange()
@@ -329,7 +329,8 @@ class Cluster:
     def _decide(self):
         decisions = self.scheduler.decide(self.now)
         self.warnings += decisions.warnings
-        for pod, at, _ in decisions.notices:
+        for pod, at, reason in decisions.notices:
+            self.on_notice(pod, reason)
             self.notices.append((self.now, pod.uid, at))
             self.update(pod.uid, evict_at=at or 0)
         for pod in decisions.withdrawals:

@@ -118,6 +118,12 @@ def check_borrower(world, pod, claimant):
     assert any(use[key] > most for key, most in world.fixed[pod.namespace].items()), "it has borrowed nothing"
 
 
+def check_notice(world, pod, reason):
+    """A victim is chosen when it gets its notice."""
+    if "was above its own" in reason.text:
+        assert is_above_its_share(world, pod.namespace), "a tenant within its share is to lose a pod"
+
+
 def check_eviction(world, eviction):
     for pod, reason in eviction.victims:
         assert not pod.non_preemptible, "a pod that is not preemptible is evicted"
@@ -126,9 +132,9 @@ def check_eviction(world, eviction):
         elif pod.node and reason.code != "TakenBack":
             since = world.gang_starts[pod.namespace, pod.job] if pod.min_count > 1 else pod.started
             assert since + world.policy["min_runtime"] <= world.now, "a pod is evicted before minRuntime"
-        if "Its guarantee had room on no node" in reason.text:
+        if "Its guarantee had room on no node" in reason.text and not pod.evict_at:
             check_borrower(world, pod, eviction.for_pods[0])
-        elif reason.code == "Reclaimed" and GUEST not in reason.text:
+        elif reason.code == "Reclaimed" and GUEST not in reason.text and not pod.evict_at:
             assert pod.namespace not in world.quota
             assert is_above_its_share(world, pod.namespace), "a tenant within its share loses a pod"
         members = {

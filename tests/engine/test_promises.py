@@ -157,13 +157,15 @@ def test_a_tenant_that_tries_keeps_no_guarantee_waiting_and_passes_no_assured(se
     for _ in range(3):
         world.run(rng.uniform(0, 600))
         gpu = rng.choice([1, 1, 4, 8])
-        waiting = world.submit("owed", rng.randint(1, 32 // gpu), gpu=gpu, cpu=0, gang=rng.random() < 0.5)
+        waiting = world.submit(
+            "owed", rng.randint(1, 32 // gpu), gpu=gpu, cpu=0, gang=rng.random() < 0.5, recreated=False
+        )
         world.run(2 * MIN_RUNTIME + MOST_GRACE + 2 * notice + 60)
         # What it is assured of, it may hold on any node. That is not borrowed.
         own = cannot_be_reclaimed(world) if gpus(placed := world.pods("cheat")) > 4000 else placed
         assert started(world, waiting) or not fits_beside(world, waiting, own), world.why(waiting[-1])
-        for uid in waiting:
-            world.end(uid)
+        for pod in world.pods("owed"):
+            world.end(pod.uid)
 
 
 @pytest.mark.parametrize("patient", [False, True])
@@ -193,8 +195,8 @@ def test_a_job_within_its_share_runs_within_a_bounded_time(seed, patient):
         # A node that it needs may be held by tenants within their shares. Then nothing is owed but patience.
         world.run(within + MIN_RUNTIME + 60)
         assert started(world, waiting) or not is_owed(world, waiting), world.why(waiting[0])
-        for uid in waiting:
-            world.end(uid)
+        for pod in world.pods("owed"):
+            world.end(pod.uid)
 
 
 def is_owed(world, waiting):

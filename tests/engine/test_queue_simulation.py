@@ -9,7 +9,7 @@ import pytest
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.scheduler.model import Constraints, Membership, Surge
 from tests.engine.cluster import FOREVER, SHARED, Cluster, amounts, in_zone, leaves, on_models
-from tests.engine.invariants import check_eviction, check_reasons, check_release, used
+from tests.engine.invariants import check_eviction, check_notice, check_reasons, check_release, used
 
 SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "12")))
 
@@ -65,6 +65,7 @@ def random_cluster(kind, seed, weights=(0, 1, 1, 2, 5), min_runtimes=(0, 10), gu
         world.autoscale(lambda _: world.random.random() < 0.1, h100=16, a10=rng.choice([8, 24]))
     world.on_release = lambda pods: check_release(world, pods)
     world.on_eviction = lambda eviction: check_eviction(world, eviction)
+    world.on_notice = lambda pod, reason: check_notice(world, pod, reason)
     return world
 
 
@@ -186,7 +187,7 @@ def test_families_allowances_and_priorities_pass_no_hard_limit_and_come_to_rest(
             total = used(world, [name], lambda pod: not pod.flavors)
             assert all(total[key] <= most for key, most in world.hard.get(name, {}).items())
 
-    world.on_release, world.on_eviction = check_hard, lambda _: None
+    world.on_release, world.on_eviction, world.on_notice = check_hard, lambda _: None, lambda *_: None
     for number in range(25):
         tenant, roll, is_whole = rng.choice(world.queued), rng.random(), rng.random() < 0.5
         common = {"priority": rng.choice([0, 0, 5]), "seconds": rng.choice([20, 100, FOREVER])}

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.scheduler.model import Constraints, Decisions
 from tests.engine.cluster import FOREVER, GPU, Cluster, amounts, in_zone
-from tests.engine.invariants import check_eviction, check_reasons, check_release
+from tests.engine.invariants import check_eviction, check_notice, check_reasons, check_release
 from tests.engine.test_queue_simulation import SEEDS
 
 TENANTS = st.sampled_from("abcd")
@@ -44,6 +44,7 @@ class Machine(RuleBasedStateMachine):
         world.kind = "gpus"
         world.on_release = lambda pods: check_release(world, pods)
         world.on_eviction = lambda eviction: check_eviction(world, eviction)
+        world.on_notice = lambda pod, reason: check_notice(world, pod, reason)
         for _ in range(nodes):
             self.add_node(8, "a")
 

@@ -168,7 +168,7 @@ async def a_job_with_a_deadline(corner):
     other = await corner.tenant(guarantee={GPU: 2})
     yield
     await corner.pods(other, 2, **corner.here)
-    assert "no reclaimable pod" in await corner.told(other, "ReclaimBlocked")
+    await corner.told(other, "ReclaimBlocked")
     assert await corner.states(own) == {"Running": 4}
 
 

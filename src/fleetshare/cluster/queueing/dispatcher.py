@@ -137,9 +137,7 @@ class Dispatcher:
             return self._grants.due
         now, events = time.time(), feed.pending_events
         if has_moved or allocation is not followed:
-            status.moved(now, rules=allocation is not followed)
-            for hear in self.on_change:
-                hear()
+            self._moved(now, rules=allocation is not followed)
         # All evictions wait, or dearer pods would be taken in place of a Job's.
         scheduler.no_evictions = CATCHING_UP if feed.endangers_a_job else ""
         if scheduler.due <= now:
@@ -155,6 +153,11 @@ class Dispatcher:
                 tell(self._events, pod, reason, warning=reason.code in WARNINGS)
         due = min(scheduler.due, status.due, events.due, self._grants.due)
         return min(due, now + _RETRY_SECONDS) if scheduler.no_evictions else due
+
+    def _moved(self, now: float, *, rules: bool = False) -> None:
+        self._status.moved(now, rules=rules)
+        for hear in self.on_change:
+            hear()
 
     async def _run_cycles(
         self, scheduler: Scheduler, allocation: Allocation, now: float, *, exact_shares: bool
@@ -173,6 +176,8 @@ class Dispatcher:
             exact_shares = False
 
     def _carry_out(self, decisions: Decisions, allocation: Allocation) -> None:
+        if decisions.has_demand_lapsed:
+            self._moved(time.time())
         for pod in decisions.withdrawals:
             self._to_withdraw[pod.uid] = pod
             self._withdrawals.put_nowait(pod)

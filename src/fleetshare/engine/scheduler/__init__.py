@@ -13,7 +13,8 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `transaction`, `placement`, `commit` | Try something out; choose nodes in that; make it so |
 | `domains`, `topology`, `peers` | The tree of racks; which one a gang gets; rules about other pods |
 | `steering`, `consolidation` | Have kube-scheduler follow our choice; move small pods to clear a node |
-| `successors` | Keep room for a pod that is yet to be created |
+| `successors`, `guests` | Keep room for a pod that is yet to be created; lend reserved room |
+| `notices`, `rate_limit` | Tell victims ahead; the cap on evictions |
 | `reservations`, `recall` | Keep nodes for a request that must wait; take back a group's limit |
 | `preemptor`, `preemption`, `victims` | When a request preempts; the search for victims; who may be one |
 | `lifecycle`, `reasons` | A pod's phases, and what happens when one times out; all that is said to people |

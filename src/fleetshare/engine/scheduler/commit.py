@@ -82,15 +82,13 @@ def nominate(
         lifecycle.evict({each: told[each] for each in unit}, now, pods)
     if (at := notices.ends_at(store, victims, now)) > now:
         nomination.noticed = {unit: {each: told[each] for each in unit} for unit in trial.units}
-        nomination.reclaim = rule if is_reclaim and not moved else None
         notices.give(store, lifecycle.rate_limit, {each: told[each] for each in victims}, at, now)
         store.timers.set(nomination, at)
         nomination.evict_at = at
     elif victims:
         lifecycle.evict({each: told[each] for each in victims}, now, pods)
     _hold(trial, nomination, None)
-    if nomination.reclaim and not notices.has_right(nomination):  # which is a rougher test than the search's
-        nomination.reclaim = None
+    nomination.is_reclaim = is_reclaim and not moved and notices.has_right(nomination)
 
 
 def succeed(trial: Transaction, asked: Assignment, pods: list[Record], kept: Succession) -> None:
@@ -140,8 +138,12 @@ def see_notice_through(
 ) -> None:
     """Evict its victims when it is time, unless the need has ended."""
     rules, victims = store.tree.rules, [each for each in chain(*nomination.noticed) if each.noticed]
-    is_allowed = (rules.evict or rules.consolidate) and not any(each.key.non_preemptible for each in victims)
-    if not (is_allowed and notices.has_right(nomination)):
+    is_allowed = (
+        rules.evict and notices.has_right(nomination)
+        if nomination.is_reclaim
+        else rules.evict or rules.consolidate
+    )
+    if not is_allowed or any(each.key.non_preemptible for each in victims):
         give_up(store, nomination, now)
         return
     notices.spare(store, nomination)

@@ -218,6 +218,7 @@ class Cycle:
                 self.pending.activate(subject.waiting)
             case Succession():
                 successors.end(store, subject)
+                store.decisions.has_demand_lapsed = True
             case (Queue() as tenant, _):
                 tenant.cool_downs = {like: until for like, until in tenant.cool_downs.items() if until > now}
                 store.timers.set((tenant, "cool-down"), min(tenant.cool_downs.values(), default=NEVER))

@@ -376,3 +376,5 @@ class Decisions:
     warnings: list[tuple[Pod, Reason]] = field(default_factory=list)
     withdrawals: list[Pod] = field(default_factory=list)
     """Pods whose nominated node is to be cleared, as we keep no room for them."""
+    has_demand_lapsed: bool = False
+    """No pod has changed, and a tenant's demand has: a successor did not come."""

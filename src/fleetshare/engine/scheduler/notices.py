@@ -5,7 +5,6 @@ the same victims at the time that they were told.
 """
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler import reasons
@@ -43,21 +42,16 @@ def reprieve(store: Store, victims: Iterable[Record]) -> None:
 
 
 def has_right(nomination: Nomination) -> bool:
-    """Whether its tenant is still within its share, and those of its victims are still above theirs.
+    """Whether its tenant is still within its share. Nothing that a borrower does starts a notice anew.
 
     Models don't count, since the nomination itself can change which of them are in whose share.
     """
-    if (rule := nomination.reclaim) is None:
-        return True
-    names = {resources.plain(each) for each in rule.lacking}
-    borrowers = {p.queue for p in chain(*nomination.noticed) if p.queue and p not in rule.guests}
-    are_above = all(any(q.used.get(r, 0) > rule.own(q, r) for r in names) for q in borrowers)
-    return rule.tree.rules.evict and are_above and all(nomination.queue.over_share(r) <= 0 for r in names)
+    return all(nomination.queue.over_share(resources.plain(name)) <= 0 for name in nomination.lacking)
 
 
 def spare(store: Store, nomination: Nomination) -> None:
     """The victims whose room no nomination needs any more, as other pods have ended."""
-    if nomination.reclaim is None or any(shape.minds_peers for shape, _ in nomination.asked.needs):
+    if not nomination.is_reclaim or any(shape.minds_peers for shape, _ in nomination.asked.needs):
         return
     for unit in reversed(list(nomination.noticed)):
         trial = Transaction(store, (Tier.OWN_ROOM,), When.SOON)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
@@ -19,9 +18,6 @@ from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Rank, Slots, Transaction, When, unreserved
 from fleetshare.engine.scheduler.workloads import Unit
-
-if TYPE_CHECKING:
-    from fleetshare.engine.scheduler.victims import Reclaim
 
 PATIENCE_SECONDS = 600.0
 """A reservation that gains nothing for this long looks for other nodes, and then waits twice as long.
@@ -85,8 +81,8 @@ class Nomination(Reservation):
         self.noticed: dict[Unit, dict[Record, Reason]] = {}
         """The victims that have notice, until `evict_at`."""
         self.evict_at = NEVER
-        self.reclaim: Reclaim | None = None
-        """The search that found those, if it was a reclaim."""
+        self.is_reclaim = False
+        """Whether it has those by right of its tenant's share."""
 
 
 def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, now: float) -> None:
