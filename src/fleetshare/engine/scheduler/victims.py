@@ -71,6 +71,7 @@ class Reclaim(Rule):
         super().__init__(trial, now)
         self.asked, self.lacking, tenant = way.asked, way.lacking, way.asked.queue
         self.since, rules = waits_since(waiting), self.tree.rules
+        self._gpus = sum(shape.gpus * count for shape, count in self.asked.needs)
         self.guaranteed = next(filter(self._is_owed, tenant.path[:-1]), None)
         """The queue whose guarantee the request is within, if any is."""
         self.any_size = rules.patient or now >= self.since + rules.reclaim_within
@@ -123,6 +124,7 @@ class Reclaim(Rule):
 
     def on(self, node: NodeState, borrowers: Borrowers) -> list[Record]:
         """Its pods that could be victims. `unit` has the last word."""
+        budget = self._gpus * (self.now - self.since) or NEVER
         return [
             each
             for each in node.pods
@@ -133,6 +135,11 @@ class Reclaim(Rule):
                 and (each.phase is Phase.RUNNING or each.keeps_room)
                 and each.pooled
                 and not (each.noticed or each.alike.of_node)
+                and (
+                    self.worst is None
+                    or each.gpus_at_work * (self.since - each.running_since) <= budget
+                    or self.is_needed(tenant)
+                )
                 and (
                     each.since <= borrowers[tenant]
                     or not goes_alone(each)
@@ -212,7 +219,7 @@ class Reclaim(Rule):
 
     def _due_for(self, victims: Iterable[Record]) -> float:
         """With `Patient`: when its GPUs times its wait equal the work that they had done when that began."""
-        rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
+        rules, size = self.tree.rules, self._gpus
         borrowers = (p for p in victims if p.queue and not (p in self.guests or self.is_needed(p.queue)))
         if not rules.patient:
             return self.since
