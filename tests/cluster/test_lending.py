@@ -59,6 +59,7 @@ async def test_keep_is_never_lent_and_more_than_the_guarantee_is_refused(world, 
     await queue.deployment(serving, 2)
     await queue.deployment(batch, 8)
     await queue.wait(batch, Running=4, Gated=4)
+    assert "`keep` of 4 GPUs" in (await explain(world.plane.kubeconfig, f"tenant/{serving}"))["text"]
     await world.edit(serving, "d", DEPLOYMENT, replicas=4)
     await queue.wait(serving, Running=4)
     assert await queue.evictions() == 0
@@ -82,7 +83,10 @@ async def test_no_borrower_has_more_than_max_grace_period_to_stop(world, queue):
     await world.api.delete(POD, "deleted-0", a, {"gracePeriodSeconds": YEAR})
     await queue.stays_still()
     assert await graces() == {"deleted-0": YEAR, "evicted-0": None}
+    await policy(world, reclaimAfter="1h")
     await queue.pods(b, 1, "first")
+    assert (await explain(world.plane.kubeconfig, "pod/first-0", "-n", b))["pod"]["releasedAfter"] > 3000
+    await policy(world, reclaimAfter="0")
     await eventually(graces, {"deleted-0": 600, "evicted-0": None})
     await queue.pods(b, 1, "second")
     await eventually(graces, {"deleted-0": 600, "evicted-0": 600})
@@ -123,6 +127,22 @@ async def test_nothing_that_changes_after_release_protects_a_borrowed_pod(world,
     await restart(world)
     await queue.job(b, 8)
     await queue.wait(b, Running=8)
+
+
+async def test_full_annotations_protect_neither_a_gang_nor_a_job(world, queue, editor):
+    await world.node(gpu=3)
+    a, b = await queue.tenant(), await queue.tenant(guarantee={GPU: 3})
+    client = await editor(a)
+    await queue.pods(a, 2, gang=True)
+    await queue.job(a, 1)
+    await queue.wait(a, Running=3)
+    for kind, name in ((POD, "p-0"), (POD, "p-1"), (JOB, "j")):
+        notes = (await client.get(kind, name, a))["metadata"].get("annotations", {})
+        left = 256 * 1024 - sum(len(key) + len(text) for key, text in notes.items()) - len("pad")
+        await client.patch(kind, name, a, {"metadata": {"annotations": {"pad": "x" * left}}})
+    await queue.job(b, 3)
+    await queue.wait(b, Running=3)
+    assert (await world.api.get(JOB, "j", a))["spec"]["backoffLimit"] == 1
 
 
 async def test_a_daemon_set_gets_no_gpus_past_assured(world, queue):

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -97,3 +98,18 @@ def test_a_loan_is_put_down_to_models_that_are_used_beyond_their_own(h100, a10, 
     total = lent.pop(GPU, 0)
     assert total == sum(lent.values()) == max(0, h100 + a10 - own_h100 - own_a10) * 1000
     assert all(0 < amount <= used[name] - own[name] for name, amount in lent.items())
+
+
+def test_a_pod_that_is_slow_to_stop_is_foreseen_to_be_cut_short_and_not_replaced():
+    world = Cluster(equals("a", "b"), reclaim_after=100)
+    world.node("n")
+    (slow,) = world.submit("a", gpu=8)
+    world.run(1).delete(slow, 10**6)
+    (waiting,) = world.run(1).submit("b", gpu=4)
+    view = world.run(1).view
+    for wait in (0, 200):
+        forecast = Forecast(
+            Snapshot(replace(view.rules, reclaim_within=1), view.nodes(), world.pods()), world.now + wait
+        )
+        forecast.go_on()
+        assert (set(forecast.evicted), set(forecast.pods)) == ({slow}, {waiting})

@@ -23,7 +23,10 @@ def test_a_tenant_scales_up_to_its_keep_at_once_and_with_no_eviction():
     world.submit("serving", 2)
     (*_, last) = world.run(1).submit("batch", 20)
     assert world.run(60).running() == {"serving": 2, "batch": 4}
-    assert "All 8 GPUs are in use or reserved" in world.why(last).text
+    assert (
+        "All 8 GPUs are in use or reserved. Other tenants have 2 idle as their `keep`."
+        in world.why(last).text
+    )
     more = world.submit("serving", 2)
     assert (len(bound(world.run(0.1), more)), world.evicted) == (2, [])
     for uid in more:
@@ -60,6 +63,15 @@ def test_a_new_keep_evicts_nothing_and_fills_as_pods_end():
     assert (world.run(0.1).running(), world.evicted) == ({"batch": 6, "x": 2}, [])
 
 
+def test_a_reclaim_evicts_no_more_for_a_keep_that_has_yet_to_fill():
+    world = keeping([Tenant("x", guarantee=amounts(4)), Tenant("batch"), Tenant("notebook")])
+    world.submit("batch", 12)
+    world.run(1).keep, world.policy["min_runtime"] = {"x": amounts(4)}, 0
+    world.rearrange()
+    world.submit("notebook")
+    assert (world.run(600).running(), len(world.evicted)) == ({"batch": 7, "notebook": 1}, 1)
+
+
 def test_a_job_that_needs_what_is_kept_is_told_that_it_cannot_run():
     world = keeping([Tenant("serving", guarantee=amounts(2)), Tenant("batch")], serving=2)
     (large,) = world.submit("batch", gpu=8)
@@ -93,6 +105,13 @@ def test_each_gpu_passes_to_the_successor(full, grace, gap):
         full.lose(uid, grace)
         assert full.run(grace + max(gap, 0) + 0.2).running() == {"web": 3, "batch": 5}
     assert full.evicted == []
+
+
+def test_room_is_kept_while_an_owner_waits_for_all_its_old_pods_to_be_gone(full):
+    for uid, grace in zip(full.own, (1, 40, 80), strict=True):
+        full.lose(uid, grace)
+    full.run(81).submit("web", 3, job="web")
+    assert (full.run(0.2).running(), full.evicted) == ({"web": 3, "batch": 5}, [])
 
 
 def test_the_room_is_lent_soon_if_no_successor_comes(full):

@@ -67,6 +67,10 @@ class Cheat:
                 pod, gpu=0, membership=pod.membership._replace(role="worker"), seconds=MIN_RUNTIME - 1
             )
 
+    def trick_give_every_head_a_young_twin(self):
+        for pod in (each for each in self.running() if each.role == "head" and GPU in each.requests):
+            self.add_like(pod, gpu=0, seconds=MIN_RUNTIME - 1)
+
     def trick_add_a_protected_member(self):
         for pod in self.running()[:3]:
             role = pod.membership and pod.membership._replace(role="worker")

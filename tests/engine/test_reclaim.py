@@ -3,6 +3,7 @@
 import pytest
 
 from fleetshare.engine.claims import Group, Tenant
+from fleetshare.engine.scheduler.model import Membership
 from tests.engine.cluster import amounts, equals, in_zone
 from tests.engine.test_queue import bound, cluster, stream
 
@@ -47,6 +48,42 @@ def test_any_part_of_a_share_is_had_from_large_gangs(asked):
     world.run(10).submit("b", asked)
     assert world.run(HOUR + 300).running()["b"] == asked
     assert len(world.run(10 * HOUR).evicted) == 8 * -(-asked // 64)
+
+
+def test_a_small_job_is_not_kept_out_by_any_number_of_its_tenants_oversized_ones():
+    world = cluster([Tenant("a"), Tenant("b", 15)], *[8] * 64)
+    world.submit("b", 70, gpu=8)
+    for count in range(5, 17):
+        world.run(1).submit("a", count, gpu=8, gang=True)
+    notebook = world.run(1).submit("a")
+    assert bound(world.run(60), notebook)
+
+
+def test_a_guarantee_of_gpus_gets_the_cpus_that_a_borrower_has_spread_over_every_node():
+    world = cluster([Tenant("a", guarantee=amounts(4)), Tenant("b")], 8, 8, patient=True)
+    world.submit("b", 2, gpu=0, cpu=58)
+    waiting = world.run(HOUR).submit("a", cpu=8)
+    assert bound(world.run(10), waiting)
+
+
+@pytest.mark.parametrize("guarantee", [0, 8])
+def test_only_a_guarantee_clears_a_node_of_what_a_tenant_within_its_share_has_borrowed(guarantee):
+    world = cluster([Tenant("a", guarantee=amounts(guarantee)), Tenant("b"), Tenant("idle", 6)], 4, 4)
+    world.submit("b", 8)
+    for name in ("n0", "n1"):
+        world.run(1).node(name, 8)
+    world.run(HOUR).submit("a", gpu=8)
+    assert world.run(10 * HOUR).running() == {"b": 8} | ({"a": 8} if guarantee else {})
+    assert len(world.evicted) == guarantee // 2
+
+
+def test_a_second_head_does_not_start_min_runtime_anew():
+    world = cluster([Tenant("a", 0), Tenant("b", guarantee=amounts(8))], min_runtime=300)
+    head = {"job": "ray", "membership": Membership("ray", "head")}
+    world.submit("a", gpu=8, **head)
+    stream(world, "a", 100, 150, gpu=0, **head)
+    waiting = world.run(HOUR).submit("b", gpu=8)
+    assert bound(world.run(310), waiting)
 
 
 def test_a_wait_as_a_borrower_does_not_count():
@@ -264,6 +301,14 @@ class TestNotice:
         for uid in world.told:
             world.end(uid, again=True)
         assert (world.run(1).running(), world.run(HOUR).evicted) == ({"a": 6, "b": 2}, [])
+
+    def test_a_gang_that_loses_a_pod_to_the_claimant_goes_whole_when_it_was_told(self):
+        world = cluster([Tenant("a"), Tenant("b", guarantee=amounts(1))], 8, 8, eviction_notice=300)
+        gang = world.submit("a", 2, gpu=8, gang=True)
+        waiting = world.run(9).submit("b")
+        world.run(100).end(gang[0], again=True)
+        assert bound(world.run(1), waiting)
+        assert ([round(at) for at, _, _ in world.run(HOUR).evicted], world.running()) == ([310], {"b": 1})
 
     @pytest.mark.parametrize("stays", [True, False])
     def test_a_groups_limit_is_taken_back_with_notice(self, stays):

@@ -107,6 +107,7 @@ def in_fleet(plan: Plan, kind: type[Claim], name: str) -> Basis:
         guarantee=claim.guarantee,
         limits={"its spec.limit": claim.limit},
         borrowed=borrowing.borrowed(used, share),
+        keep=plan.tenants.of[name].keep if kind is Tenant else {},
         shrunk={r: amount for r, amount in fitted.items() if amount < claim.guarantee[r]},
         pool=plan.pool,
         worth={key: value for each in reports for key, value in each.worth.items()},
@@ -116,6 +117,7 @@ def in_fleet(plan: Plan, kind: type[Claim], name: str) -> Basis:
 
 
 def _as_tenant(basis: Basis, tenant: TenantShare) -> None:
+    basis.keep = resources.parse(tenant.allocator.spec.keep)
     spec = tenant.allocator.spec
     basis.label, basis.enforcement = f"Tenant {tenant.allocator.meta.namespace}", spec.enforcement
     own = "this cluster's part of its limit in the fleet" if spec.fleet else "its spec.limit"

@@ -30,6 +30,7 @@ class Basis:
     limits: Mapping[str, Amounts]
     """By what sets each."""
     borrowed: Amounts = field(default_factory=dict)
+    keep: Amounts = field(default_factory=dict)
     shrunk: Amounts = field(default_factory=dict)
     slice: Amounts | None = None
     pool: Amounts = field(default_factory=dict)
@@ -187,6 +188,7 @@ def _of_terms(basis: Basis) -> Iterator[str]:
         yield "It asks for all there is." if basis.enforcement else "One in it asks for all there is."
     else:
         how = ", the sum of its pods that run or could run" * (basis.enforcement in ("Queue", "Observe"))
+        how += f", or at least its `keep` of {totals(basis.keep)}" * bool(how and basis.keep)
         yield f"It asks for {totals(_nonzero(basis.demand))}{how}."
 
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
@@ -21,7 +21,14 @@ from fleetshare.cluster.workloads.job_controller import CATCHING_UP
 from fleetshare.cluster.workloads.lookups import Lookups
 from fleetshare.engine.scheduler.model import Eviction, Notice, Pod, Reason
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError, UnreachableError, is_passing
+from fleetshare.kube.errors import (
+    ApiError,
+    ConflictError,
+    KubeError,
+    NotFoundError,
+    UnreachableError,
+    is_passing,
+)
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import JOB, POD, Json, timestamp
 
@@ -61,7 +68,8 @@ class Evictor:
                 await self._spare_job(*name, of_job)
             for pod in eviction.last_of_gangs:
                 marked.append(pod)
-                await self._mark(pod, EVICTING, str(int(time.time())))
+                with _unless_it_takes_no_more():
+                    await self._mark(pod, EVICTING, str(int(time.time())))
             for pod, reason in eviction.victims:
                 if await self._evict(pod, dry_run=False):
                     self._tallies.evictions[pod.namespace] += 1
@@ -109,9 +117,9 @@ class Evictor:
     async def _evict(self, pod: Pod, *, dry_run: bool) -> bool:
         """Return False if the pod is gone already. An outage is waited out, lest half a gang be left."""
         options: Json = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}
-        # For a pod that is being deleted already, this shortens its time, as counted from that deletion.
-        if pod.grace > (most := inputs.max_grace(self._state.policy_spec)) and not pod.keeps_grace:
-            options["gracePeriodSeconds"] = most
+        # This also shortens the time of a pod that someone else has just deleted, or long ago.
+        if not pod.keeps_grace:
+            options["gracePeriodSeconds"] = min(pod.grace, inputs.max_grace(self._state.policy_spec))
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
         server_errors = 0
         while True:
@@ -151,12 +159,21 @@ class Evictor:
                 raise KubeError(CATCHING_UP)
             known = self._state.store.pods.get(namespace, {}).values()
             living = [each.uid for each in known if inputs.batch_job(each) == uid]
-            try:
-                if patch := batch.sparing_patch(job, (each.uid for each in victims), living):
-                    if attempt == _TRIES:  # or whoever kept writing to the Job would keep its pods
-                        del patch["metadata"]["resourceVersion"]
-                    await self._client.patch(JOB, name, namespace, patch)
+            if not (patch := batch.sparing_patch(job, (each.uid for each in victims), living)):
                 return
-            except ConflictError:
-                if attempt == _TRIES:
-                    raise
+            # Whoever keeps writing to the Job, or fills its annotations, must not keep its pods by that.
+            if attempt == _TRIES:
+                del patch["metadata"]
+            with suppress(ConflictError), _unless_it_takes_no_more():
+                await self._client.patch(JOB, name, namespace, patch)
+                return
+
+
+@contextmanager
+def _unless_it_takes_no_more() -> Iterator[None]:
+    """An object whose annotations are full is invalid with ours, and one may be too large to store."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in (413, 422):
+            raise

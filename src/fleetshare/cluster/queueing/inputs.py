@@ -48,6 +48,7 @@ from fleetshare.kube.kinds import DEPLOYMENT, Key, seconds
 
 _LEAVING_MARGIN_SECONDS = 5
 _SHORTEST_BIND_SECONDS = 1
+_LONGEST_SECONDS = 100 * 365 * 86400  # so that what follows from it is still a date
 _WITHIN = {"Patient": "3d"}
 _RANKS = (
     "jobset.sigs.k8s.io/job-index",
@@ -129,7 +130,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         evict=policy.reclaim != "Never",
         patient=policy.reclaim == "Patient",
         reclaim_within=duration_seconds(policy.reclaim_within or _WITHIN.get(policy.reclaim, "1h")),
-        eviction_notice=duration_seconds(policy.eviction_notice),
+        eviction_notice=min(duration_seconds(policy.eviction_notice), _LONGEST_SECONDS),
         max_grace=max_grace(policy),
         reclaim_after=duration_seconds(policy.reclaim_after),
         min_runtime=duration_seconds(policy.min_runtime),
@@ -148,7 +149,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
 
 def max_grace(policy: PolicySpec) -> int:
     """With 0, Kubernetes would drop a pod before its containers have stopped."""
-    return max(1, int(duration_seconds(policy.max_grace_period)))
+    return max(1, int(min(duration_seconds(policy.max_grace_period), _LONGEST_SECONDS)))
 
 
 def node(name: str, found: nodes.Node | None, *, is_suspect: bool = False) -> Node | None:

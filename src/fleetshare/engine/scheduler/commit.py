@@ -103,7 +103,8 @@ def end(store: Store, nomination: Nomination) -> None:
     del store.nominations[nomination]
     store.reserve(nomination, [])
     store.timers.set(nomination, NEVER)
-    notices.reprieve(store, chain(*nomination.noticed))
+    for victims in nomination.noticed.values():
+        notices.call_off(store, victims, nomination.evict_at)
     for record in nomination.pods:
         if record.nomination is nomination:
             store.move(record, record.phase, nomination=None)

@@ -205,6 +205,9 @@ class Cycle:
                 self.lifecycle.gang_timed_out(subject, now)
             case BackOff():
                 self.lifecycle.back_off_timed_out(subject, now)
+            case notices.Broken(victims):
+                if left := {each: why for each, why in victims if each.noticed}:
+                    self.lifecycle.evict(left, now)
             case Refusal():
                 self.lifecycle.refusal_timed_out(subject)
             case Workload():

@@ -1,8 +1,9 @@
 """From shares to a request's tier, and to the rank of its reservation. Neither depends on any reservation."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sized
 from enum import IntEnum
 from heapq import nsmallest
+from operator import attrgetter
 from typing import NamedTuple
 
 from fleetshare.engine import resources
@@ -16,6 +17,7 @@ from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Transaction
 
 _MOST_A_TENANT = 8
+_ORDER = attrgetter("first.order")
 
 
 class Tier(IntEnum):
@@ -55,7 +57,7 @@ def review(store: Store, pending: Pending, tenant: Queue, now: float) -> list[Re
     if not (parked or tenant.entitled):
         return []
     ahead, may_exceed, found = dict[str, int](), True, dict[RequestClass, list[Entitlement]]()
-    for waiting in nsmallest(_MOST_A_TENANT, parked, key=lambda each: each.first.order):
+    for waiting in _worth_judging(parked, ahead, found):
         judged = (judge(store, each, ahead, may_exceed=may_exceed) for each in waiting.feasible)
         own = [each for each in judged if each.tier != Tier.BORROWING]
         if own := [each for each in own if not limits.barring(each.asked)]:
@@ -85,6 +87,21 @@ def review(store: Store, pending: Pending, tenant: Queue, now: float) -> list[Re
     return changed
 
 
+def _worth_judging(parked: list[RequestClass], ahead: Amounts, found: Sized) -> Iterator[RequestClass]:
+    """The first few. Where those only borrow, also later ones whose devices the share has room for."""
+
+    def has_room(asked: Assignment) -> bool:
+        names = [
+            each for each in asked.of_pool if "/" in each and "@" not in each
+        ] or asked.of_pool.keys() - {"pods"}
+        return any(asked.queue.over_share(r) + ahead.get(r, 0) + asked.of_pool[r] <= 0 for r in names)
+
+    yield from (first := nsmallest(_MOST_A_TENANT, parked, key=_ORDER))
+    if len(parked) > len(first) > len(found):
+        later = (each for each in parked if each not in first and any(map(has_room, each.feasible)))
+        yield from nsmallest(_MOST_A_TENANT - len(found), later, key=_ORDER)
+
+
 def judge(
     store: Store, asked: Assignment, ahead: Amounts, *, is_parked: bool = True, may_exceed: bool = True
 ) -> Entitlement:
@@ -112,7 +129,7 @@ def judge(
     found, is_idle = Tier.BORROWING, not any(map(use.get, judged))
     if within and (asked.of_class.completes_gang or limits.is_kept_for(asked)):
         found = Tier.OWN_ROOM
-    elif within and is_guaranteed(tenant, after, judged):
+    elif within and is_guaranteed(tenant, asked, after, judged):
         found = Tier.GUARANTEE
     elif asked.of_class.completes_gang or (asked.surges and not limits.beside_guarantees(asked, use)):
         found = Tier.REPLACEMENT
@@ -143,10 +160,16 @@ def is_scarce(store: Store, resource: str, more: int = 0) -> bool:
     return root.taken(resource) + more > root.limit.get(resource, NEVER)
 
 
-def is_guaranteed(queue: Queue, use: Amounts, judged: Iterable[str]) -> bool:
-    """Whether so much use is within its guarantee, in the resources that the guarantee names."""
+def is_guaranteed(queue: Queue, asked: Assignment, use: Amounts, judged: list[str]) -> bool:
+    """Whether so much use is within its guarantee, in the resources that the guarantee names.
+
+    A guarantee of devices covers the CPU and memory to run them, as far as the tenant is assured of those.
+    """
     if not queue.guarantee:
         return False
+    is_assured = all(use.get(name, 0) <= queue.assured.get(name, -1) for name in judged)
+    if judged and is_assured and not any("/" in name or name in queue.guarantee for name in judged):
+        judged = [name for name in asked.of_pool if "/" in name]
     named = [{name, resources.plain(name)} & queue.guarantee.keys() for name in judged]
     is_within = (any(use.get(r, 0) <= queue.guarantee[r] for r in either) for either in named if either)
     return any(named) and all(is_within)

@@ -64,8 +64,7 @@ class Lifecycle:
         is_queued = tenant is not None and tenant.queued and not tenant.observed
         is_known = was is Phase.ASSUMED or not (pod.not_ready or pod.awaits_volume)
         is_ready = is_queued and record.past.not_before <= now and is_known
-        lingers = is_queued and pod.grace > store.tree.rules.max_grace and not pod.keeps_grace
-        is_deleted = pod.gone_by is not None and not lingers
+        is_deleted = pod.gone_by is not None and not store.tree.rules.lingers(pod)
         if record.history and record.history.not_before <= now:
             record.history.not_before = 0
         if tenant is None or (pod.gone_by is not None and (pod.gone_by <= now or not node)):

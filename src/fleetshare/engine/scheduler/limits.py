@@ -97,9 +97,18 @@ def shared(asked: Assignment) -> Iterator[Limit]:
 
 
 def kept(asked: Assignment, queue: Queue) -> Amounts:
-    """What the other tenants below a queue keep idle. What its own tenant keeps is its own in any case."""
-    own = asked.queue.kept
-    return {r: n - own.get(r, 0) for r, n in queue.kept.items() if asked.of_pool.get(r, 0) > own.get(r, 0)}
+    """What the other tenants below a queue keep idle. What its own tenant keeps is its own in any case.
+
+    No pod is evicted to fill a `keep`. So only what is idle counts, beside what victims have left for others.
+    """
+    own, found = asked.queue.kept, {}
+    for name, amount in queue.kept.items():
+        if name in queue.limit and asked.of_pool.get(name, 0) > own.get(name, 0):
+            freed = max(0, queue.nominated.get(name, 0) - queue.going.get(name, 0))
+            found[name] = max(
+                0, min(amount - own.get(name, 0), queue.limit[name] - queue.taken(name) - freed)
+            )
+    return found
 
 
 def is_kept_for(asked: Assignment) -> bool:

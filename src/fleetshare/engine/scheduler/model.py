@@ -325,6 +325,12 @@ class Rules:
     bind_timeout: float = 60
     """For a gang to be bound whole."""
 
+    def lingers(self, pod: Pod) -> bool:
+        """Whether it counts as running while it is deleted, since it has more time to stop than we allow."""
+        own = self.tenants.get(pod.namespace)
+        is_ours = own is not None and own.queued and not own.observed and bool(pod.node)
+        return is_ours and pod.grace > self.max_grace and not pod.keeps_grace
+
 
 class Reason(NamedTuple):
     code: str

@@ -5,6 +5,7 @@ the same victims at the time that they were told.
 """
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler import reasons
@@ -41,6 +42,20 @@ def reprieve(store: Store, victims: Iterable[Record]) -> None:
             store.changes.victims = True
 
 
+class Broken(NamedTuple):
+    """Among the timers: a gang that lost a pod during its notice. It goes whole, even if the need ends."""
+
+    victims: tuple[tuple[Record, Reason], ...]
+
+
+def call_off(store: Store, victims: Mapping[Record, Reason], at: float) -> None:
+    """For pods that were to go together."""
+    if all(each.noticed for each in victims) or not any(each.alike.min_count > 1 for each in victims):
+        reprieve(store, victims)
+    else:
+        store.timers.set(Broken(tuple(victims.items())), at)
+
+
 def has_right(nomination: Nomination) -> bool:
     """Whether its tenant is still within its share. Nothing that a borrower does starts a notice anew.
 
@@ -65,7 +80,7 @@ def spare(store: Store, nomination: Nomination) -> None:
             if limit._replace(asked=resources.total(*below)).exceeded():
                 break
         else:
-            reprieve(store, nomination.noticed.pop(unit))
+            call_off(store, nomination.noticed.pop(unit), nomination.evict_at)
             nomination.victims = [each for each in nomination.victims if each not in unit]
 
 

@@ -250,11 +250,6 @@ class Record:
         return self.phase is Phase.TERMINATING or self.noticed
 
     @property
-    def is_lingering(self) -> bool:
-        """It is being deleted, with more time to stop than the policy allows. So it counts as if it ran."""
-        return self.gone_by is not None and self.phase is Phase.RUNNING
-
-    @property
     def loss(self) -> Loss:
         """First go the pods that are to go anyway. Heads go last, as their end is that of their workers.
 

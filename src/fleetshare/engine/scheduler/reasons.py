@@ -262,7 +262,9 @@ class Waits:
         if limit := limits.first_exceeded(limits.shared(asked)):
             key = resources.finest(limit.exceeded())[0]
             if limit.kind == "pool" and limit.used[key] >= limit.most[key]:
-                return "NoRoom", f"{_all(key, limit.most[key])} in use or reserved."
+                kept = limits.kept(asked, limit.queue).get(key, 0)
+                why = f" Other tenants have {number(key, kept)} idle as their `keep`." * bool(kept)
+                return "NoRoom", f"{_all(key, limit.most[key])} in use or reserved.{why}"
             return "NoRoom", f"{who} {_past(limit)}"
         lacking = entitlement.judge(store, asked, {}).lacking
         needs = amounts(asked.of_pool, lacking) if lacking else "room"

@@ -15,7 +15,7 @@ from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import Transaction, When
 
 GAP_SECONDS = 15.0
-"""From the end of a pod. A batch Job waits 10 s before it replaces the first that fails."""
+"""From when the last of its job's pods has left. A batch Job waits 10 s to replace the first that fails."""
 
 
 def keep(store: Store, pod: Record, slot: tuple[Shape, NodeState], tier: Tier) -> None:
@@ -37,9 +37,12 @@ def review(store: Store, now: float) -> None:
     """Room is kept within a tenant's share. Past that it is kept for a gang or a surge, after guarantees."""
     for tenant in {each.queue: None for each in store.successions}:
         use = resources.total(tenant.used, tenant.unschedulable, tenant.nominated)
+        leaving = {each.pod.job for each in tenant.successions if each.pod.phase is Phase.TERMINATING}
         for kept in list(tenant.successions):
             pod, gang = kept.pod, tenant.pod_sets.get(kept.pod.job)
-            if pod.phase is Phase.OUTSIDE:
+            if pod.job in leaving:  # its owner may wait for all to be gone
+                store.timers.set(kept, NEVER)
+            elif pod.phase is Phase.OUTSIDE:
                 store.timers.set_by(kept, now + _gap(store, kept))
             if kept.is_moved:
                 if pod.phase is Phase.RUNNING and not pod.noticed:  # its eviction is off

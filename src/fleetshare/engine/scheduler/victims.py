@@ -188,7 +188,7 @@ class Reclaim(Rule):
 
     def _is_owed(self, queue: Queue) -> bool:
         use = {name: queue.counted(name) + amount for name, amount in self.asked.of_pool.items()}
-        return not self.asked.queue.queued or entitlement.is_guaranteed(queue, use, self.lacking)
+        return not self.asked.queue.queued or entitlement.is_guaranteed(queue, self.asked, use, self.lacking)
 
     def _is_due(self, tenant: Queue, unit: Unit, amounts: Amounts) -> bool:
         judged = [name for name in self.lacking if name in amounts]

@@ -309,8 +309,8 @@ def run_since(record: Record, bound_at: float) -> float:
 
 
 def started(unit: Iterable[Record], by: float = NEVER) -> float:
-    """From when `minRuntime` counts. A head must not pass it before the workers that it had `by` then."""
+    """From when `minRuntime` counts. A head must not pass it before the pods that its job had `by` then."""
     times = [(each.at_work_since, each.alike.goes_last) for each in unit if each.at_work_since > -NEVER]
-    if any(is_head for _, is_head in times):
-        return max(since for since, is_head in times if is_head or since <= by)
+    if heads := [since for since, is_head in times if is_head]:
+        return max([min(heads), *(since for since, _ in times if since <= by)])
     return min(times, default=(-NEVER,))[0]

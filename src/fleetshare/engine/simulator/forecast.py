@@ -85,8 +85,8 @@ class Forecast(Simulation):
         super().bind(pod, node)
 
     def evict(self, eviction: Eviction) -> None:
-        super().evict(eviction)
         victims = [self.pods[pod.uid] for pod, _ in eviction.victims]
+        super().evict(eviction)
         self._missing.update(name for pod in victims if pod.node for name, _ in self.budgets(pod))
         self.at(self.now + MOMENT, partial(self._replace, victims))
 
@@ -97,7 +97,8 @@ class Forecast(Simulation):
     def _catch_up(self) -> None:
         """With what was under way. A pod that is refused for a cause that we cannot see stays so."""
         pods = self.snapshot.pods
-        self.delete(each.uid for each in pods if each.gone_by is not None and each.gone_by > self.now)
+        leaving = (each for each in pods if each.gone_by is not None and each.gone_by > self.now)
+        self.delete([each.uid for each in leaving if not self.snapshot.rules.lingers(each)])
         for pod in (each for each in pods if not (each.node or each.gated or each.other_gates)):
             is_refused = pod.unschedulable == "other" or (pod.unschedulable and pod.unseen_needs)
             if pod.gone_by is None and pod.uid not in self.evicted and not is_refused:
@@ -105,7 +106,7 @@ class Forecast(Simulation):
 
     def _replace(self, victims: Sequence[Pod]) -> None:
         self.delete(each.uid for each in victims)
-        for pod in (each for each in victims if each.recreated and each.uid not in self._replaces):
+        for pod in (p for p in victims if p.recreated and p.gone_by is None and p.uid not in self._replaces):
             self._replaces[uid := f"{pod.uid} again"] = pod.uid
             fresh = replace(pod, uid=uid, created=self.now, gated=True, node="", started=None, gone_by=None)
             constraints = pod.movable_to or ANYWHERE
