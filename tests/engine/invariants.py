@@ -132,7 +132,7 @@ def check_eviction(world, eviction):
         elif pod.node and reason.code != "TakenBack":
             since = world.gang_starts[pod.namespace, pod.job] if pod.min_count > 1 else pod.started
             assert since + world.policy["min_runtime"] <= world.now, "a pod is evicted before minRuntime"
-        if "Its guarantee had room on no node" in reason.text and not pod.evict_at:
+        if "Nothing else made room for its guarantee" in reason.text and not pod.evict_at:
             check_borrower(world, pod, eviction.for_pods[0])
         elif reason.code == "Reclaimed" and GUEST not in reason.text and not pod.evict_at:
             assert pod.namespace not in world.quota

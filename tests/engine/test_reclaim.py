@@ -77,6 +77,15 @@ def test_only_a_guarantee_clears_a_node_of_what_a_tenant_within_its_share_has_bo
     assert len(world.evicted) == guarantee // 2
 
 
+def test_a_guarantee_waits_for_a_young_borrower_rather_than_take_from_a_tenant_within_its_share():
+    tree = [Tenant("a", guarantee=amounts(1)), Tenant("old", 3), Tenant("young"), Tenant("idle", 4)]
+    world = cluster(tree, min_runtime=300)
+    world.submit("old", 5, job="old")
+    world.run(HOUR).submit("young", 3, job="young")
+    world.run(10).submit("a")
+    assert (victims(world.run(HOUR)), first_eviction(world)) == (["young"], HOUR + 300)
+
+
 def test_a_second_head_does_not_start_min_runtime_anew():
     world = cluster([Tenant("a", 0), Tenant("b", guarantee=amounts(8))], min_runtime=300)
     head = {"job": "ray", "membership": Membership("ray", "head")}

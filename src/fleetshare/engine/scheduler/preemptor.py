@@ -7,6 +7,7 @@ from fleetshare.engine.scheduler import commit, guests, limits, preemption, vict
 from fleetshare.engine.scheduler.consolidation import Consolidation
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
+from fleetshare.engine.scheduler.model import Rules
 from fleetshare.engine.scheduler.pending import Blocked, NoVictim, Pending, RequestClass
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.preemption import InTurns
@@ -44,24 +45,12 @@ class Preemptor:
 
     def preempt(self, waiting: RequestClass, blocked: Blocked, now: float) -> InTurns[Outcome]:
         store, lead, rules = self._store, waiting.first.pods[0], self._store.tree.rules
-        entitled = [each for each in waiting.entitlements if each.lacking]
-        ways: list[tuple[_Kind, Entitlement]] = [("reclaim", each) for each in entitled if each.within]
         present = guests.present(waiting)
-        ways = (
-            [("guests", each) for _, each in ways if present] + ways + [("as one", each) for _, each in ways]
-        )
-        priority, lowest = (
-            victims.priority_of(waiting),
-            min(waiting.queue.preemptible.priorities, default=NEVER),
-        )
-        if blocked.cause != "behind" and priority > lowest:
-            ways += [("priority", each) for each in _by_priority(waiting)]
-        ways = ways * rules.evict + [("move", each) for each in entitled if rules.consolidate]
-        if not (ways or (rules.evict and priority > -NEVER)):
+        ways = _ways(rules, waiting, blocked, has_guests=bool(present))
+        if not (ways or (rules.evict and victims.priority_of(waiting) > -NEVER)):
             return "blocked"
-        if (
-            at := max(waiting.first.since + rules.reclaim_after, waiting.search_at, waiting.queue.search_at)
-        ) > now:
+        at = max(waiting.first.since + rules.reclaim_after, waiting.search_at, waiting.queue.search_at)
+        if at > now:
             store.timers.set(waiting, at)
             return "blocked"
         # A job that was requeued may never start, whatever is evicted for it.
@@ -79,6 +68,8 @@ class Preemptor:
             elif found and self._nominate(waiting, way, rule, now):
                 return "nominated"
             until = min(until, rule.until, due)
+            if kind == "as one" and rule.guaranteed and rule.last_resort_at > now:
+                until = min(until, rule.last_resort_at)
             if kind == "reclaim":
                 reasons |= rule.reasons or {NoVictim("no room"): None}
         # From then on more may be taken.
@@ -107,7 +98,7 @@ class Preemptor:
         guaranteed = rule.guaranteed is waiting.queue or rule.guaranteed
         is_special = bool(asked.surges or present or waiting.queue.keep)
         rights = kind, way.within, guaranteed, limited, asked.ungated, is_special and waiting
-        alike = asked.needs, tuple(way.lacking), rights, rule.any_size, trial.as_guest
+        alike = asked.needs, tuple(way.lacking), rights, rule.any_size, rule.is_last_resort, trial.as_guest
         if (earlier := self.failed.get(alike)) and earlier[0] <= rank:
             rule.reasons, rule.until = earlier[1].reasons, earlier[1].until
             return rule, False
@@ -148,6 +139,23 @@ class Preemptor:
         """Until when an earlier request has the cap to itself."""
         first, until = self._at_the_cap or (waiting, now)
         return until if first.entitlements and first.rank < waiting.rank and now < until else None
+
+
+def _ways(
+    rules: Rules, waiting: RequestClass, blocked: Blocked, *, has_guests: bool
+) -> list[tuple[_Kind, Entitlement]]:
+    entitled = [each for each in waiting.entitlements if each.lacking]
+    within = [each for each in entitled if each.within]
+    lowest = min(waiting.queue.preemptible.priorities, default=NEVER)
+    may_displace = blocked.cause != "behind" and victims.priority_of(waiting) > lowest
+    by_kind: dict[_Kind, list[Entitlement]] = {
+        "guests": within * has_guests,
+        "reclaim": within,
+        "as one": within,
+        "priority": _by_priority(waiting) if may_displace else [],
+        "move": entitled * rules.consolidate,
+    }
+    return [(kind, way) for kind, ways in by_kind.items() if rules.evict or kind == "move" for way in ways]
 
 
 def _by_priority(waiting: RequestClass) -> list[Entitlement]:

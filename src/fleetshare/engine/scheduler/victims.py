@@ -78,6 +78,8 @@ class Reclaim(Rule):
         """Whether a victim may take its tenant further below its share than that was above."""
         self.as_one = False
         """Whether a tenant's pods count as one such victim. Only thus can some nodes be cleared."""
+        self.last_resort_at = self.since + rules.min_runtime
+        """By then every borrower that it found running could be taken, so no patience would help."""
         self.tenants: dict[Queue, None] = {}
         """Those that may have a victim."""
         self.guests: dict[Record, None] = {}
@@ -89,8 +91,14 @@ class Reclaim(Rule):
         """When it has waited long enough for the victims of its transaction."""
         return self._due_for(self.trial.victims)
 
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether a guarantee takes what tenants within their share have borrowed."""
+        is_guaranteed = self.guaranteed is not None and self.asked.queue.queued
+        return self.as_one and is_guaranteed and self.now >= self.last_resort_at
+
     def find_tenants(self, above_share: list[Queue]) -> None:
-        if self.as_one and self.guaranteed:
+        if self.is_last_resort:
             above_share = [each for each in self.tree.tenants.values() if each.preemptible.pods]
         above = [each for each in above_share if each is not self.asked.queue]
         if (group := self.full_group()) and not any(group in each.path and each.queued for each in above):
@@ -124,29 +132,24 @@ class Reclaim(Rule):
 
     def on(self, node: NodeState, borrowers: Borrowers) -> list[Record]:
         """Its pods that could be victims. `unit` has the last word."""
-        budget = self._gpus * (self.now - self.since) or NEVER
-        return [
+        found = [
             each
             for each in node.pods
-            if each in self.guests
-            or (
-                (tenant := each.queue)
-                and tenant in borrowers
-                and (each.phase is Phase.RUNNING or each.keeps_room)
-                and each.pooled
-                and not (each.noticed or each.alike.of_node)
-                and (
-                    self.worst is None
-                    or each.gpus_at_work * (self.since - each.running_since) <= budget
-                    or self.is_needed(tenant)
-                )
-                and (
-                    each.since <= borrowers[tenant]
-                    or not goes_alone(each)
-                    or self._has_run(tenant, each.at_work_since, is_charged=False)
-                )
+            if (tenant := each.queue)
+            and tenant in borrowers
+            and (each.phase is Phase.RUNNING or each.keeps_room)
+            and each.pooled
+            and not (each.noticed or each.alike.of_node or each in self.guests)
+            and (
+                each.since <= borrowers[tenant]
+                or not goes_alone(each)
+                or self._has_run(tenant, each.at_work_since, is_charged=False)
             )
         ]
+        if self.worst and self._gpus and not self.guaranteed:
+            most = self._gpus * (self.now - self.since)
+            found = [p for p in found if p.gpus_at_work * (self.since - p.running_since) <= most]
+        return found + [each for each in node.pods if each in self.guests] if self.guests else found
 
     def most_freed(self, pods: list[Record], resource: str) -> int:
         """Of these pods on one node. A tenant's go until it is no longer above its share."""
@@ -186,6 +189,10 @@ class Reclaim(Rule):
         """For the victims that are only moved. None if one of them would have none."""
         return {}
 
+    def is_needed(self, tenant: Queue) -> bool:
+        """Whether a guarantee needs what this tenant has."""
+        return self.guaranteed is not None and self.guaranteed not in tenant.path
+
     def _is_owed(self, queue: Queue) -> bool:
         use = {name: queue.counted(name) + amount for name, amount in self.asked.of_pool.items()}
         return not self.asked.queue.queued or entitlement.is_guaranteed(queue, self.asked, use, self.lacking)
@@ -209,14 +216,6 @@ class Reclaim(Rule):
                 return self._pass_over(NoVictim("won"))
         return True
 
-    def own(self, tenant: Queue, resource: str) -> int:
-        """What it is not evicted for. As a guarantee's last resort, that is only what it is assured of."""
-        share = tenant.share.get(resource, 0)
-        is_last_resort = (
-            self.as_one and self.asked.queue.queued and self.is_needed(tenant) and not tenant.fleet
-        )
-        return min(share, tenant.assured.get(resource, 0)) if is_last_resort else share
-
     def _due_for(self, victims: Iterable[Record]) -> float:
         """With `Patient`: when its GPUs times its wait equal the work that they had done when that began."""
         rules, size = self.tree.rules, self._gpus
@@ -234,10 +233,6 @@ class Reclaim(Rule):
     def _takes_any_size(self, tenant: Queue) -> bool:
         return self.any_size or self.is_needed(tenant)
 
-    def is_needed(self, tenant: Queue) -> bool:
-        """Whether a guarantee needs what this tenant has."""
-        return self.guaranteed is not None and self.guaranteed not in tenant.path
-
     def _is_above(self, tenant: Queue) -> bool:
         return any(self._above(tenant, name) > 0 for name in self.lacking)
 
@@ -246,7 +241,10 @@ class Reclaim(Rule):
         lost = self.trial.lost[tenant].get(resource, 0) if counts_victims else 0
         if tenant.surges and not self.is_needed(tenant):
             lost += max(dict(each).get(resource, 0) for each in tenant.surges)
-        return tenant.confirmed(resource) - lost - self.own(tenant, resource)
+        own = tenant.share.get(resource, 0)
+        if self.as_one and self.is_last_resort and self.is_needed(tenant) and not tenant.fleet:
+            own = min(own, tenant.assured.get(resource, 0))
+        return tenant.confirmed(resource) - lost - own
 
 
 class ByPriority(Reclaim):

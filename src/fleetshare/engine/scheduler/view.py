@@ -9,14 +9,14 @@ from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.values import Work
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import entitlement, limits, reasons
+from fleetshare.engine.scheduler import entitlement, limits, waits
 from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
 from fleetshare.engine.scheduler.queues import Queue
-from fleetshare.engine.scheduler.reasons import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level
 from fleetshare.engine.scheduler.shares import as_claims, demand, in_order
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.turns import Order
+from fleetshare.engine.scheduler.waits import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level
 
 __all__ = ["LENT", "UPDATE_CURE", "Lack", "Loan", "Reserved", "View", "admission_failed", "no_such_level"]
 
@@ -132,7 +132,7 @@ class View:
 
     def lack(self, pod: Pod) -> Lack | None:
         record = self._store.find(pod)
-        if record is None or record.queue is None or (request := reasons.request_of(record)) is None:
+        if record is None or record.queue is None or (request := waits.request_of(record)) is None:
             return None
         tenant, waiting = record.queue, record.queue.classes[request.key]
         asked = ([each.asked for each in waiting.entitlements] or waiting.feasible or waiting.assignments)[0]
@@ -158,7 +158,7 @@ class View:
     def past_a_limit(self, tenant: str, amounts: Amounts) -> str:
         """Why so much more may not run now, without waiting in line. Empty if it may."""
         limit = limits.first_exceeded(limits.past_the_gate(self._tree.tenants[tenant], amounts))
-        return reasons.refusal(limit) if limit else ""
+        return waits.refusal(limit) if limit else ""
 
     def for_the_hub(self) -> tuple[list[Tenant | Group], dict[str, Work]]:
         """The claims of the cluster's own tenants, and the work of those of the fleet that have any."""
