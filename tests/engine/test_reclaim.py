@@ -132,17 +132,6 @@ def test_patience_is_in_proportion_to_the_work_that_was_done_when_the_wait_began
     assert first_eviction(world.run(200 * HOUR)) == (4 + after) * HOUR
 
 
-def test_patience_takes_a_dearer_job_that_began_later_as_it_had_done_no_work_by_then():
-    policy = {"patient": True, "reclaim_within": 100 * HOUR, "min_runtime": HOUR}
-    world = cluster([Tenant("a", 0), Tenant("b")], 1, **policy)
-    world.submit("a", job="old")
-    world.run(3 * HOUR).submit("b")
-    world.run(60).node("n1", 8)
-    for uid in world.submit("a", gpu=8, job="late"):  # as if it had come in during a pause
-        world.update(uid, gated=False, node="n1", started=world.now)
-    assert (victims(world.run(HOUR + 60)), world.running()["b"]) == (["late"], 1)
-
-
 def test_patience_for_cpus_is_measured_in_cpus():
     world = cluster(equals("a", "b"), patient=True, reclaim_within=100 * HOUR)
     world.submit("a", gpu=0, cpu=64)

@@ -50,17 +50,6 @@ def search(rule: Reclaim) -> InTurns[bool]:
     return bool(found)
 
 
-def search_among_the_due(rule: Reclaim) -> InTurns[None]:
-    """It has not waited long enough for its victims. Others may have done less work when its wait began."""
-    trial = rule.trial
-    units, slots, rule.worst = list(trial.units), list(trial.slots), max(each.loss for each in trial.victims)
-    trial.rollback(0)
-    if not (yield from search(rule)):
-        trial.rollback(0)
-        _redo(trial, units, slots)
-    rule.worst = None
-
-
 def _redo(trial: Transaction, units: Units, slots: Slots) -> None:
     for unit in units:
         trial.evict(unit)

@@ -108,8 +108,6 @@ class Preemptor:
         store.work["searches"] += has_candidates
         is_coming = kind == "reclaim" and (store.terminating or rule.guests)
         if (has_candidates or is_coming) and (yield from preemption.search(rule)):
-            if rule.due > now:
-                yield from preemption.search_among_the_due(rule)
             return rule, True
         self.failed[alike] = rank, rule
         return rule, False

@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler import entitlement, limits
 from fleetshare.engine.scheduler.entitlement import Entitlement
 from fleetshare.engine.scheduler.nodes import PLENTY, NodeState, Shape
 from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
-from fleetshare.engine.scheduler.pods import Loss, Phase, Record
+from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.rate_limit import charged
 from fleetshare.engine.scheduler.timers import NEVER
@@ -71,7 +71,6 @@ class Reclaim(Rule):
         super().__init__(trial, now)
         self.asked, self.lacking, tenant = way.asked, way.lacking, way.asked.queue
         self.since, rules = waits_since(waiting), self.tree.rules
-        self._gpus = sum(shape.gpus * count for shape, count in self.asked.needs)
         self.guaranteed = next(filter(self._is_owed, tenant.path[:-1]), None)
         """The queue whose guarantee the request is within, if any is."""
         self.any_size = rules.patient or now >= self.since + rules.reclaim_within
@@ -83,13 +82,23 @@ class Reclaim(Rule):
         self.tenants: dict[Queue, None] = {}
         """Those that may have a victim."""
         self.guests: dict[Record, None] = {}
-        self.worst: Loss | None = None
-        """If set, it takes only victims that it has waited long enough for, and none that go after this."""
 
     @property
     def due(self) -> float:
-        """When it has waited long enough for the victims of its transaction."""
-        return self._due_for(self.trial.victims)
+        """With `Patient`: when its GPUs times its wait equal the work that its victims had done before."""
+        rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
+        if not rules.patient:
+            return self.since
+        borrowers = (
+            p for p in self.trial.victims if p.queue and not (p in self.guests or self.is_needed(p.queue))
+        )
+        ran = [(each, max(0, self.since - each.running_since)) for each in borrowers if each.bound_to]
+        if size:
+            work = sum(each.gpus_at_work * seconds for each, seconds in ran)
+        else:  # so it is measured in what it lacks
+            size = self.asked.of_pool[name := self.lacking[0]]
+            work = sum(each.requests.get(name, 0) * seconds for each, seconds in ran if each.alike.loses_work)
+        return self.since + min(work / size, rules.reclaim_within)
 
     @property
     def is_last_resort(self) -> bool:
@@ -146,9 +155,6 @@ class Reclaim(Rule):
                 or self._has_run(tenant, each.at_work_since, is_charged=False)
             )
         ]
-        if self.worst and self._gpus and not self.guaranteed:
-            most = self._gpus * (self.now - self.since)
-            found = [p for p in found if p.gpus_at_work * (self.since - p.running_since) <= most]
         return found + [each for each in node.pods if each in self.guests] if self.guests else found
 
     def most_freed(self, pods: list[Record], resource: str) -> int:
@@ -170,10 +176,6 @@ class Reclaim(Rule):
             unit = tuple(each for each in unit if each is record or not each.key.non_preemptible)
         if all(each in self.guests for each in unit):
             return unit if self.allows(tenant, unit, -NEVER) else ()
-        if self.worst and (
-            record.loss > self.worst or self._due_for((*self.trial.victims, *unit)) > self.now
-        ):
-            return ()
         amounts = resources.total(*(each.of_pool for each in unit)) if len(unit) > 1 else record.of_pool
         since = started(unit, self.since if is_needed else NEVER)
         return unit if self._is_due(tenant, unit, amounts) and self.allows(tenant, unit, since) else ()
@@ -215,20 +217,6 @@ class Reclaim(Rule):
             if has_share and above.keys().isdisjoint(won.lacking):
                 return self._pass_over(NoVictim("won"))
         return True
-
-    def _due_for(self, victims: Iterable[Record]) -> float:
-        """With `Patient`: when its GPUs times its wait equal the work that they had done when that began."""
-        rules, size = self.tree.rules, self._gpus
-        borrowers = (p for p in victims if p.queue and not (p in self.guests or self.is_needed(p.queue)))
-        if not rules.patient:
-            return self.since
-        ran = [(each, max(0, self.since - each.running_since)) for each in borrowers if each.bound_to]
-        if size:
-            work = sum(each.gpus_at_work * seconds for each, seconds in ran)
-        else:  # so it is measured in what it lacks
-            size = self.asked.of_pool[name := self.lacking[0]]
-            work = sum(each.requests.get(name, 0) * seconds for each, seconds in ran if each.alike.loses_work)
-        return self.since + min(work / size, rules.reclaim_within)
 
     def _takes_any_size(self, tenant: Queue) -> bool:
         return self.any_size or self.is_needed(tenant)
