@@ -114,8 +114,10 @@ async def test_with_no_replica_only_pods_that_belong_to_a_node_start(world, queu
     assert "queue.fleetshare.dev" in await refusal(world.api.create(pod(a, "p")))
     await world.api.create(pod(other, "p"))
     await world.api.create(pod(a, "static", metadata={"annotations": {MIRROR: "x"}}, nodeName="node"))
-    await queue.deployment(a, None, "agent", DAEMON_SET)
-    await queue.wait(a, Running=2)
+    await queue.deployment(a, None, "greedy", DAEMON_SET)  # whose GPUs only the leader can allow
+    await queue.deployment(a, None, "agent", DAEMON_SET, gpu=0)
+    await queue.wait(a, "agent", Running=1)
+    assert await queue.states(a) == {"Running": 2}
 
 
 async def test_switching_and_deleting_leave_no_gate_and_no_stale_quota(world, queue):

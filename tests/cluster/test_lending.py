@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+import yaml
 
 from fleetshare.cluster import EVICT_AT, TERMS
 from fleetshare.cluster.workloads import kubeflow
@@ -12,7 +13,7 @@ from fleetshare.sandbox.nodes import UNATTENDED
 from tests.cluster.test_allowances import SURGING, roll, rolled
 from tests.cluster.test_explain import explain
 from tests.cluster.world import DAEMON_SET, POLICY, STATEFUL_SET
-from tests.helpers import GPU, eventually, fleetshare
+from tests.helpers import GPU, ROOT, eventually, fleetshare
 
 YEAR = 365 * 86400
 
@@ -50,6 +51,24 @@ async def test_a_large_gang_goes_after_reclaim_within_and_explain_says_when(worl
     await policy(world, reclaimWithin=f"{time.time() - since + 1:.0f}s")
     await queue.wait(b, Running=3)
     await eventually(owed_since, 0)
+
+
+async def test_with_patient_a_job_waits_for_work_to_end_and_the_checkpointing_example_runs(world, queue):
+    await world.node(gpu=1)
+    await world.kubectl("apply", "-f", ROOT / "examples/patient.yaml")
+    a, b = await queue.tenant(weight=0), await queue.tenant()
+    job = yaml.safe_load((ROOT / "examples/checkpoint.yaml").read_text())
+    job["metadata"]["namespace"] = a
+    job["spec"]["template"]["spec"]["volumes"][0] = {
+        "name": "work",
+        "emptyDir": {},
+    }  # the sandbox has no storage
+    await world.api.create(job)
+    await queue.wait(a, Running=1)
+    await world.lease_renewals(4)  # so that it has done some work
+    await queue.pods(b, 1)
+    assert "with `reclaim: Patient`" in await queue.told(b, "ReclaimBlocked")
+    await queue.wait(b, Running=1)
 
 
 async def test_keep_is_never_lent_and_more_than_the_guarantee_is_refused(world, queue):

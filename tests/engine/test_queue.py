@@ -411,3 +411,16 @@ def test_many_pods_that_no_node_takes_leave_the_queue_at_rest():
     world.submit("a", 6, gpu=4, bindable=False, job="")
     assert len(world.run(600).released) == 6
     assert world.scheduler.due == float("inf")
+
+
+def test_a_gang_that_is_older_than_the_queue_is_completed_past_assured_but_does_not_grow():
+    world = cluster([Tenant("a"), Tenant("b", 7)], 16)
+    old = {"job": "g", "min_count": 4}
+    for uid in world.submit("a", 2, non_preemptible="it ran before", pre_existing=True, **old):
+        world.update(uid, gated=False, node="n0", started=0)
+    large = world.submit("a", 2, gpu=4, **old)
+    assert world.run(5).running() == {"a": 2}
+    for uid in large:
+        world.end(uid)
+    world.submit("a", 2, **old)
+    assert world.run(5).running() == {"a": 4}

@@ -128,12 +128,14 @@ def past_the_gate(limited: Mapping[str, Collection[str]]) -> list[Json]:
 
     A DaemonSet's GPUs are bounded in any case, as they cannot be reclaimed.
     """
-    of_devices = {name for name, own in limited.items() if all("/" in each for each in own)}
-    of_all = limited.keys() - of_devices
+    of_devices = {name for name, own in limited.items() if own and all("/" in each for each in own)}
+    of_all = {name for name, own in limited.items() if own} - of_devices
+    of_gpus, asks_for_gpu = limited.keys() - of_all - of_devices, cel.asks_for(resources.GPU_PATTERN)
     is_daemon = f"{cel.of_daemon_set('object')} && !{cel.is_gated('object')}"
     return [
         _entry("daemons.fleetshare.dev", of_all, "pods", "CREATE", is_daemon),
         _entry("device-daemons.fleetshare.dev", of_devices, "pods", "CREATE", is_daemon, cel.asks_for("/")),
+        _entry("gpu-daemons.fleetshare.dev", of_gpus, "pods", "CREATE", is_daemon, asks_for_gpu),
         _entry("growth.fleetshare.dev", of_all, "pods/resize", "UPDATE", f"!{cel.is_gated('object')}"),
     ]
 

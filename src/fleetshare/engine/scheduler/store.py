@@ -224,6 +224,9 @@ class Store:
         whole = dict(pod_set.pooled) if pod_set.is_protected else {}
         if pod_set.is_protected and pod_set.lacks_members:
             resources.raise_to(whole, pod_set.whole)
+            # One that is older than the queue may be completed, also by a leader that never saw it whole.
+            for each in (each for each in pod_set.admitted if each.alike.pre_existing):
+                resources.raise_to(whole, {r: n * each.alike.min_count for r, n in each.of_pool.items()})
         pod_set.whole, protected = whole, resources.total(whole, pod_set.others) if whole else {}
         resources.add(protected, pod_set.pooled, -bool(whole))
         if protected != pod_set.protected:
