@@ -231,8 +231,10 @@ async def an_observed_tenant(corner):
         observed = (await corner.world.status(ns)).get("observed", {})
         return observed.get("wouldWait", 0) + observed.get("wouldBeEvicted", 0)
 
-    await corner.pods(ns, 2, **corner.here)
-    await corner.wait(ns, Running=2)
+    # One after the other: of pods from one second, a new leader takes the last changed for the youngest.
+    for count, name in enumerate(("first", "second"), 1):
+        await corner.pods(ns, 1, name, **corner.here)
+        await corner.wait(ns, Running=count)
     await eventually(past_its_limit, 1)
     yield
     await corner.pods(ns, 1, "more", **corner.here)
