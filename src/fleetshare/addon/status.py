@@ -1,9 +1,9 @@
 """A ManagedClusterAddOn's status, which we share with OCM and the klusterlet."""
 
+import time
 from copy import deepcopy
-from datetime import UTC, datetime
 
-from fleetshare.kube.kinds import Json
+from fleetshare.kube.kinds import Json, timestamp
 
 _LONGEST_MESSAGE = 2048
 
@@ -24,7 +24,7 @@ class Status:
             "status": status,
             "reason": reason,
             "message": message[:_LONGEST_MESSAGE].encode(errors="replace").decode(),
-            "lastTransitionTime": since or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "lastTransitionTime": since or timestamp(time.time()),
         }
         present = self.fields.setdefault("conditions", [])
         place = next((i for i, each in enumerate(present) if each.get("type") == kind), len(present))

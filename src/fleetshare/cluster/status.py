@@ -1,8 +1,8 @@
 """Write an object's status and its Ready condition, if they differ from what is there."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from fleetshare.api.definition import Definition
@@ -13,7 +13,7 @@ from fleetshare.cluster.problems import Problem
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import NotFoundError
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import Json, Kind
+from fleetshare.kube.kinds import Json, Kind, timestamp
 
 _LONGEST_MESSAGE = 4096
 
@@ -73,7 +73,7 @@ def condition(subject: Custom[Any], problems: Sequence[Problem], when_ready: str
         "reason": problems[0].reason if problems else "InForce",
         "message": " ".join(problem.message for problem in problems)[:_LONGEST_MESSAGE] or when_ready,
         "observedGeneration": subject.meta.generation,
-        "lastTransitionTime": since or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "lastTransitionTime": since or timestamp(time.time()),
     }
 
 

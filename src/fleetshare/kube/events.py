@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import secrets
-from datetime import UTC, datetime
+import time
 
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError
-from fleetshare.kube.kinds import EVENT, Json, Kind, Meta
+from fleetshare.kube.kinds import EVENT, Json, Kind, Meta, timestamp
 
 _BACKLOG = 1000
 _EVENTS_A_SECOND = 50
@@ -32,7 +32,7 @@ class Recorder:
         return self._backlog.qsize() + max(0, self._resting - _BACKLOG // 2)
 
     def record(self, kind: Kind, about: Meta, reason: str, message: str, *, warning: bool = False) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(time.time())
         subject = {"apiVersion": kind.api_version, "kind": kind.kind, "name": about.name, "uid": about.uid}
         event = {
             "apiVersion": EVENT.api_version,

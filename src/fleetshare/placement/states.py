@@ -1,12 +1,12 @@
 """Write our checks' state on each Workload. Kueue dispatches none until all its other checks are Ready."""
 
-from datetime import UTC, datetime
+import time
 
 import msgspec
 
 from fleetshare.kube.client import APPLY_PATCH, Client
 from fleetshare.kube.errors import NotFoundError
-from fleetshare.kube.kinds import Json, Key, Kind
+from fleetshare.kube.kinds import Json, Key, Kind, timestamp
 from fleetshare.kube.workqueue import WorkQueue
 from fleetshare.placement.caches import Caches
 from fleetshare.placement.wirer import Wirer
@@ -56,7 +56,7 @@ def _state(present: CheckState, verdict: Verdict, workload: Workload) -> CheckSt
     state, message = ("Pending", verdict.problems[0].message) if verdict.problems else ("Ready", _READY)
     if not may_change or (present.state == state and (state == "Ready" or present.message == message)):
         return present
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = timestamp(time.time())
     return CheckState(
         present.name, state, message, present.last_transition_time if present.state == state else now
     )

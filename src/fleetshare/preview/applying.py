@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from fleetshare.api import catalog, validation
@@ -13,7 +13,7 @@ from fleetshare.files import manifests
 from fleetshare.files.manifests import Found, Remarks
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError
-from fleetshare.kube.kinds import NAMESPACE, NODE, Json, Key
+from fleetshare.kube.kinds import NAMESPACE, NODE, Json, Key, timestamp
 from fleetshare.report import words
 from fleetshare.report.plan import stop_at_errors
 
@@ -69,7 +69,7 @@ async def read(client: Client, found: Sequence[Found], remarks: Remarks) -> list
 
 
 def as_new(given: Json) -> Json:
-    born = {"generation": 1, "creationTimestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    born = {"generation": 1, "creationTimestamp": timestamp(time.time())}
     is_node = given["kind"] == NODE.kind  # the one kind that is created with its status
     made = {name: value for name, value in given.items() if is_node or name != "status"}
     return made | {"metadata": given["metadata"] | born}

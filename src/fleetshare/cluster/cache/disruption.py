@@ -49,16 +49,20 @@ def read(budget: BudgetWire) -> Budget | None:
 
 def covering(budgets: Iterable[Budget], labels: Mapping[str, str]) -> list[tuple[str, int]]:
     """Each with how many pods it lets go. Kubernetes evicts no pod that has more than one."""
-    found = [each for each in budgets if selectors.matches(each.selector, labels)]
+    found = _selecting(budgets, labels)
     return [(each.name, each.allowed if len(found) == 1 else 0) for each in found]
 
 
 def protection(budgets: Iterable[Budget], labels: Mapping[str, str], gang: int) -> str:
     """Why a pod, with the others of a gang of this size, could never be evicted. Empty if it could."""
-    found = [each for each in budgets if selectors.matches(each.selector, labels)]
+    found = _selecting(budgets, labels)
     if len(found) > 1:
         return f"both PodDisruptionBudget {found[0].name} and {found[1].name} cover it; keep one"
     if found and found[0].most < gang:
         whom = "it" if gang == 1 else f"its gang of {gang}"
         return f"PodDisruptionBudget {found[0].name} would never let {whom} go"
     return ""
+
+
+def _selecting(budgets: Iterable[Budget], labels: Mapping[str, str]) -> list[Budget]:
+    return [each for each in budgets if selectors.matches(each.selector, labels)]

@@ -91,9 +91,8 @@ def _worth_judging(parked: list[RequestClass], ahead: Amounts, found: Sized) -> 
     """The first few. Where those only borrow, also later ones whose devices the share has room for."""
 
     def has_room(asked: Assignment) -> bool:
-        names = [
-            each for each in asked.of_pool if "/" in each and "@" not in each
-        ] or asked.of_pool.keys() - {"pods"}
+        devices = [each for each in resources.without_models(asked.of_pool) if "/" in each]
+        names = devices or asked.of_pool.keys() - {"pods"}
         return any(asked.queue.over_share(r) + ahead.get(r, 0) + asked.of_pool[r] <= 0 for r in names)
 
     yield from (first := nsmallest(_MOST_A_TENANT, parked, key=_ORDER))

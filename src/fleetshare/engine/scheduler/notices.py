@@ -11,7 +11,7 @@ from fleetshare.engine import resources
 from fleetshare.engine.scheduler import reasons
 from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.model import Notice, Reason
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.rate_limit import RateLimit
 from fleetshare.engine.scheduler.reservations import Nomination
 from fleetshare.engine.scheduler.store import Store
@@ -91,5 +91,5 @@ def withdraw(store: Store) -> None:
         record.remember().evict_at = 0
         if record.gone_by is None:
             store.decisions.notices.append(Notice(record.pod, None, reasons.REPRIEVED))
-        if record.phase is not Phase.OUTSIDE and record.queue:
+        if record.queue:
             record.queue.preemptible.forget_order()

@@ -208,10 +208,10 @@ class Preemptible:
     def in_order(self, now: float) -> "Iterator[Iterator[tuple[EvictionOrder, Record]]]":
         """In runs, each sorted. Time changes the order only between pods of different sizes."""
         if self._runs is None or sum(map(len, self._runs.values())) > 2 * len(self.pods):
-            self.pods = {each: order or each.eviction_order(0) for each, order in self.pods.items()}
             self._runs = {}
-            for each, order in self.pods.items():
-                self._runs.setdefault(each.gpus_at_work, []).append((order or each.eviction_order(0), each))
+            for each, known in self.pods.items():
+                order = self.pods[each] = known or each.eviction_order(0)
+                self._runs.setdefault(each.gpus_at_work, []).append((order, each))
             for run in self._runs.values():
                 run.sort(key=itemgetter(0))
         return (self._at(run, gpus * now) for gpus, run in self._runs.items())
