@@ -116,6 +116,10 @@ class Queued:
             if line.startswith("fleetshare_evictions_total")
         )
 
+    async def evicted(self, count):
+        """Until so many are. The pods that they go for may run before the last has been counted."""
+        await eventually(self.evictions, count)
+
     async def stays_still(self):
         """Two renewals of the Lease go by with no write to a pod."""
         before = [each for each in self.world.writes() if each.startswith("pods")]

@@ -134,4 +134,5 @@ async def test_a_pod_of_high_priority_displaces_its_own_tenants_lower_ones(queue
     await queue.wait(own, "urgent", Running=1)
     await queue.wait(own, "d", Running=2, Gated=2)
     assert "urgent-0 of the same tenant" in await queue.told(own, "Displaced")
-    assert (await queue.evictions(), await queue.states(other)) == (2, {"Running": 4, "Gated": 1})
+    await queue.evicted(2)
+    assert await queue.states(other) == {"Running": 4, "Gated": 1}

@@ -124,7 +124,8 @@ async def test_stranded_gpus_are_named_and_with_consolidate_one_small_pod_is_mov
     await queue.wait(large, Running=1)
     await queue.wait(small, Running=3)
     assert "to clear its node" in await queue.told(small, "Moved")
-    assert await queue.evictions() == 1 and [each["level"] for each in await findings(world)] == ["ok"]
+    await queue.evicted(1)
+    assert [each["level"] for each in await findings(world)] == ["ok"]
 
 
 async def test_a_gang_waits_whole_for_a_rack_which_is_reserved_and_reclaimed(world, queue):
@@ -143,7 +144,7 @@ async def test_a_gang_waits_whole_for_a_rack_which_is_reserved_and_reclaimed(wor
     await world.edit("", "default", POLICY, reclaim="Evict")
     await queue.wait(owner, Running=8)
     assert len({node[:3] for node in (await nodes_of(world, owner)).values()}) == 1
-    assert await queue.evictions() == 5
+    await queue.evicted(5)
 
 
 async def test_a_gang_that_prefers_a_rack_takes_the_fewest_of_a_block_in_the_order_of_its_ranks(world, queue):
@@ -240,7 +241,7 @@ async def test_replicas_that_cannot_share_a_node_get_one_victim_on_each(world, q
     await queue.deployment(owner, 2, **rule)
     await queue.placed(owner, n0=1, n1=1)
     await queue.placed(borrower, n0=7, n1=7)
-    assert await queue.evictions() == 2
+    await queue.evicted(2)
 
 
 async def test_a_running_pods_anti_affinity_holds_back_a_pod_that_was_waiting(world, queue):
@@ -368,7 +369,7 @@ async def test_a_pod_waits_for_its_volume_and_room_is_made_where_that_is(world, 
     await world.api.create(CLAIM.new("data", owner, spec=claim))
     await bind(world, owner)
     await queue.placed(owner, n0=1)
-    assert await queue.evictions() == 1
+    await queue.evicted(1)
 
 
 async def bind(world, namespace):

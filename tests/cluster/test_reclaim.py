@@ -50,7 +50,7 @@ async def test_one_node_is_cleared_for_a_large_pod_while_small_ones_keep_coming(
     await queue.wait(a, Running=8, Gated=12)
     cleared = (await world.api.get(POD, "p-0", b))["spec"]["nodeName"]
     assert cleared not in await nodes()
-    assert await queue.evictions() == 4
+    await queue.evicted(4)
 
 
 async def test_a_new_quota_tenants_pods_are_bound(world, queue):

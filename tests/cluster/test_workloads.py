@@ -118,7 +118,7 @@ async def test_each_is_evicted_whole_and_does_not_fail(queue, team, make, pods):
     await queue.wait(own.namespace, Running=pods)
     await queue.pods(other, 4)
     await queue.wait(other, Running=4)
-    await eventually(queue.evictions, pods)
+    await queue.evicted(pods)
     for job in await queue.api.items(JOB, own.namespace):
         assert job["spec"]["backoffLimit"] == job["spec"]["parallelism"]
         assert not job["status"].get("conditions")
@@ -145,7 +145,8 @@ async def test_one_that_an_eviction_would_fail_at_its_release_does_not_borrow(qu
     await queue.world.edit(own.namespace, "j", PYTORCH_JOB, runPolicy={"backoffLimit": 3})
     await queue.pods(other, 4)
     await queue.wait(other, Running=4)  # as those were released to be reclaimed
-    assert (await queue.evictions(), await queue.states(own.namespace)) == (8, {"Gated": 10})
+    await queue.wait(own.namespace, Gated=10)
+    await queue.evicted(8)
 
 
 async def test_an_owner_that_cannot_be_read_stops_nothing(queue, team):
@@ -179,4 +180,4 @@ async def test_drivers_leave_room_for_workers_and_are_evicted_last(queue, team):
     assert all(
         "exec" in each for each in await eventually(lambda: queue.world.events(spark.namespace, "Reclaimed"))
     )
-    assert await queue.evictions() == 3
+    await queue.evicted(3)
