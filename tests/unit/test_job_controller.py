@@ -1,6 +1,5 @@
 import pytest
 
-from fleetshare.cluster.workloads.batch import Job
 from fleetshare.cluster.workloads.job_controller import JobController
 
 
@@ -11,11 +10,9 @@ def test_doubt_ends_after_the_longest_backoff():
     assert [controller.is_current, controller.is_current] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("created", "is_started", "ends"), [(100, True, True), (100, False, False), (99, True, False)]
-)
-def test_only_the_start_of_a_job_that_came_after_the_gap_ends_it_sooner(created, is_started, ends):
+@pytest.mark.parametrize(("created", "ends"), [(100, True), (99, False)])
+def test_only_the_start_of_a_job_that_came_after_the_gap_ends_it_sooner(created, ends):
     controller = JobController(lambda: 100.5)
     controller.doubt()
-    controller.saw(Job("uid", "", None, True, created, is_started))
+    controller.saw_started(created)
     assert controller.is_current == ends

@@ -139,6 +139,7 @@ spec:
                   maxProperties: 0
                   minItems: 1
                   maxItems: 0
+              suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -1477,6 +1478,7 @@ spec:
                   maxProperties: 0
                   minItems: 1
                   maxItems: 0
+              suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from fleetshare.admission import conditions as cel
 from fleetshare.admission.webhooks import GATING, PROBE_NAMESPACE, probe_labels
 from fleetshare.api.limits import GPU_QUOTA
-from fleetshare.cluster import JOB_LABEL, MARKS, MIN_PODS, PROTECTED_NAMESPACES, RECLAIMABLE
+from fleetshare.cluster import JOB_LABEL, MARKS, MIN_PODS, PROTECTED_NAMESPACES, RECLAIMABLE, SUSPENDED
 from fleetshare.cluster.cache.pod_wire import MIRROR
 from fleetshare.cluster.cache.volumes import CLASS_ANNOTATION
 from fleetshare.cluster.config import fleet_allocators
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
-from fleetshare.cluster.workloads import batch
+from fleetshare.cluster.workloads import batch, table
 from fleetshare.engine import resources
 from fleetshare.kube.kinds import JOB, Json, Kind
 
@@ -160,6 +160,25 @@ def job_marks(queues: Collection[str], own_user: str) -> list[Json]:
     mark = cel.annotation(batch.SPARED)
     writes = f"object.{mark}.hasValue() && {cel.changes(mark)} && {cel.is_none_of(own_user)}"
     return [_entry("jobs.fleetshare.dev", queues, JOB.plural, "UPDATE", writes, api_version=JOB.api_version)]
+
+
+def suspend(queues: Collection[str], suspending: Collection[str], own_user: str) -> list[Json]:
+    """New jobs, and others' writes to our mark or to the switch of a job that has it. No CRD need exist."""
+    mark, controlled = (
+        cel.annotation(SUSPENDED),
+        "exists(o, o.?controller.orValue(false) && o.kind == 'JobSet')",
+    )
+    switches = dict.fromkeys(".?".join(("?spec", *each.switch)) for each in table.SUSPENDED)
+    touches = f"{cel.changes(mark)} || (oldObject.{mark}.hasValue() && ({cel.changes(*switches)}))"
+    is_top = f"!object.metadata.?ownerReferences.orValue([]).{controlled}"
+    new = _entry("suspend.fleetshare.dev", suspending, "", "CREATE", is_top)
+    old = _entry(
+        "suspended.fleetshare.dev", queues, "", "UPDATE", f"{cel.is_none_of(own_user)} && ({touches})"
+    )
+    for entry, operation in ((new, "CREATE"), (old, "UPDATE")):
+        rules = [_rule(each.kind.api_version, each.kind.plural, operation) for each in table.SUSPENDED]
+        entry |= {"rules": rules, "reinvocationPolicy": "IfNeeded"}
+    return [new, old]
 
 
 def fence(queues: Collection[str], term: int) -> list[Json]:

@@ -64,7 +64,7 @@ def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:
     if own.reclaimable and own.min_pods == 1 and not own.wishes.topology:
         return []
     covering = inputs.covering_limits(state.limits.of(namespace))
-    queued = inputs.pod((namespace, ""), pod, covering, state.batch_jobs, None)
+    queued = inputs.pod((namespace, ""), pod, covering, state.owners, None)
     is_of_workload = Table(state.policy_spec).find(pod.labels) is not None
     found += topology.warnings(queued, own.wishes, state, is_of_workload=is_of_workload)
     if own.min_pods > 1 and not (queued.job or is_of_workload):

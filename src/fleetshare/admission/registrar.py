@@ -85,8 +85,9 @@ class Registrar(Listener):
     def gating(self, namespace: str) -> list[Problem] | None:
         return self._verdict(self._mode(namespace))
 
-    def _mode(self, namespace: str) -> tuple[str, bool, frozenset[str]]:
-        return namespace, namespace in self._state.lenient, self._state.limited(namespace)
+    def _mode(self, namespace: str) -> tuple[str, bool, bool, frozenset[str]]:
+        state = self._state
+        return namespace, namespace in state.lenient, namespace in state.suspending, state.limited(namespace)
 
     def limits_changed(self) -> None:
         self.queue.add(None, _GATHER_SECONDS)
@@ -149,12 +150,13 @@ class Registrar(Listener):
             "job": entries.job_marks(queues, own_user),
             "reserve": entries.past_the_gate({each: state.limited(each) for each in queues}),
             "gate": entries.gate(queues),
+            "suspend": entries.suspend(queues, queues & state.suspending, own_user),
         }
         found = {route: entries.with_lenience(each, state.lenient) for route, each in strict.items()}
         found["size"] = entries.too_large(chain(*found.values()))
         if self._is_agent and not state.paused:
             found["fleet"] = entries.fleet(own_user)
-        return found, {"gate": found.pop("gate")}
+        return found, {route: found.pop(route) for route in ("gate", "suspend")}
 
     def _failed(self, why: str) -> float:
         now = time.monotonic()

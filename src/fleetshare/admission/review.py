@@ -11,6 +11,7 @@ from fleetshare.cluster.cache.consumers import Consumer, ConsumerMeta
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.limits.terms import Meter
 from fleetshare.cluster.models.charging import Models
+from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.decoding import decode
 from fleetshare.kube.kinds import CLAIM, POD, Json
 
@@ -23,6 +24,8 @@ class MalformedError(ValueError):
 
 
 class _Resource(msgspec.Struct):
+    group: str = ""
+    version: str = ""
     resource: str = ""
 
 
@@ -57,6 +60,10 @@ class Change:
     """The requests and limits of CPU and memory that some container leaves out."""
     pods: tuple[PodWire, ...] = ()
     """The new pod, and the old if there is one."""
+    jobs: tuple[Manifest, ...] = ()
+    """Likewise, of the owner of a job."""
+    resource: tuple[str, str] = ("", "")
+    """Of that: its API version and plural."""
 
     def with_models(self, models: Models) -> "Change":
         old, new = models.charged(self.old), models.charged(self.new)
@@ -71,7 +78,7 @@ class Verdict:
     patch: list[Json] = field(default_factory=list)
 
 
-_REVIEWS = msgspec.json.Decoder(_Review)
+_REVIEWS, _JOBS = msgspec.json.Decoder(_Review), msgspec.json.Decoder(Manifest)
 _PODS, _CLAIMS = msgspec.json.Decoder(PodWire), msgspec.json.Decoder(volumes.ClaimWire)
 
 
@@ -102,6 +109,17 @@ def read(body: bytes, *, mutating: bool = False) -> Change:
     if not (is_named and 0 < len(request.namespace) <= 63):
         raise MalformedError("the object needs a UID, a name and a namespace")
     return Change(*head, meta.name, old, new, unstated, wires)
+
+
+def read_job(body: bytes) -> Change:
+    try:
+        request = decode(_REVIEWS, body).request
+        raws = (request.object, request.old_object)[: 1 + (request.operation == "UPDATE")]
+        jobs = tuple(decode(_JOBS, raw) for raw in raws)
+    except (ValueError, OverflowError) as error:
+        raise MalformedError(str(error)[:200]) from None
+    resource = f"{request.resource.group}/{request.resource.version}", request.resource.resource
+    return Change(request.uid, request.namespace, bool(request.dry_run), jobs=jobs, resource=resource)
 
 
 def request_of(start: bytes) -> str:

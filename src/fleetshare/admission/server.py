@@ -8,7 +8,7 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client import Histogram
 
-from fleetshare.admission import gating, review
+from fleetshare.admission import gating, review, suspending
 from fleetshare.admission.conditions import MOST_ITEMS
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
@@ -55,7 +55,7 @@ class Server:
             registry=None,
         )
         self.app = web.Application()
-        routes = "|".join(["review", "probe", "gate", "guard", "reserve", *_REFUSALS])
+        routes = "|".join(["review", "probe", "gate", "guard", "reserve", "suspend", *_REFUSALS])
         # The prefix is that of --webhook-url, for a proxy that routes by path.
         self.app.router.add_post(
             f"/{{prefix:(?:[^/]+/)*}}{{what:{routes}}}/{{revision}}/{{token}}", self._handle
@@ -80,7 +80,10 @@ class Server:
             if len(body) > _LARGEST_BODY:
                 status, verdict = 413, Verdict(_TOO_LARGE)
             else:
-                change = review.read(body, mutating=route in ("gate", *_REFUSALS))
+                is_mutating = route in ("gate", *_REFUSALS)
+                change = (
+                    review.read_job(body) if route == "suspend" else review.read(body, mutating=is_mutating)
+                )
                 uid = change.request
                 async with asyncio.timeout(began + _ANSWER_SECONDS - time.monotonic()):
                     verdict = await self._judge(change, route, request.match_info["revision"])
@@ -106,6 +109,8 @@ class Server:
             return Verdict()
         if route in _REFUSALS:
             return Verdict(_REFUSALS[route])
+        if route == "suspend":
+            return suspending.judge(change)
         change = change.with_models(self._state.models)
         if route == "gate":
             return gating.gate(change, self._state)

@@ -31,6 +31,7 @@ JobOrder = Annotated[
 ]
 MinRuntime = Annotated[Duration | None, doc("In a queue: in place of the policy's `minRuntime`.")]
 Keep = Annotated[ResourceMap, doc("The part of its guarantee that is never lent.")]
+SuspendJobs = Annotated[bool, LATE, doc("In a queue, new jobs wait suspended, with no pods.")]
 WhenDown = Annotated[
     Literal["Refuse", "Allow"] | None,
     doc("With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable."),
@@ -84,6 +85,7 @@ class AllocatorSpec(Fields, frozen=True):
     job_order: JobOrder = "DRF"
     min_runtime: MinRuntime = None
     keep: Keep = {}
+    suspend_jobs: SuspendJobs = False
     when_down: WhenDown = None
     fleet: Annotated[FleetTerms | None, doc("Set by the agent, for a tenant of the fleet.")] = None
 

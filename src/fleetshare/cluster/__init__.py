@@ -38,3 +38,6 @@ TERMS = "fleetshare.dev/terms"
 EVICT_AT = "fleetshare.dev/evict-at"
 MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT)
 """Only we write these. In a queue they are taken off a new pod, and no one else may change them."""
+
+SUSPENDED = "fleetshare.dev/suspended"
+"""On the owner of a job that we have suspended. `workloads/adapters.py` has the format."""

@@ -11,6 +11,7 @@ import msgspec
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
+from fleetshare.cluster.workloads.adapters import OwnerKey
 from fleetshare.dashboard import tree, waiting
 from fleetshare.dashboard.history import History, Point
 from fleetshare.engine import resources
@@ -91,6 +92,9 @@ class Board(Listener):
         self._changed("queue")
 
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        self._changed("queue")
+
+    def job_changed(self, top: OwnerKey) -> None:
         self._changed("queue")
 
     def _told(self, key: Key, _old: Event | None, new: Event | None) -> None:

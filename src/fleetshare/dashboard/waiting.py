@@ -8,7 +8,7 @@ from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler.model import Pod, Reason
 from fleetshare.report import words
-from fleetshare.report.events import Event
+from fleetshare.report.events import Event, subject_of
 
 _HAS_ROOM = Reason("HasRoom", "It has room, and is released next.")
 _UNTOLD = Reason("Unknown", "The controller has not said why.")
@@ -35,7 +35,7 @@ def by_engine(cluster: ClusterSnapshot) -> list[Waiter]:
 
 def by_events(cluster: ClusterSnapshot, told: Mapping[str, Event]) -> list[Waiter]:
     """For a user who may not see enough to ask the engine."""
-    events = ((pod, told.get(pod.uid)) for pod in _gated(cluster))
+    events = ((pod, told.get(subject_of(pod))) for pod in _gated(cluster))
     return _gathered(
         (pod, Reason(event.reason, event.message) if event else _UNTOLD) for pod, event in events
     )

@@ -59,6 +59,7 @@ class Borrower(_Answer, kw_only=True):
 
 class PodAnswer(_Answer, kw_only=True):
     name: str
+    """Empty for the pod that a suspended job has yet to create."""
     job: str
     state: PodState
     requests: Quantities = {}

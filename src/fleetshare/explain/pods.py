@@ -8,7 +8,7 @@ from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnly
 from fleetshare.engine.resources import render
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.words import totals
-from fleetshare.explain import waits
+from fleetshare.explain import owners, waits
 from fleetshare.explain.answers import Answer, PodAnswer, PodState
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError
@@ -51,25 +51,41 @@ class Pods:
             own = job.split()
             return own[1:2] == [name] and kind in ("job", own[0].lower(), f"{own[0].lower()}s")
 
-        consumers = self._reader.state.store.pods.get(self._namespace, {})
-        pods = [each for each in self._pods if is_meant(each.job) or is_meant(consumers[each.name].job)]
+        state = self._reader.state
+        consumers, owner = (
+            state.store.pods.get(self._namespace, {}),
+            owners.find(state, self._namespace, kind, name),
+        )
+
+        def is_its(pod: Pod) -> bool:
+            found = consumers[pod.name]
+            is_owned = owner is not None and state.owners.top_of(self._namespace, found) is owner
+            return is_owned or is_meant(pod.job) or is_meant(found.job)
+
+        pods = list(filter(is_its, self._pods))
         refusals = [
             each
             for each in await self._events("reason=FailedCreate")
             if name in (each.name, each.name.rpartition("-")[0] * (each.kind == "ReplicaSet"))
         ]
-        if not (pods or refusals):
+        if not (pods or refusals or owner):
             known = sorted(
                 {(each.job or consumers[each.name].job).partition(" ")[2] for each in self._pods} - {""}
             )
             hint = f"the jobs there are {words.some(known, _MOST_NAMED)}" if known else "check --namespace"
             hint += ". `explain` takes a pod, a job, a tenant or a group" * (kind != "job")
             raise KubeError(f"{kind} {name} has no unfinished pods in namespace {self._namespace}; {hint}")
-        answer.pods = dict(Counter(map(_state, pods)))
+        real = [each for each in pods if not each.expected]
+        answer.pods = dict(Counter(map(_state, real)))
         states = ", ".join(f"{number} {state.lower()}" for state, number in answer.pods.items())
-        answer.sentences.append(
-            f"Job {name} has {words.count(len(pods), 'unfinished pod')}{': ' * bool(pods)}{states}."
-        )
+        if real or not owner:
+            answer.sentences.append(
+                f"Job {name} has {words.count(len(real), 'unfinished pod')}{': ' * bool(real)}{states}."
+            )
+        answer.sentences += owners.standing(state, owner) if owner else ()
+        if real and (later := sum(each.expected == "later" for each in pods)):
+            answer.sentences.append(f"It is admitted with room for {words.count(later, 'more pod')} to come.")
+            pods = real
         if (min_count := max((each.min_count for each in pods), default=1)) > 1:
             answer.sentences.append(
                 f"It is a gang: {min_count} of its pods start together, and are evicted together."
@@ -77,8 +93,8 @@ class Pods:
         answer.sentences += [
             f"{self._ago(each)} a pod of its was refused: {each.message}" for each in refusals[-1:]
         ]
-        for state in ("Waiting", "Released", "Running", "Leaving"):
-            if chosen := [each for each in pods if _state(each) == state]:
+        for phase in ("Waiting", "Released", "Running", "Leaving"):
+            if chosen := [each for each in pods if _state(each) == phase]:
                 await self._describe(answer, chosen)
                 return
 

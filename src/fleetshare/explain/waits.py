@@ -14,7 +14,7 @@ from fleetshare.engine.simulator.driver import Snapshot
 from fleetshare.engine.words import amounts
 from fleetshare.explain.answers import Borrower, PodAnswer
 from fleetshare.report import words
-from fleetshare.report.events import Event
+from fleetshare.report.events import Event, subject_of
 
 _MOST_BORROWERS = 5
 _PLACELESS = (
@@ -32,7 +32,7 @@ _REMEDIES = {
         "It can run only if it asks for less or for other nodes, or if an admin raises what is named above."
     ),
     "OtherGate": "It joins the line once the controller that set that gate has removed it.",
-    "OwnerUnknown": "It joins the line once the API server has answered.",
+    "OwnerUnknown": "It joins the line as soon as that is over.",
     "VolumeNotReady": "It joins the line once that claim is there, and is bound or waits for a pod.",
     "GangIncomplete": "It joins the line once the other pods of its gang exist, or the gang is made smaller.",
     "JobStuck": "It can run once its job's released pods have nodes, or are deleted.",
@@ -83,9 +83,10 @@ def in_namespace(
     # Jobs are ordered by their part of the pool. What the tenant is assured of has about its proportions.
     scale = resources.without_models(resources.parse(status.get("assured") or {}))
     snapshot = replace(cluster.snapshot, rules=replace(cluster.snapshot.rules, pool=scale, worth={}))
-    pod, found = _first(snapshot, pods, {uid: each.reason for uid, each in told.items()}, cluster.now)
+    codes = {each.uid: event.reason for each in snapshot.pods if (event := told.get(subject_of(each)))}
+    pod, found = _first(snapshot, pods, codes, cluster.now)
     sentences = list(_of_place(found, snapshot, namespace))
-    if (event := told.get(pod.uid)) is None:
+    if (event := told.get(subject_of(pod))) is None:
         return found, [
             *sentences,
             "The controller has not said why. It does so within seconds, if it is running.",
@@ -105,17 +106,23 @@ def _first(
     place, pod = next(((i, asked[uid]) for i, uid in enumerate(order, 1) if uid in asked), (None, pods[0]))
     requests = words.requests(pod.requests)
     return pod, PodAnswer(
-        name=pod.name, job=pod.job, state="Waiting", requests=render(requests), place=place, line=len(order)
+        name="" if pod.expected else pod.name,
+        job=pod.job,
+        state="Waiting",
+        requests=render(requests),
+        place=place,
+        line=len(order),
     )
 
 
 def _of_place(found: PodAnswer, snapshot: Snapshot, namespace: str) -> Iterator[str]:
+    who = f"Pod {found.name}" if found.name else "Its first pod"
     if found.place is None:
-        yield f"Pod {found.name} waits, and holds no place in line."
+        yield f"{who} waits, and holds no place in line."
     else:
         order = snapshot.rules.tenants[namespace].job_order
         place = f"{words.ordinal(found.place)} of {found.line}"
-        yield f"Pod {found.name} waits. It is {place} in the line of tenant {namespace}, in {order} order."
+        yield f"{who} waits. It is {place} in the line of tenant {namespace}, in {order} order."
 
 
 def _of_lack(found: PodAnswer, lack: Lack, share: Amounts, cluster: ClusterSnapshot) -> Iterator[str]:

@@ -8,7 +8,7 @@ from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, PAUSE, SYSTEM_NAMESPACE, status
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.pausing import PAUSED
-from fleetshare.install import hub, marking, removal
+from fleetshare.install import freeing, hub, marking, removal
 from fleetshare.install.apply import Report, find
 from fleetshare.kube import leader
 from fleetshare.kube.client import Client
@@ -31,11 +31,11 @@ async def pause(client: Client, report: Report) -> None:
     except NotFoundError:
         raise KubeError(f"this cluster has no namespace {SYSTEM_NAMESPACE}; check --context") from None
     await removal.remove_all(client, removal.HOOKS, report)
-    stuck = await removal.ungate(client, report)
+    stuck = await freeing.set_free(client, report)
     with suppress(KubeError):  # which no pod depends on
         await marking.mark(client, _SHOWN_ON, PAUSED, keep_figures=True)
     # A pod that was being admitted as the webhooks went may have been stored since.
-    stuck = stuck or await removal.ungate(client, report)
+    stuck = stuck or await freeing.set_free(client, report)
     if stuck:
         raise KubeError("\n".join(["these still wait; remove what refuses, and run this again:", *stuck]))
 

@@ -1,6 +1,6 @@
 """The objects that `fleetshare install` applies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fleetshare import __version__
@@ -10,6 +10,7 @@ from fleetshare.api import catalog
 from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.workloads import table
+from fleetshare.cluster.workloads.adapters import Adapter
 from fleetshare.install import network as networks
 from fleetshare.install import pods
 from fleetshare.install.network import ENFORCED_LEVEL, USUAL, Network
@@ -57,9 +58,11 @@ def rights() -> list[Json]:
         rule("", "pods", "get patch"),
         rule("", "pods/status", "patch"),
         rule("", "pods/eviction", "create"),
-        rule("batch", "jobs", "get list watch patch"),
+        rule("scheduling.k8s.io", "priorityclasses", "list watch"),
+        *_of_jobs("get list watch", table.ADAPTERS.values()),
+        *_of_jobs("patch", table.SUSPENDED),
+        rule("batch", "jobs/status", "patch"),
         rule("apps", "deployments", "list watch"),
-        *(rule(each.api_version.partition("/")[0], each.plural, "get") for each in table.OWNERS),
         rule("policy", "poddisruptionbudgets", "list watch"),
         rule("", "resourcequotas", "get list watch create patch delete"),
         rule("", "events", "create"),
@@ -96,6 +99,13 @@ def rights() -> list[Json]:
     return list(map(ours, found))
 
 
+def _of_jobs(verbs: str, adapters: Iterable[Adapter]) -> list[Json]:
+    plurals: dict[str, dict[str, None]] = {}
+    for each in adapters:
+        plurals.setdefault(each.kind.api_version.partition("/")[0], {})[each.kind.plural] = None
+    return [rule(group, " ".join(own), verbs) for group, own in plurals.items()]
+
+
 def _for_reading() -> list[Json]:
     """All that `explain`, `plan --live` and the dashboard read. It is bound to no one."""
     reads = "get list watch"
@@ -103,10 +113,10 @@ def _for_reading() -> list[Json]:
         rule("", "nodes pods persistentvolumeclaims persistentvolumes resourcequotas events", reads),
         rule("storage.k8s.io", "storageclasses", reads),
         rule("", "namespaces", "list"),
-        rule("batch", "jobs", reads),
+        rule("scheduling.k8s.io", "priorityclasses", reads),
         rule("apps", "deployments", reads),
         rule("policy", "poddisruptionbudgets", reads),
-        *(rule(each.api_version.partition("/")[0], each.plural, "get") for each in table.OWNERS),
+        *_of_jobs(reads, table.ADAPTERS.values()),
         *(rule(each.group, each.plural, reads) for each in catalog.OF_CLUSTER),
         rule("", "configmaps", reads, PAUSE),
         rule("coordination.k8s.io", "leases", "get", LEASE_NAME),

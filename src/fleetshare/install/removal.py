@@ -1,8 +1,5 @@
 """Uninstall. That touches no object that has one of our names and is not ours."""
 
-import asyncio
-import time
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -14,10 +11,9 @@ from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.limits import ALLOCATOR_QUOTA
 from fleetshare.cluster import LEASE_NAME, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.config import fleet_allocators
-from fleetshare.cluster.problems import Problem, without_token
-from fleetshare.cluster.queueing import gates
+from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.quota import model_limits, quota_writes, quotas
-from fleetshare.install import agent, helm, hub, manifests, marking
+from fleetshare.install import agent, freeing, helm, hub, manifests, marking
 from fleetshare.install.apply import Report, find, is_ours, label, refuse_helms, wait
 from fleetshare.install.rights import ROLE_BINDING
 from fleetshare.kube.client import Client
@@ -27,17 +23,14 @@ from fleetshare.kube.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
     LEASE,
-    POD,
     RESOURCE_QUOTA,
     SECRET,
     Json,
-    Key,
     controlled_by,
     kind_of,
 )
 from fleetshare.kube.leader import depose
 
-_LAPSE_SECONDS = 5  # for the API server to stop calling a webhook that was deleted
 _UNINSTALLED = Problem(
     "Uninstalled", "Fleetshare is uninstalled; `fleetshare install` puts this in force again."
 )
@@ -128,7 +121,7 @@ async def remove_all(client: Client, wanted: Iterable[Json], report: Report) -> 
 async def _undo(client: Client, report: Report) -> None:
     if await client.delete(CONFIG_MAP, PAUSE, SYSTEM_NAMESPACE):
         report(f"configmap/{PAUSE} deleted")
-    stuck = await ungate(client, report)
+    stuck = await freeing.set_free(client, report)
     with suppress(NotFoundError):  # of the CRD
         for each in map(fleet_allocators.from_manifest, await client.items(fleet_allocators.KIND)):
             if each.mark is not None:
@@ -151,34 +144,6 @@ async def _undo(client: Client, report: Report) -> None:
                 ["these were not set free or given back; remove what refuses, and run this again:", *stuck]
             )
         )
-
-
-async def ungate(client: Client, report: Report) -> list[str]:
-    """Return what could not be."""
-    pending = await client.items(POD, fieldSelector="spec.nodeName=")
-    gated = [
-        (each["metadata"]["namespace"], each["metadata"]["name"]) for each in pending if gates.has_gate(each)
-    ]
-    deadline, stuck, slots = time.monotonic() + _LAPSE_SECONDS, dict[Key, str](), asyncio.Semaphore(16)
-
-    async def lift(key: Key) -> None:
-        async with slots:
-            while True:
-                try:
-                    await gates.lift(client, key)
-                except NotFoundError:
-                    pass
-                except ApiError as error:
-                    if time.monotonic() < deadline:
-                        await asyncio.sleep(0.1)
-                        continue
-                    stuck[key] = without_token(str(error))
-                return
-
-    await asyncio.gather(*map(lift, gated))
-    for namespace, count in sorted(Counter(key[0] for key in gated if key not in stuck).items()):
-        report(f"{count} waiting pod{'s' * (count != 1)} in {namespace} released")
-    return [f"pod/{name} in {namespace}: {why}" for (namespace, name), why in stuck.items()]
 
 
 async def _remove(client: Client, present: Json) -> None:

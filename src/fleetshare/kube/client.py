@@ -26,6 +26,7 @@ _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the serve
 _WATCH_SECONDS = 60
 _BUDGET_CAUSE = "DisruptionBudget"  # of a 429 that refuses an eviction, and is no throttling
 APPLY_PATCH = "application/apply-patch+yaml"
+JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 
 

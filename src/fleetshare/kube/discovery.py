@@ -1,23 +1,32 @@
 """Wait for a kind whose CRD may be installed later, or never."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import KubeError, NotFoundError
-from fleetshare.kube.kinds import Kind
+from fleetshare.kube.kinds import Kind, Wire
 
 _LOOK_AGAIN_SECONDS = 2
 
 
+class _Version(Wire):
+    group_version: str
+
+
+class _Group(Wire):
+    versions: tuple[_Version, ...] = ()
+
+
+class _Groups(Wire):
+    groups: tuple[_Group, ...] = ()
+
+
 async def is_served(client: Client, kind: Kind) -> bool:
-    try:
-        listing = msgspec.json.decode(await client.request("GET", f"/apis/{kind.api_version}"))
-    except NotFoundError:
-        return False
-    return any(each["name"] == kind.plural for each in listing["resources"])
+    return kind.plural in await _plurals(client, kind.api_version)
 
 
 async def first_served(client: Client, *kinds: Kind) -> Kind:
@@ -27,3 +36,19 @@ async def first_served(client: Client, *kinds: Kind) -> Kind:
                 if await is_served(client, kind):
                     return kind
         await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+async def served(client: Client, kinds: Iterable[Kind]) -> list[Kind]:
+    """In one request, and one more for each version of a group that is there."""
+    groups = msgspec.json.decode(await client.request("GET", "/apis"), type=_Groups).groups
+    versions, found = {each.group_version for group in groups for each in group.versions}, list(kinds)
+    plurals = {each: await _plurals(client, each) for each in versions & {kind.api_version for kind in found}}
+    return [kind for kind in found if kind.plural in plurals.get(kind.api_version, ())]
+
+
+async def _plurals(client: Client, api_version: str) -> set[str]:
+    try:
+        listing = msgspec.json.decode(await client.request("GET", f"/apis/{api_version}"))
+    except NotFoundError:
+        return set()
+    return {each["name"] for each in listing["resources"]}

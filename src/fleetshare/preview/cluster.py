@@ -39,9 +39,7 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
         nodes.put(reader, feed.kind, key, record)
     for like, count in of_nodes.copies.items():
         nodes.add(reader, like, count)
-    drained: dict[Key, bool] = {}
-    for name in of_nodes.drained:
-        drained |= await nodes.drain(client, reader, name)
+    drained = await nodes.drain(client, reader, of_nodes.drained)
     if of_nodes or any(feed.kind in (NODE, POD) for feed, _, _ in changes):
         nodes.schedule(reader)
     after = await reader.look()
@@ -88,11 +86,11 @@ def _set_free(after: ClusterSnapshot, reader: ReadOnlyView) -> Iterator[PodFate]
             yield PodFate(namespace=pod.namespace, name=pod.name, after=0, reason="NoQueue", message=why)
 
 
-def _of_drain(drained: Mapping[Key, bool], after: ClusterSnapshot) -> Iterator[PodFate]:
+def _of_drain(drained: Mapping[Key, str], after: ClusterSnapshot) -> Iterator[PodFate]:
     running = {(each.namespace, each.name) for each in after.simulation.pods.values() if each.node}
-    for key, comes_back in drained.items():
+    for key, loss in drained.items():
         fate = "runs on another node" if key in running else "waits"
-        message = f"Its replacement {fate}." if comes_back else "Nothing recreates it."
+        message = loss or f"Its replacement {fate}."
         yield PodFate(namespace=key[0], name=key[1], after=0, reason="Drained", message=message)
 
 

@@ -1,6 +1,7 @@
 """Add and drain nodes, in our own copy of a cluster's state."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from fleetshare.cluster.cache.nodes import Node
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
+from fleetshare.cluster.workloads import losses
 from fleetshare.engine import resources
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import KubeError
@@ -46,17 +48,25 @@ def add(reader: ReadOnlyView, like: str, count: int) -> None:
             put(reader, POD, (namespace, f"{pod_name} (copy {number})"), copy)
 
 
-async def drain(client: Client, reader: ReadOnlyView, name: str) -> dict[Key, bool]:
-    """Return the pods that leave it, each with whether another of its name has taken its place."""
-    put(reader, NODE, ("", name), msgspec.structs.replace(_node(reader, name, "--drain"), open=False))
-    found = {}
-    for manifest in await client.items(POD, fieldSelector=f"spec.nodeName={name}"):
-        key = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
-        if (pod := _pods(reader).get(key)) and not (pod.traits.of_node or pod.charged_until):
-            found[key] = bool(pod.traits.owner and pod.traits.owner.controls)
-            put(reader, POD, key, None)
-            if found[key]:
-                put(reader, POD, key, _replacement(manifest))
+async def drain(client: Client, reader: ReadOnlyView, names: Sequence[str]) -> dict[Key, str]:
+    """Return the pods that leave them. Each has why no other of its name has taken its place, if none has."""
+    leaving: dict[Key, tuple[Consumer, Json]] = {}
+    for name in names:
+        put(reader, NODE, ("", name), msgspec.structs.replace(_node(reader, name, "--drain"), open=False))
+        for manifest in await client.items(POD, fieldSelector=f"spec.nodeName={name}"):
+            key = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+            if (pod := _pods(reader).get(key)) and not (pod.traits.of_node or pod.charged_until):
+                leaving[key] = pod, manifest
+    owners, found = reader.state.owners, {}
+    lost = Counter(pod.traits.owner for pod, _ in leaving.values())
+    for key, (pod, manifest) in leaving.items():
+        if why := losses.failure(owners, key[0], pod, lost[pod.traits.owner]):
+            found[key] = f"That fails its job: {why}."
+        else:
+            found[key] = "" if losses.is_recreated(pod, None) else "Nothing recreates it."
+        put(reader, POD, key, None)
+        if not found[key]:
+            put(reader, POD, key, _replacement(manifest))
     return found
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from fleetshare.engine.scheduler.model import Pod
 from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import EVENT, Meta, Wire, seconds, version_number
 
@@ -56,3 +57,8 @@ async def find(client: Client, namespace: str, *selectors: str) -> list[Event]:
 def latest(found: Iterable[Event]) -> dict[str, Event]:
     """By the UID of the subject."""
     return {each.uid: each for each in sorted(found)}
+
+
+def subject_of(pod: Pod) -> str:
+    """The UID of the object that is told why it waits."""
+    return pod.source if pod.expected else pod.uid

@@ -21,6 +21,7 @@ from fleetshare.cluster.pausing import PauseReporter
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.queueing.dispatcher import Dispatcher
 from fleetshare.cluster.queueing.orphaned_gates import OrphanedGates
+from fleetshare.cluster.queueing.suspender import Resumer
 from fleetshare.cluster.quota.reconciler import QuotaReconciler
 from fleetshare.cluster.quota.tenants import Gating
 from fleetshare.cluster.status import StatusWriter
@@ -90,6 +91,7 @@ class Leader:
             if registrar := self._registrar():
                 group.create_task(registrar.run())
             group.create_task(OrphanedGates(client, state, self.events).run())
+            group.create_task(Resumer(client, state, self.events).run())
             if path := self.hub_kubeconfig:
                 group.create_task(self._renew(path))
             await PauseReporter(state, StatusWriter(client, self.watcher, self.events)).run()
@@ -117,7 +119,7 @@ class Leader:
             scaling.allocated,
             metering.allocated,
         ]
-        helpers = limit_reconciler, orphaned_gates, scaling, surges
+        helpers = limit_reconciler, orphaned_gates, Resumer(client, state, self.events), scaling, surges
         queues: list[WorkQueue[Any]] = [
             *quota_reconciler.queues,
             *dispatcher.queues,

@@ -127,21 +127,21 @@ class Cluster:
         like = self._like(row.tenant, row.gpus, row.model)
         pod = like.template
         assert pod is not None
-        pod = replace(pod, job=f"Job {row.job}" if pod.job == "Job " else pod.job, source=row.job)
+        pod = replace(pod, job=f"Job {row.job}" if pod.job == "StatefulSet " else pod.job, source=row.job)
         return Job(row.job, row.tenant, row.submit, row.duration, like.gpus, like.pods, pod, like.charges)
 
     def _nameless_job(self, tenant: str, gpus: int, model: str) -> Job:
         count = ceil(gpus / max(self._sizes(model)))
         each, state = ceil(gpus / count), self._state
         found = self._consumer(each, count, self._affinity(model), tenant in state.queues)
-        made = inputs.pod((tenant, ""), found, self._bearings.get(tenant), {}, None)
+        made = inputs.pod((tenant, ""), found, self._bearings.get(tenant), state.owners, None)
         if tenant in self._bearings:
             inputs.protect(made, found, self._table)
             made = inputs.in_queue(made, found, state) if made.gated else inputs.harmless(made)
         return Job("", tenant, 0, 0, each * count, count, made, tuple(self._charges(tenant, found)))
 
     def _consumer(self, gpus: int, count: int, affinity: Json | None, gated: bool) -> Consumer:
-        owner = {"apiVersion": "fleetshare.dev/v1alpha1", "kind": "Job"}
+        owner = {"apiVersion": "apps/v1", "kind": "StatefulSet"}  # whose pods come back, with no back-off
         manifest = {
             "metadata": {
                 "name": "job",

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from fleetshare.cluster.cache.release_terms import ReleaseTerms
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler.model import UNRESTRICTED, Constraints, Flavor, Spread, Topology
+from fleetshare.engine.scheduler.model import UNRESTRICTED, Constraints, Expected, Flavor, Spread, Topology
 from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import Meta
 
@@ -28,7 +28,7 @@ class ConsumerMeta(Meta):
     deletion_grace_period_seconds: int | None = None
 
 
-class Owner(NamedTuple):
+class OwnerRef(NamedTuple):
     api_version: str
     kind: str
     name: str
@@ -72,7 +72,7 @@ NO_WISHES = Wishes()
 class Traits:
     """What a queue needs to know of a pod. Never changed. `other_gates` and all after it end at binding."""
 
-    owner: Owner | None = None
+    owner: OwnerRef | None = None
     of_node: bool = False
     priority: int = 0
     min_pods: int = 1
@@ -86,6 +86,8 @@ class Traits:
     wishes: Wishes = NO_WISHES
     successor: Constraints | None = None
     """Those of the pod that would replace it, if its owner makes one."""
+    group_size: int = 0
+    """Of a LeaderWorkerSet's."""
     other_gates: tuple[str, ...] = ()
     constraints: Constraints = UNRESTRICTED
     unseen_needs: bool = False
@@ -93,6 +95,10 @@ class Traits:
     unschedulable: Literal["", "room", "other"] = ""
     pinned: bool = False
     may_preempt: bool = True
+    expected: Expected = ""
+    """It does not exist yet. Its owner is then that of its whole job."""
+    is_held: bool = False
+    """It is expected, and its job's earlier pods are still there."""
 
 
 _PLAIN = Traits()

@@ -4,7 +4,7 @@ from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.limits.reservations import Reservation
-from fleetshare.cluster.workloads import batch
+from fleetshare.cluster.workloads.adapters import Owner, OwnerKey
 from fleetshare.kube.kinds import Key, Kind
 
 
@@ -32,7 +32,7 @@ class Listener:
         """It was written, or what it covers changed."""
 
     def queues_changed(self, namespace: str) -> None:
-        """It became a Queue tenant or stopped being one, or its `whenDown` changed."""
+        """It became a Queue tenant or stopped being one, or its `whenDown` or `suspendJobs` changed."""
 
     def reservations_changed(self, namespace: str, found: dict[str, Reservation]) -> None:
         """Those in its allocator's status did."""
@@ -54,7 +54,11 @@ class Listener:
     def claims_changed(self, namespace: str) -> None:
         """One of its volume claims did, or the volume or class of one."""
 
-    def batch_job_changed(self, old: batch.Job | None, new: batch.Job | None) -> None: ...
+    def owner_changed(self, top: OwnerKey, old: Owner | None, new: Owner | None) -> None:
+        """The top owner of a job did, or one below it."""
+
+    def job_changed(self, top: OwnerKey) -> None:
+        """Likewise; or a pod of its came, went, was released or began to go."""
 
     def pod_succeeded(self, uid: str) -> None:
         """Just before `pod_changed` says that it is gone."""

@@ -202,6 +202,7 @@ class _Annotations(Wire):
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
     required_topology: str | None = msgspec.field(default=None, name=REQUIRED_TOPOLOGY)
     preferred_topology: str | None = msgspec.field(default=None, name=PREFERRED_TOPOLOGY)
+    group_size: str | None = msgspec.field(default=None, name="leaderworkerset.sigs.k8s.io/size")
     kueue_required: str | None = msgspec.field(default=None, name="kueue.x-k8s.io/podset-required-topology")
     kueue_preferred: str | None = msgspec.field(default=None, name="kueue.x-k8s.io/podset-preferred-topology")
     kueue_workload: str | None = msgspec.field(default=None, name="kueue.x-k8s.io/workload")

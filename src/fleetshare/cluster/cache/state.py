@@ -10,7 +10,7 @@ from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, GroupSpec, PolicySpec
 from fleetshare.cluster import PAUSE, SYSTEM_NAMESPACE
-from fleetshare.cluster.cache import custom, disruption, nodes, pods, storage, volumes
+from fleetshare.cluster.cache import custom, disruption, nodes, pods, priorities, storage, volumes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.custom import Custom, CustomWire
 from fleetshare.cluster.cache.failures import Failure, Failures
@@ -24,7 +24,9 @@ from fleetshare.cluster.limits.hard_limits import Limits
 from fleetshare.cluster.models.charging import Models, Stale
 from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch
+from fleetshare.cluster.workloads.adapters import Manifest, Owner, OwnerKey
 from fleetshare.cluster.workloads.job_controller import JobController
+from fleetshare.cluster.workloads.owners import Owners
 from fleetshare.engine import resources
 from fleetshare.kube.informer import OnlyMeta
 from fleetshare.kube.kinds import (
@@ -34,6 +36,7 @@ from fleetshare.kube.kinds import (
     JOB,
     NODE,
     POD,
+    PRIORITY_CLASS,
     RESOURCE_QUOTA,
     STORAGE_CLASS,
     VOLUME,
@@ -76,7 +79,8 @@ class State:
         """The namespaces of Queue tenants, each with the first generation at which we saw it so."""
         self.observed: set[str] = set()
         self.lenient: set[str] = set()
-        """Those with `whenDown: Allow`."""
+        self.suspending: set[str] = set()
+        """Those with `whenDown: Allow`, and with `suspendJobs`."""
         self.reservations: dict[str, dict[str, reservations.Reservation]] = {}
         """By namespace and review."""
         self.paused = False
@@ -84,12 +88,13 @@ class State:
         self.forecasts: dict[str, Json] = {}
         """By observed tenant: its `status.observed`. Only the leader has any."""
         self.live = LiveShares()
-        self.batch_jobs: dict[str, batch.Job] = {}
-        """By UID."""
-        self.job_controller = JobController()
+        self.owners, self.job_controller = Owners(), JobController()
+        self.priorities: dict[str, priorities.PriorityClass] = {}
         self.budgets: dict[str, list[disruption.Budget]] = {}
         self.limits = Limits(
-            lambda ns: (each for found in self.consumers(ns).values() for each in found.values())
+            lambda ns: (
+                c for own in self.consumers(ns).values() for c in own.values() if not c.traits.expected
+            )
         )
         self.newest = {POD.kind: 0, CLAIM.kind: 0}
         """By kind: the highest version of any consumer that was taken in."""
@@ -106,10 +111,11 @@ class State:
             Feed(CLAIM, volumes.ClaimWire, volumes.read, self._put_claim),
             Feed(RESOURCE_QUOTA, quotas.QuotaWire, quotas.read, self._put_quota),
             Feed(NODE, nodes.NodeWire, nodes.read, self._put_node),
-            Feed(POD, PodWire, self._read_pod, self._put_pod),
+            Feed(POD, PodWire, self._read_pod, lambda key, _, new: self.put_pod(key, new)),
         )
         self.live_feeds: tuple[Feed[Any], ...] = (
-            Feed(JOB, batch.JobWire, batch.read, self._put_batch_job),
+            Feed(JOB, Manifest, batch.ADAPTER.read, self.put_owner),
+            Feed(PRIORITY_CLASS, priorities.ClassWire, priorities.read, self._put_priority_class),
             Feed(DISRUPTION_BUDGET, disruption.BudgetWire, disruption.read, self._put_budget),
             Feed(VOLUME, storage.VolumeWire, storage.read_volume, self._put_volume),
             Feed(STORAGE_CLASS, storage.ClassWire, storage.read_class, self._put_storage_class),
@@ -137,6 +143,10 @@ class State:
             named.update(group.spec.limit)
             name = group.spec.parent
         return frozenset(resources.plain(each) for each in named if not resources.is_storage(each))
+
+    def pods_of(self, top: OwnerKey) -> dict[str, Consumer]:
+        """By name, those that exist."""
+        return {name: self.store.pods[top[1]][name] for name in self.owners.pods(top)}
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -208,6 +218,18 @@ class State:
     def note_figures(self, namespace: str) -> None:
         self._tell(lambda each: each.figures_changed(namespace))
 
+    def put_owner(self, _: Key, old: Owner | None, new: Owner | None) -> None:
+        if new is not None and isinstance(new.plan, batch.Job) and new.plan.is_started:
+            self.job_controller.saw_started(new.created)
+        for top in self.owners.put(old, new):
+            for listener in self._listeners:
+                listener.owner_changed(top, old, new)
+                listener.job_changed(top)
+
+    def put_pod(self, key: Key, new: Consumer | None) -> None:
+        if (old := self.store.pods.get(key[0], {}).get(key[1])) or new:
+            self._change_pod(key, old, self.models.charged(new))
+
     def _put_policy(self, key: Key, old: Custom[PolicySpec] | None, new: Custom[PolicySpec] | None) -> None:
         if key[1] == POLICY.only_name:
             self.policy = new
@@ -245,7 +267,7 @@ class State:
             self._tell(lambda each: each.namespace_changed(namespace))
 
     def _file_mode(self, namespace: str, tenant: Allocator | None) -> None:
-        before = namespace in self.queues, namespace in self.lenient
+        before = namespace in self.queues, namespace in self.lenient, namespace in self.suspending
         mode, is_lenient = (
             (tenant.spec.enforcement, tenant.spec.when_down == "Allow") if tenant else ("", False)
         )
@@ -254,8 +276,9 @@ class State:
             self.queues[namespace] = min(first or tenant.meta.generation, tenant.meta.generation)
         (self.observed.add if mode == "Observe" else self.observed.discard)(namespace)
         (self.lenient.add if is_lenient else self.lenient.discard)(namespace)
+        (self.suspending.add if tenant and tenant.spec.suspend_jobs else self.suspending.discard)(namespace)
         self._mark_limits(namespace)
-        if before != (mode == "Queue", is_lenient):
+        if before != (mode == "Queue", is_lenient, namespace in self.suspending):
             self._tell(lambda each: each.queues_changed(namespace))
 
     def _put_pause(self, _key: Key, _old: bool | None, new: bool | None) -> None:
@@ -296,13 +319,9 @@ class State:
             if (new := self.models.charged(old)) != old:
                 self._change_pod(key, old, new)
 
-    def _put_batch_job(self, _: Key, old: batch.Job | None, new: batch.Job | None) -> None:
-        if old is not None:
-            del self.batch_jobs[old.uid]
-        if new is not None:
-            self.batch_jobs[new.uid] = new
-            self.job_controller.saw(new)
-        self._tell(lambda each: each.batch_job_changed(old, new))
+    def _put_priority_class(self, key: Key, _: object, new: priorities.PriorityClass | None) -> None:
+        self.priorities.pop(key[1], None)
+        self.priorities |= {key[1]: new} if new else {}
 
     def _put_budget(self, key: Key, old: disruption.Budget | None, new: disruption.Budget | None) -> None:
         _replace(self.budgets, key[0], old, new)
@@ -332,15 +351,17 @@ class State:
             for namespace in self.claims:
                 listener.claims_changed(namespace)
 
-    def _put_pod(self, key: Key, _old: Consumer | None, new: Consumer | None) -> None:
-        self._change_pod(key, self.store.pods.get(key[0], {}).get(key[1]), self.models.charged(new))
-
     def _change_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         self.models.track(key, old, new)
         matters = self.store.set_pod(*key, new)
-        self._note_consumer(POD, key[0], old, new)
+        tops = set[OwnerKey]()
+        if (pod := new or old) and not pod.traits.expected:
+            self._note_consumer(POD, key[0], old, new)
+            tops = self.owners.put_pod(key, old, new)
         for listener in self._listeners:
             listener.pod_changed(key, old, new)
+            for top in tops:
+                listener.job_changed(top)
         if key[0] in self.allocators and not self.has_live_share(key[0]) and (pod := new or old):
             self._tell(lambda each: each.usage_changed(key[0]))
             matters = matters or any(map(resources.is_gpu, pod.requests))

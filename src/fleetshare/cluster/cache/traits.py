@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from fleetshare.cluster import GATE, MIN_PODS, RECLAIMABLE
 from fleetshare.cluster.cache import release_terms, wishes
-from fleetshare.cluster.cache.consumers import Owner, Traits, Wishes
+from fleetshare.cluster.cache.consumers import OwnerRef, Traits, Wishes
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.kube.kinds import seconds
 
@@ -40,6 +40,7 @@ def read(pod: PodWire) -> Traits:
         else spec.termination_grace_period_seconds,
         wished,
         constraints if comes_back else None,
+        count(notes.group_size) or 0,
     )
     if spec.node_name:
         return _shared(lasting)
@@ -75,7 +76,7 @@ def faults(pod: PodWire) -> list[str]:
 
 def _shared(fields: tuple[Any, ...]) -> Traits:
     if (found := _in_use.get(fields)) is None:
-        owner = fields[0] and Owner._make((*map(sys.intern, fields[0][:4]), fields[0][4]))
+        owner = fields[0] and OwnerRef._make((*map(sys.intern, fields[0][:4]), fields[0][4]))
         found = _in_use[owner, *fields[1:]] = Traits(owner, *fields[1:])
     return found
 

@@ -20,7 +20,9 @@ from fleetshare.cluster.queueing.evictions import Evictor
 from fleetshare.cluster.queueing.feed import Feed
 from fleetshare.cluster.queueing.grants import Grants
 from fleetshare.cluster.queueing.status import StatusPublisher
+from fleetshare.cluster.queueing.suspender import Deadlines, write
 from fleetshare.cluster.queueing.tallies import Tallies
+from fleetshare.cluster.workloads import suspension
 from fleetshare.cluster.workloads.job_controller import CATCHING_UP
 from fleetshare.engine.scheduler import Scheduler
 from fleetshare.engine.scheduler.model import Admission, Decisions, Eviction, Notice, Pod
@@ -52,15 +54,18 @@ class Dispatcher:
         self._feed = feed = Feed(client, state, events, is_current)
         self.allocated = feed.allocated
         self._grants = Grants(client, state, feed)
-        self.queues = (feed.lookups.queue, feed.observer.queue, self._grants.queue)
+        self._deadlines = Deadlines(client, state, events, feed)
+        self.queues = (feed.lookups.queue, feed.observer.queue, self._grants.queue, self._deadlines.queue)
         self._client, self._state, self._events = client, state, events
-        self._evictor = Evictor(client, state, events, feed.lookups, self.tallies)
+        self._evictor = Evictor(client, state, events, feed.expectations, self.tallies)
         self._status = StatusPublisher(state)
         self._releases: asyncio.Queue[tuple[Admission, Consumer, int]] = asyncio.Queue()
         """Each with the pod as it was judged, and how often it has failed."""
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
         self._notices: asyncio.Queue[Notice] = asyncio.Queue()
         self._withdrawals: asyncio.Queue[Pod] = asyncio.Queue()
+        self._resuming: set[str] = set()
+        """The UIDs of owners. One write does for all their pods."""
         self._to_withdraw: dict[str, Pod] = {}
         """By UID. One that is admitted again is taken out."""
         self._is_sure = False
@@ -80,10 +85,12 @@ class Dispatcher:
     async def run(self, take_over: Callable[[], Awaitable[None]] | None = None) -> None:
         """No pod of a fleet's tenant is released until `take_over` has returned."""
         try:
-            with self._state.listening(self._feed), self._state.listening(self._grants):
+            listening = self._state.listening
+            with listening(self._feed), listening(self._grants), listening(self._deadlines):
+                self._deadlines.review()
                 async with asyncio.TaskGroup() as group:
                     writers = [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._withdraw]
-                    for work in (*writers, self._give_notices, self._decide):
+                    for work in (*writers, self._evict_late, self._give_notices, self._decide):
                         group.create_task(self._surviving(work))
                     for each in self.queues:
                         group.create_task(each.run())
@@ -150,7 +157,7 @@ class Dispatcher:
             for pod, reason in await feed.run(
                 lambda: events.take(scheduler.view(now), now, self._events.backlog)
             ):
-                tell(self._events, pod, reason, warning=reason.code in WARNINGS)
+                tell(self._events, self._state, pod, reason, warning=reason.code in WARNINGS)
         due = min(scheduler.due, status.due, events.due, self._grants.due)
         return min(due, now + _RETRY_SECONDS) if scheduler.no_evictions else due
 
@@ -192,19 +199,15 @@ class Dispatcher:
         for eviction in decisions.evictions:
             self._evictions.put_nowait(eviction)
         for pod, reason in decisions.warnings:
-            tell(self._events, pod, reason, warning=True)
+            tell(self._events, self._state, pod, reason, warning=True)
 
     async def _release(self) -> None:
         while True:
             release, judged, failures = await self._releases.get()
             if not self._feed.judged(pod := release.pod):
                 continue
-            term = pre_existing.term_of(self._state, pod.namespace)
             try:
-                await gates.release(
-                    self._client, release, judged, self._state.models, term.mark(judged) if term else ""
-                )
-                self.tallies.released(pod.namespace, time.time() - pod.created)
+                await (self._resume(pod, judged) if pod.expected else self._ungate(release, judged))
             except NotFoundError:
                 pass
             except (UnreachableError, ApiError) as error:
@@ -214,11 +217,33 @@ class Dispatcher:
                     continue
                 # It may have landed, so the pod keeps its place.
                 if (failures := failures + 1) == _FAILURES_TO_TELL:
-                    tell(self._events, pod, admission_failed(without_token(str(error))), warning=True)
+                    tell(
+                        self._events,
+                        self._state,
+                        pod,
+                        admission_failed(without_token(str(error))),
+                        warning=True,
+                    )
                 delay = _RETRY_SECONDS * min(failures, _FAILURES_TO_TELL)
                 asyncio.get_running_loop().call_later(
                     delay, self._releases.put_nowait, (release, judged, failures)
                 )
+
+    async def _ungate(self, release: Admission, judged: Consumer) -> None:
+        pod, term = release.pod, pre_existing.term_of(self._state, release.pod.namespace)
+        await gates.release(
+            self._client, release, judged, self._state.models, term.mark(judged) if term else ""
+        )
+        self.tallies.released(pod.namespace, time.time() - pod.created)
+
+    async def _resume(self, pod: Pod, judged: Consumer) -> None:
+        top = self._state.owners.top_of(pod.namespace, judged)
+        if top and top.is_ours and top.uid not in self._resuming:
+            self._resuming.add(top.uid)
+            try:
+                await write(self._state, top, suspension.resume(self._client, top))
+            finally:
+                self._resuming.remove(top.uid)
 
     async def _withdraw(self) -> None:
         while True:
@@ -254,7 +279,14 @@ class Dispatcher:
 
     async def _evict(self) -> None:
         while True:
-            if setback := await self._evictor.carry_out(await self._evictions.get()):
+            eviction = await self._evictions.get()
+            if setback := await self._evictor.carry_out(eviction):
+                self._refused(*setback)
+            self._feed.changed.set()
+
+    async def _evict_late(self) -> None:
+        while True:
+            if setback := await self._evictor.follow_up():
                 self._refused(*setback)
 
     def _refused(self, pod: Pod, why: str, spared: Sequence[Pod]) -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, islice
 
+from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.workloads.adapters import Owner
 from fleetshare.engine.scheduler.model import Pod, Reason
 from fleetshare.engine.scheduler.view import View
 from fleetshare.kube.events import Recorder
@@ -15,11 +17,22 @@ _COME_BACK_SECONDS = 20
 _REPEAT_SECONDS = 50 * 60  # the API server keeps an Event for an hour
 _MOST_AT_ONCE, _MOST_UNSENT = 200, 25  # so that decisions, and Events for victims, are never far behind
 _PAUSE_SECONDS = 0.4
+_MOST_SUSPENDED = 50
+"""Of a tenant's suspended jobs, only the first are told. So a long backlog costs nothing at rest."""
 WARNINGS = {"CannotFit", "ReleaseFailed", "JobStuck", "VolumeNotReady"}
 
 
-def tell(events: Recorder, pod: Pod, reason: Reason, *, warning: bool) -> None:
-    events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=warning)
+def tell(events: Recorder, state: State, pod: Pod, reason: Reason, *, warning: bool) -> None:
+    """For an expected pod, the owner of its job is told."""
+    if (found := state.store.find(pod.namespace, pod.name, pod.uid)) and found.traits.expected:
+        if top := state.owners.top_of(pod.namespace, found):
+            announce(events, top, *reason, warning=warning)
+    elif not pod.expected:
+        events.record(POD, Meta(pod.name, pod.namespace, pod.uid), *reason, warning=warning)
+
+
+def announce(events: Recorder, owner: Owner, reason: str, message: str, *, warning: bool = False) -> None:
+    events.record(owner.kind, Meta(owner.name, owner.namespace, owner.uid), reason, message, warning=warning)
 
 
 @dataclass(slots=True)
@@ -39,12 +52,31 @@ class PendingEvents:
         """When the queue last changed. A reason that was worked out since then still holds."""
         self._looks: list[tuple[float, int, _Waiter]] = []
         self._serials, self._uids, self._not_before = count(), set[str](), 0.0
+        self._suspended: dict[str, dict[str, str]] = {}
+        """By namespace and the UID of a job's owner: that of the expected pod which stands for it."""
 
     @property
     def due(self) -> float:
         return max(self._looks[0][0], self._not_before) if self._looks else float("inf")
 
     def watch(self, pod: Pod, now: float) -> None:
+        if not pod.expected:
+            self._watch(pod, now)
+        elif pod.expected == "soon":
+            jobs = self._suspended.setdefault(pod.namespace, {})
+            if pod.source not in jobs:
+                jobs[pod.source] = pod.uid
+                if len(jobs) <= _MOST_SUSPENDED:
+                    self._watch(pod, now)
+
+    def forget(self, namespace: str, source: str, uid: str, now: float) -> None:
+        """An expected pod is gone. Such a one's name is its UID."""
+        if (jobs := self._suspended.get(namespace, {})).get(source) == uid:
+            del jobs[source]
+            for each in islice(jobs.values(), _MOST_SUSPENDED - 1, _MOST_SUSPENDED):
+                self._watch(Pod(each, namespace, each, {}, expected="soon"), now)
+
+    def _watch(self, pod: Pod, now: float) -> None:
         if pod.uid not in self._uids:
             self._uids.add(pod.uid)
             heappush(self._looks, (now + _FIRST_SECONDS, next(self._serials), _Waiter(pod, now)))

@@ -9,17 +9,21 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from msgspec import structs
+
 from fleetshare.cluster.cache import disruption, failures, nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
-from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.queueing import inputs, membership
 from fleetshare.cluster.queueing.events import PendingEvents
+from fleetshare.cluster.queueing.expectations import Expectations
 from fleetshare.cluster.queueing.inputs import CoveringLimit
 from fleetshare.cluster.queueing.neighbours import Neighbours
 from fleetshare.cluster.queueing.observer import Observer
 from fleetshare.cluster.workloads import batch
+from fleetshare.cluster.workloads.adapters import Owner, OwnerKey
 from fleetshare.cluster.workloads.lookups import Lookups
 from fleetshare.engine.scheduler import Scheduler
 from fleetshare.engine.scheduler.model import Pod
@@ -44,7 +48,8 @@ class Feed(Listener):
         self.allocation: Allocation | None = None
         """The one that the scheduler follows."""
         self.lock, self.changed = asyncio.Lock(), asyncio.Event()
-        self.lookups = Lookups(client, events, self._put_again)
+        self.lookups = Lookups(client, state.owners, events, self._put_again)
+        self.expectations = Expectations(state, self._arrived)
         self.observer = Observer(state, events, self.lock, lambda: self.scheduler, self._budgets)
         self.pending_events = PendingEvents()
         self._state, self._events, self._is_current = state, events, is_current
@@ -54,8 +59,8 @@ class Feed(Listener):
         self._limits: dict[str, list[CoveringLimit]] = {}
         """Has every Queue tenant."""
         self._observed: set[str] = set()
-        self._of_job: dict[str, dict[Key, None]] = {}
-        """By the UID of a batch Job: its pods, in Queue tenants."""
+        self._spared: set[Key] = set()
+        """The pods whose eviction would first raise a `backoffLimit`."""
         self._selector: Mapping[str, str] = {}
         self._unshared_nodes: dict[str, bool] = {}
         """Those that the pool may not have yet, each with whether the next allocation surely will."""
@@ -65,6 +70,9 @@ class Feed(Listener):
         self._nodes: dict[str, None] = {}
         self._pods: dict[Key, Consumer | None] = {}
         """Each as the scheduler was last told of it."""
+        self._arrivals: dict[Key, Consumer] = {}
+        """By the real pod: the expected one."""
+        self._owners: dict[OwnerKey, None] = {}
         self._claims: set[str] = set()
         """The namespaces in which some have changed."""
         self._succeeded: set[str] = set()
@@ -82,8 +90,7 @@ class Feed(Listener):
     @property
     def endangers_a_job(self) -> bool:
         """Whether an eviction could fail one now, whatever is done to spare it."""
-        jobs = filter(None, map(self._state.batch_jobs.get, self._of_job))
-        return not self._state.job_controller.is_current and any(each.counts_evictions for each in jobs)
+        return bool(self._spared) and not self._state.job_controller.is_current
 
     def judged(self, pod: Pod) -> Consumer | None:
         """As it was when the scheduler was told of it. None if it is gone."""
@@ -144,11 +151,17 @@ class Feed(Listener):
             pods = self._state.store.pods.get(namespace, {}).items()
             self._put_again((namespace, name) for name, each in pods if each.traits.owner)
 
-    def batch_job_changed(self, old: batch.Job | None, new: batch.Job | None) -> None:
-        for uid in {each.uid for each in (old, new) if each}:
-            only_count = old and new and (old.uid, old.fragile) == (new.uid, new.fragile)
-            if not only_count or self._is_gang(uid):
-                self._put_again(self._of_job.get(uid, ()))
+    def owner_changed(self, top: OwnerKey, old: Owner | None, new: Owner | None) -> None:
+        if top[1] in self._limits and (
+            not _is_progress(old, new) or top != (new and new.key) or self._is_gang(top)
+        ):
+            self._owners[top] = None
+            self.changed.set()
+
+    def job_changed(self, top: OwnerKey) -> None:
+        if self.scheduler is not None and top[1] in self._limits:
+            self.expectations.job_changed(top)
+            self.changed.set()
 
     def budget_changed(
         self, namespace: str, old: disruption.Budget | None, new: disruption.Budget | None
@@ -169,8 +182,9 @@ class Feed(Listener):
 
     def forget(self) -> None:
         """All that the scheduler knows can be read again, from the next allocation on."""
-        self.scheduler, self.pending_events, self._of_job, self._pods = None, PendingEvents(), {}, {}
-        self._neighbours = Neighbours()
+        self.scheduler, self.pending_events, self._spared, self._pods = None, PendingEvents(), set(), {}
+        self._neighbours, self._arrivals, self._owners = Neighbours(), {}, {}
+        self.expectations.clear()
         self.lookups.clear()
 
     def start_over(self) -> None:
@@ -200,12 +214,13 @@ class Feed(Listener):
                 labels = None if spec else inputs.labels_of(name, node)
                 scheduler.set_node(name, spec, pooled=node.is_selected(self._selector), labels=labels)
         has_moved = bool(changed)
+        await self._note_jobs()
         await self._note_bystanders()
         if allocation or changed or self._pods or news:
             self.observer.moved()
             self.pending_events.changed_at = time.time()
         async for key in in_turns(list(self._pods)):
-            self._put(scheduler, key, self._pods.pop(key))
+            self._put(scheduler, key)
             has_moved = has_moved or key[0] in self._limits
         self._succeeded = self._succeeded if self._pods else set()
         for each in news:
@@ -221,6 +236,13 @@ class Feed(Listener):
             self._events.record(NODE, Meta(name, "", name), "PodsFailing", text, warning=True)
         self._nodes |= dict.fromkeys(sorted(found.keys() ^ self._suspects))
         self._suspects = set(found)
+
+    async def _note_jobs(self) -> None:
+        owners, self._owners = self._owners, {}
+        async for top in in_turns(owners):
+            self._put_again((top[1], name) for name in self._state.owners.pods(top))
+        async for _ in in_turns(self.expectations.catch_up()):
+            pass
 
     async def _note_bystanders(self) -> None:
         """Put again the pods that a changed volume claim, or another pod's new rule, bears on."""
@@ -254,58 +276,87 @@ class Feed(Listener):
         if self.lookups.follow(policy) or topology != policy.topology:
             namespaces = {*old, *new}
         if self.scheduler is None:
-            self.scheduler, namespaces = Scheduler(self._budgets), set(state.store.pods)
+            self.scheduler, namespaces = Scheduler(self._budgets), {*state.store.pods, *new}
         scheduler = self.scheduler
         await self.run(lambda: scheduler.set_rules(inputs.rules(allocation, new), time.time()))
         async for namespace in in_turns(sorted(namespaces)):
+            self.expectations.review(namespace)
             by_age = sorted(
                 state.store.pods.get(namespace, {}).items(),
                 key=lambda each: (each[1].created, each[1].version),
             )
             self._put_again((namespace, name) for name, _ in by_age)
 
-    def _put(self, scheduler: Scheduler, key: Key, old: Consumer | None) -> None:
-        now, limits = time.time(), self._limits.get(key[0])
-        new = self._state.store.pods.get(key[0], {}).get(key[1])
-        if old is not None and (new is None or new.uid != old.uid):
-            scheduler.remove_pod(key[0], old.uid, now, is_lost=old.uid not in self._succeeded)
-        if old is not None and (siblings := self._of_job.get(uid := inputs.batch_job(old))):
-            siblings.pop(key, None)
-            if not siblings:
-                del self._of_job[uid]
+    def _put(self, scheduler: Scheduler, key: Key) -> None:
+        state, now, limits = self._state, time.time(), self._limits.get(key[0])
+        new = state.store.pods.get(key[0], {}).get(key[1])
+        if new and new.gated and (top := state.owners.top_of(key[0], new)):
+            self.expectations.catch_up_with(top.key)  # it may have come since
+            new = state.store.pods.get(key[0], {}).get(key[1])
+        if key not in self._pods:
+            return
+        old, expected = self._pods.pop(key), self._arrivals.pop(key, None)
+        for gone in (old, None if new else expected):
+            if gone is not None and (new is None or new.uid != gone.uid):
+                scheduler.remove_pod(key[0], gone.uid, now, is_lost=gone.uid not in self._succeeded)
+                self._unwatch(key[0], gone)
         member = self.lookups.put(key, None if limits is None else new)
         self._neighbours.note(key, new)
+        self._spared.discard(key)
         if new is None:
             return
-        pod = inputs.pod(key, new, limits, self._state.batch_jobs, member)
-        inputs.place(pod, new, self._state, self._neighbours)
+        pod = inputs.pod(key, new, limits, state.owners, member)
+        inputs.place(pod, new, state, self._neighbours)
         if limits is not None:
             inputs.protect(pod, new, self.lookups.table)
             pod = (
-                self.observer.harmless(pod)
-                if key[0] in self._observed
-                else inputs.in_queue(pod, new, self._state)
+                self.observer.harmless(pod) if key[0] in self._observed else inputs.in_queue(pod, new, state)
             )
-            if uid := inputs.batch_job(new):
-                self._of_job.setdefault(uid, {})[key] = None
+            if membership.needs_sparing(pod, new, state.owners):
+                self._spared.add(key)
             if pod.gated:
                 self.pending_events.watch(pod, now)
-        scheduler.set_pod(pod, now)
+        if expected is not None:
+            pod.created = expected.created  # it has waited as long as its job
+        scheduler.set_pod(pod, now, in_place_of=expected.uid if expected else "")
+
+    def _arrived(self, real: Key, expected: Key) -> None:
+        """The scheduler is told of the two in one step, so that no room is lost."""
+        pods = self._state.store.pods[real[0]]
+        self._arrivals[real] = pods[expected[1]]
+        self._put_again([real])
+        self._state.put_pod(expected, None)
+        self._pods.pop(expected, None)
+        self._unwatch(real[0], self._arrivals[real])
+        self.lookups.put(expected, None)
+        self._neighbours.note(expected, None)
+        self._spared.discard(expected)
+
+    def _unwatch(self, namespace: str, gone: Consumer) -> None:
+        if gone.traits.expected and gone.traits.owner:
+            self.pending_events.forget(namespace, gone.traits.owner.uid, gone.uid, time.time())
 
     def _put_again(self, keys: Iterable[Key]) -> None:
         for key in keys:
             if pod := self._state.store.pods.get(key[0], {}).get(key[1]):
                 self.pod_changed(key, pod, pod)
 
-    def _is_gang(self, job: str) -> bool:
-        key = next(iter(self._of_job.get(job, ())), None)
-        if key is None:
-            return False
-        pod = self._state.store.pods.get(key[0], {}).get(key[1])
-        has_minimums = any(each.min_pods > 1 for each in self._limits.get(key[0], ()))
-        return has_minimums or pod is None or pod.traits.min_pods > 1
+    def _is_gang(self, top: OwnerKey) -> bool:
+        name = self._state.owners.any_pod(top)
+        has_minimums = any(each.min_pods > 1 for each in self._limits.get(top[1], ()))
+        return bool(name) and (has_minimums or self._state.store.pods[top[1]][name].traits.min_pods > 1)
 
     def _budgets(self, pod: Pod) -> Sequence[tuple[str, int]]:
         budgets = self._state.budgets.get(pod.namespace)
         known = self._state.store.find(pod.namespace, pod.name, pod.uid) if budgets else None
         return disruption.covering(budgets, known.labels) if budgets and known else ()
+
+
+def _is_progress(old: Owner | None, new: Owner | None) -> bool:
+    """Whether only a batch Job's counts have changed. That bears on its pods only if they are a gang."""
+    if not (old and new and isinstance(old.plan, batch.Job) and isinstance(new.plan, batch.Job)):
+        return False
+    is_alike = (old.plan.fragile, old.plan.backoff_limit) == (new.plan.fragile, new.plan.backoff_limit)
+    return (
+        is_alike and (old.plan.pods > 1) == (new.plan.pods > 1) and structs.replace(old, plan=new.plan) == new
+    )

@@ -7,11 +7,9 @@ from typing import NamedTuple
 from fleetshare.api.fields import duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
 from fleetshare.api.sharing import AllocatorSpec, PolicySpec
-from fleetshare.cluster import JOB_LABEL, RECLAIMABLE
 from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import NO_WISHES, Consumer, Wishes
 from fleetshare.cluster.cache.live import Surges
-from fleetshare.cluster.cache.release_terms import ReleaseTerms
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.cache.traits import count
 from fleetshare.cluster.config import demands
@@ -19,10 +17,10 @@ from fleetshare.cluster.config.allocation import Allocation, TenantShare
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.limits.terms import Terms
-from fleetshare.cluster.queueing import pre_existing
+from fleetshare.cluster.queueing import membership, pre_existing
 from fleetshare.cluster.queueing.neighbours import Neighbours
-from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.lookups import Member
+from fleetshare.cluster.workloads.owners import Owners
 from fleetshare.cluster.workloads.table import Table
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant, Total, Units
@@ -35,7 +33,6 @@ from fleetshare.engine.scheduler.model import (
     Flavor,
     FleetRules,
     JobRules,
-    Membership,
     Node,
     PlacementRules,
     Pod,
@@ -166,7 +163,7 @@ def pod(
     key: Key,
     found: Consumer,
     limits: list[CoveringLimit] | None,
-    jobs: Mapping[str, batch.Job],
+    owners: Owners,
     member: Member | None,
 ) -> Pod:
     """`limits` is None outside a Queue tenant."""
@@ -196,6 +193,7 @@ def pod(
         evict_at=traits.evict_at,
         flavors=found.flavors,
         affinity=found.affinity,
+        expected=traits.expected,
     )
     if limits is None:
         return made
@@ -209,58 +207,16 @@ def pod(
             made.other_gates = ()
         return made
 
-    owner, quota = traits.owner, next((each for each in covering if each.job), None)
-    made.job, made.source = found.job, owner.uid if owner else ""
-    if label := found.labels.get(JOB_LABEL):
-        made.job = f"job {label}"
-    elif member and not (quota and quota.min_pods > traits.min_pods):
-        made.job = member.job
-    elif quota and not (owner and traits.min_pods > quota.min_pods):  # gangs of two owners must not mix
-        made.job = quota.label
-    made.recreated, made.min_count = owner is not None and owner.controls, traits.min_pods
+    quota = next((each for each in covering if each.job), None)
+    membership.join(made, found, owners, member, quota and (quota.label, quota.min_pods))
+    made.source = traits.owner.uid if traits.owner else ""
     made.loses_work = not found.job.startswith(f"{DEPLOYMENT.kind} ")
-    made.movable_to = traits.successor if traits.wishes.is_foreseen else None
+    made.movable_to = traits.successor if made.recreated and traits.wishes.is_foreseen else None
     if found.gated:
         made.rank = tuple(count(found.labels[each]) or 0 for each in _RANKS if each in found.labels)
     if quota and quota.job:
-        made.job_rules, made.min_count = quota.job, max(made.min_count, quota.min_pods)
-    if not traits.reclaimable:
-        made.non_preemptible = f"it is annotated {RECLAIMABLE}=false"
-    is_stated = made.min_count > 1
-    if uid := batch_job(found):
-        if job := jobs.get(uid):
-            made.non_preemptible = made.non_preemptible or job.fragile
-        elif found.gated:
-            made.not_ready = "its Job has yet to be read"
-        else:  # most likely it is deleted
-            made.recreated = False
-        if job and job.remaining is not None:  # the last pods of a Job may be fewer than its gang
-            made.min_count = max(1, min(made.min_count, job.remaining))
-    if member:
-        _as_member(made, member, found.labels, is_arranged=is_stated or made.job != member.job)
-    if traits.terms:
-        _as_released(made, traits.terms)
+        made.job_rules = quota.job
     return made
-
-
-def _as_released(made: Pod, terms: ReleaseTerms) -> None:
-    """Only its gang may have shrunk since, as pods finished. It stays a gang."""
-    left = max(2, made.min_count) if made.job == terms.job and not made.not_ready else terms.min_pods
-    made.job, made.min_count, made.membership = terms.job, min(terms.min_pods, left), terms.membership
-    made.non_preemptible, made.not_ready = terms.not_reclaimable, ""
-
-
-def _as_member(made: Pod, member: Member, labels: Mapping[str, str], *, is_arranged: bool) -> None:
-    """`is_arranged` if its user has stated its job or its gang. That then stands."""
-    if (layout := member.layout) is None:
-        made.not_ready = f"{member.job} has yet to be read"
-        made.non_preemptible = made.non_preemptible or made.not_ready
-        return
-    made.non_preemptible = made.non_preemptible or layout.fragile
-    if layout.parts and not is_arranged:
-        part = layout.part_of(labels)
-        made.job, made.min_count = f"{member.job} {part.gang}".rstrip(), part.size
-        made.membership = Membership(member.job, part.role, layout.goes_whole)
 
 
 def place(made: Pod, found: Consumer, state: State, neighbours: Neighbours) -> None:
@@ -314,12 +270,6 @@ def _surge(found: Consumer, granted: Surges) -> Surge:
         return NO_SURGE
     parts = granted.surges.get(job, {}), granted.back_to, granted.protected
     return Surge(*(tuple(sorted(each.items())) for each in parts))
-
-
-def batch_job(found: Consumer) -> str:
-    """The UID of the batch Job that owns it, if one does."""
-    owner = found.traits.owner
-    return owner.uid if owner and owner[:2] == ("batch/v1", "Job") else ""
 
 
 def _charges(covering: list[CoveringLimit], requests: Amounts, limits: Amounts) -> Charges:

@@ -88,7 +88,7 @@ class Observer:
             self._told.add((pod.uid, is_evicted))
             code, fate = ("WouldBeEvicted", "be evicted") if is_evicted else ("WouldWait", "wait")
             text = f"Its tenant is only observed. In a queue it would {fate}. {reason.text}"
-            tell(self._events, pod, Reason(code, text), warning=False)
+            tell(self._events, self._state, pod, Reason(code, text), warning=False)
 
 
 def _shown(fates: Sequence[Fate]) -> Json:

@@ -42,7 +42,8 @@ class OrphanedGates(Listener):
         self.queues_changed(key[0])
 
     async def _reconcile(self, namespace: str) -> float | None:
-        gated = [(name, pod) for name, pod in self._state.store.pods.get(namespace, {}).items() if pod.gated]
+        pods = self._state.store.pods.get(namespace, {}).items()
+        gated = [(name, pod) for name, pod in pods if pod.gated and not pod.traits.expected]
         told, refusals, refused = self._told.pop(namespace, set()), dict[object, str](), set[str]()
         for name, pod in sorted(gated, key=lambda each: (each[1].created, each[1].version)):
             if self._state.is_gating(namespace):

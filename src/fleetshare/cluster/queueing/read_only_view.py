@@ -14,6 +14,7 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.watcher import FOR_FORESIGHT, Watcher
 from fleetshare.cluster.config.allocation import Allocation, allocate
 from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.queueing.expectations import Expectations
 from fleetshare.cluster.queueing.neighbours import Neighbours
 from fleetshare.cluster.status import ready_condition
 from fleetshare.cluster.workloads.lookups import Lookups
@@ -26,6 +27,7 @@ from fleetshare.engine.simulator.forecast import Forecast
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError
 from fleetshare.kube.kinds import CONFIG_MAP, Key
+from fleetshare.kube.threads import in_turns
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class ReadOnlyView:
         self.namespace = namespace
         self.watcher = Watcher(client, namespace)
         self.state = self.watcher.state
-        self._lookups = Lookups(client)
+        self._lookups, self._expectations = Lookups(client, self.state.owners), Expectations(self.state)
         self._surges = SurgeWatch(client, self.state)
         self._looked_up: set[Key] = set()
 
@@ -71,6 +73,7 @@ class ReadOnlyView:
             is_optional = kind in (CONFIG_MAP.kind, *FOR_FORESIGHT)  # the first says only if it is paused
             with suppress(*[ForbiddenError] * is_optional):
                 await informer.load()
+        await self.watcher.load_operators()
         if not self.namespace:
             await self._surges.load()
 
@@ -80,6 +83,7 @@ class ReadOnlyView:
             for informer in self.watcher.informers.values():
                 if informer.synced.is_set():
                     group.create_task(informer.run())
+            group.create_task(self.watcher.follow_operators())
             await self._surges.run()
 
     def _note_stock_outs(self) -> None:
@@ -98,6 +102,9 @@ class ReadOnlyView:
 
     async def look(self) -> ClusterSnapshot:
         self._note_stock_outs()
+        self._expectations.review_all()
+        async for _ in in_turns(self._expectations.catch_up()):
+            pass
         allocation = await asyncio.to_thread(allocate, self.state.snapshot())
         snapshot, now = await self._snapshot(allocation), time.time()
         return ClusterSnapshot(allocation, snapshot, await asyncio.to_thread(Forecast, snapshot, now), now)
@@ -122,7 +129,7 @@ class ReadOnlyView:
         def translated(key: Key, pod: Consumer) -> Pod:
             limits = bearings.get(key[0])
             member = None if limits is None else self._lookups.put(key, pod)
-            made = inputs.pod(key, pod, limits, state.batch_jobs, member)
+            made = inputs.pod(key, pod, limits, state.owners, member)
             inputs.place(made, pod, state, neighbours)
             if limits is not None:
                 inputs.protect(made, pod, self._lookups.table)

@@ -1,7 +1,8 @@
 """Batch Jobs: whether one survives the eviction of a pod, and what it takes to make sure.
 
-An evicted pod counts as a failure, unless a `podFailurePolicy` says otherwise. So we first raise
-`backoffLimit` by one, and note the pod in an annotation on the Job, so that it is raised once for each.
+One that goes whole is suspended. Any other's evicted pod counts as a failure, unless a `podFailurePolicy`
+says otherwise. So we first raise `backoffLimit` by one, and note the pod in an annotation on the Job, so that
+it is raised once for each.
 """
 
 from collections.abc import Collection, Iterable
@@ -9,7 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from fleetshare.kube.kinds import Json, Meta, Wire, seconds
+from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.workloads.adapters import Adapter, Facts, Family, Manifest, is_own
+from fleetshare.cluster.workloads.layouts import Layout, Part
+from fleetshare.cluster.workloads.templates import Template
+from fleetshare.kube.kinds import JOB, Json, Wire
 
 SPARED = "fleetshare.dev/backoff-raised-for"
 """The UIDs of pods, cut to 8 characters and joined by commas."""
@@ -18,7 +23,10 @@ _MOST = 2**31 - 1
 _BUILT_IN = "kubernetes.io/job-controller"
 # Besides DisruptionTarget, an evicted pod may have any of these, with either status.
 _USUAL_CONDITIONS = {"Ready", "ContainersReady", "Initialized", "PodScheduled", "PodReadyToStartContainers"}
+_OF_KUEUE = "kueue.x-k8s.io/workload"
 _CURE = "add a first podFailurePolicy rule that ignores DisruptionTarget"
+_BY_POLICY = f"its Job's podFailurePolicy could fail the Job for an eviction; {_CURE}"
+_BY_INDEX = f"its Job has backoffLimitPerIndex, which cannot be raised; {_CURE}"
 
 
 class _Pattern(Wire):
@@ -36,96 +44,108 @@ class _Policy(Wire):
     rules: tuple[_Rule, ...] = ()
 
 
-class _Spec(Wire):
+class Spec(Wire):
+    parallelism: int = 1
     completions: int | None = None
     backoff_limit: int = 6
     backoff_limit_per_index: int | None = None
     active_deadline_seconds: int | None = None
     pod_failure_policy: _Policy | None = None
-    managed_by: str = _BUILT_IN
+    managed_by: str | None = None
+    template: Template = msgspec.field(default_factory=Template)
+
+    def pods(self, succeeded: int = 0) -> int:
+        """How many it runs at once."""
+        if self.completions is None:
+            return 0 if succeeded else self.parallelism
+        return max(0, min(self.parallelism, self.completions - succeeded))
+
+    @property
+    def counts_evictions(self) -> bool:
+        """Against its `backoffLimit`."""
+        return self.backoff_limit != _MOST and self._outcomes() != {"Ignore"}
+
+    @property
+    def fragility(self) -> str:
+        outcomes = self._outcomes()
+        if outcomes - {"Ignore", "Count"}:
+            return _BY_POLICY
+        return _BY_INDEX * (self.backoff_limit_per_index is not None and outcomes != {"Ignore"})
+
+    def _outcomes(self) -> set[str]:
+        """The actions that could apply to an evicted pod. It may exit with any code."""
+        found: set[str] = set()
+        for rule in self.pod_failure_policy.rules if self.pod_failure_policy else ():
+            patterns = rule.on_pod_conditions or ()
+            if any((each.type, each.status) == ("DisruptionTarget", "True") for each in patterns):
+                return found | {rule.action}
+            if rule.on_exit_codes is not None or any(each.type in _USUAL_CONDITIONS for each in patterns):
+                found.add(rule.action)
+        return found | {"Count"}
 
 
 class _Status(Wire):
     succeeded: int = 0
+    failed: int = 0
     start_time: str | None = None
 
 
-class _Annotations(Wire):
-    spared: str = msgspec.field(default="", name=SPARED)
-
-
-class _Meta(Meta):
-    creation_timestamp: str | None = None
-    annotations: _Annotations = msgspec.field(default_factory=_Annotations)
-
-
-class JobWire(Wire):
-    metadata: _Meta
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-    status: _Status = msgspec.field(default_factory=_Status)
-
-
 class Job(NamedTuple):
-    uid: str
     fragile: str
-    """Why an eviction could fail it, if one could."""
+    """Why the eviction of a pod could fail it, if one could."""
     remaining: int | None
     """The completions that it still needs, once it has had some."""
-    counts_evictions: bool
-    """Against its `backoffLimit`."""
-    created: float
+    pods: int
+    done: int
+    """How many fewer than at first."""
+    failed: int
+    backoff_limit: int | None
+    """None if evictions don't count against it."""
     is_started: bool
     """By Kubernetes' own Job controller."""
+    template: Consumer | None
+    """Only while it has our mark."""
+
+    def layout(self, family: Family) -> Layout:
+        part, deadline = Part(pods=self.pods, template=self.template), JOB.kind * family.owner.has_deadline
+        return Layout((part,), False, self.fragile, deadline)
+
+    def failure(self, name: str, lost: int) -> str:
+        if self.backoff_limit is not None and self.failed + lost > self.backoff_limit:
+            failures = f"{self.failed + lost} failed pod{'s' * (self.failed + lost > 1)}"
+            return f"Job {name} would have {failures}, and its backoffLimit is {self.backoff_limit}; {_CURE}"
+        return self.fragile
 
 
-def read(job: JobWire) -> Job:
-    done, needed = job.status.succeeded, job.spec.completions
-    return Job(
-        job.metadata.uid,
-        _fragility(job.spec),
-        needed - done if done and needed else None,
-        _counts_evictions(job.spec),
-        seconds(job.metadata.creation_timestamp),
-        job.status.start_time is not None and job.spec.managed_by == _BUILT_IN,
-    )
-
-
-def sparing_patch(job: JobWire, victims: Iterable[str], living: Collection[str]) -> Json | None:
+def sparing_patch(job: Manifest, victims: Iterable[str], living: Collection[str]) -> Json | None:
     """The merge patch that lets the Job lose the pods of these UIDs for free. None if it can already."""
-    noted = set(job.metadata.annotations.spared.split(","))
+    spec, noted = job.parsed(Spec), set((job.metadata.annotations or {}).get(SPARED, "").split(","))
     new = {uid[:8] for uid in victims} - noted
-    if not new or not _counts_evictions(job.spec):
+    if not new or not spec.counts_evictions:
         return None
     kept = new | noted & {uid[:8] for uid in living}
     metadata = {
         "resourceVersion": job.metadata.resource_version,
         "annotations": {SPARED: ",".join(sorted(kept))},
     }
-    return {"metadata": metadata, "spec": {"backoffLimit": min(job.spec.backoff_limit + len(new), _MOST)}}
+    return {"metadata": metadata, "spec": {"backoffLimit": min(spec.backoff_limit + len(new), _MOST)}}
 
 
-def _counts_evictions(spec: _Spec) -> bool:
-    return spec.backoff_limit != _MOST and _outcomes(spec) != {"Ignore"}
+def _read(manifest: Manifest) -> Facts:
+    spec, status = manifest.parsed(Spec), manifest.reported(_Status)
+    done, needed, is_run_here = status.succeeded, spec.completions, is_own(spec.managed_by, _BUILT_IN)
+    job = Job(
+        spec.fragility,
+        needed - done if done and needed else None,
+        spec.pods(done),
+        spec.pods() - spec.pods(done),
+        status.failed,
+        spec.backoff_limit if spec.counts_evictions else None,
+        status.start_time is not None and is_run_here,
+        None if manifest.mark is None else spec.template.pod(manifest.metadata.namespace, {}),
+    )
+    is_kueues = _OF_KUEUE in (spec.template.metadata.annotations or ())
+    return Facts(job, manifest.outcome(), spec.active_deadline_seconds is not None, is_run_here, is_kueues)
 
 
-def _fragility(spec: _Spec) -> str:
-    outcomes = _outcomes(spec)
-    if spec.active_deadline_seconds is not None:
-        return "its Job has activeDeadlineSeconds, which would run on while it waited again"
-    if outcomes - {"Ignore", "Count"}:
-        return f"its Job's podFailurePolicy could fail the Job for an eviction; {_CURE}"
-    if spec.backoff_limit_per_index is not None and outcomes != {"Ignore"}:
-        return f"its Job has backoffLimitPerIndex, which cannot be raised; {_CURE}"
-    return ""
-
-
-def _outcomes(spec: _Spec) -> set[str]:
-    """The actions that could apply to an evicted pod. It may exit with any code."""
-    found: set[str] = set()
-    for rule in spec.pod_failure_policy.rules if spec.pod_failure_policy else ():
-        patterns = rule.on_pod_conditions or ()
-        if any((each.type, each.status) == ("DisruptionTarget", "True") for each in patterns):
-            return found | {rule.action}
-        if rule.on_exit_codes is not None or any(each.type in _USUAL_CONDITIONS for each in patterns):
-            found.add(rule.action)
-    return found | {"Count"}
+ADAPTER = Adapter(JOB, _read, ("suspend",))

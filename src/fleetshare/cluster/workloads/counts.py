@@ -1,16 +1,26 @@
-"""Workloads whose pods say how many they are: LeaderWorkerSet v0.10, and those that an admin adds."""
+"""The workloads that an admin adds, whose pods say how many they are."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
 from fleetshare.api.workloads import CountSource
 from fleetshare.cluster.cache import traits
-from fleetshare.cluster.workloads.layouts import Layout, Part, Sample, labelled
+from fleetshare.cluster.workloads.layouts import Layout, Part
 from fleetshare.engine.selectors import Requirement
+from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError
-from fleetshare.kube.kinds import POD, Kind, Wire
+from fleetshare.kube.kinds import POD, Wire
 
-LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")
-LWS = "leaderworkerset.sigs.k8s.io/"
+
+class Sample(NamedTuple):
+    """One pod of the job."""
+
+    client: Client
+    namespace: str
+    name: str
+    labels: Mapping[str, str]
 
 
 class _Variable(Wire):
@@ -24,30 +34,15 @@ class _Container(Wire):
 
 class _Spec(Wire):
     containers: tuple[_Container, ...] = ()
-    startup_policy: str = ""
-    """Of a LeaderWorkerSet."""
 
 
 class _Meta(Wire):
     annotations: dict[str, str] = {}
 
 
-class _Object(Wire):
+class _Pod(Wire):
     metadata: _Meta
     spec: _Spec = msgspec.field(default_factory=_Spec)
-
-
-async def leader_worker_set(sample: Sample) -> Layout:
-    """Its groups are made again without limit."""
-    notes = (await _pod(sample)).metadata.annotations
-    if (size := traits.count(notes.get(f"{LWS}size"))) is None:
-        return _no_count(f"annotation {LWS}size")
-    found = await sample.read(LEADER_WORKER_SET, sample.labels[f"{LWS}name"], _Object)
-    is_staged = f"{LWS}exclusive-topology" in notes or (found and found.spec.startup_policy == "LeaderReady")
-    if size == 1 or not is_staged:
-        return Layout((Part((), size),), True)
-    leader = Part(labelled(f"{LWS}worker-index", "0"), 1, "head", "leader")
-    return Layout((leader, Part((), size - 1, "worker")), True)
 
 
 async def stated(source: CountSource, heads: tuple[Requirement, ...] | None, sample: Sample) -> Layout:
@@ -63,15 +58,15 @@ async def stated(source: CountSource, heads: tuple[Requirement, ...] | None, sam
             next((v.value for v in variables if v.name == source.env), None),
         )
     if (size := traits.count(text)) is None:
-        return _no_count(where)
+        return no_count(where)
     return Layout((*([] if heads is None else [Part(heads, size, "head")]), Part((), size)))
 
 
-async def _pod(sample: Sample) -> _Object:
-    if (pod := await sample.read(POD, sample.name, _Object)) is None:
-        raise ConflictError(409, "the pod has just gone")
-    return pod
-
-
-def _no_count(where: str) -> Layout:
+def no_count(where: str) -> Layout:
     return Layout(warning=f'its {where} is no count of pods, such as "4"')
+
+
+async def _pod(sample: Sample) -> _Pod:
+    if (pod := await sample.client.find(POD, sample.name, sample.namespace)) is None:
+        raise ConflictError(409, "the pod has just gone")
+    return msgspec.convert(pod, _Pod)

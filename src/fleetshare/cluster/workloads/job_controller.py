@@ -7,8 +7,6 @@ the raised `backoffLimit`, it fails the Job. When our own watch of Jobs has had 
 import time
 from collections.abc import Callable
 
-from fleetshare.cluster.workloads.batch import Job
-
 _LONGEST_BACKOFF_SECONDS = 60  # of a watch in client-go: 30 s, and as much jitter
 CATCHING_UP = (
     f"the Job controller gets up to {_LONGEST_BACKOFF_SECONDS} s to catch up after a restart or an outage, "
@@ -27,7 +25,7 @@ class JobController:
     def doubt(self) -> None:
         self._gap_at = self._clock()
 
-    def saw(self, job: Job) -> None:
-        """One that was created since the gap, and is started, ends the doubt."""
-        if job.is_started and job.created >= int(self._gap_at):
+    def saw_started(self, created: float) -> None:
+        """A Job that was created since the gap ends the doubt."""
+        if created >= int(self._gap_at):
             self._gap_at = 0

@@ -1,16 +1,19 @@
-"""JobSet v0.12, which is also what a TrainJob of Kubeflow Trainer v2.3 runs as.
+"""JobSet v0.12, and the TrainJob of Kubeflow Trainer v2.3, which runs as one.
 
-Its pods belong to batch Jobs, which are spared like any. JobSet leaves their `backoffLimit` as we set it.
+Trainer creates the JobSet of a suspended TrainJob too, so its runtime need not be read.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
+from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.workloads import batch
-from fleetshare.cluster.workloads.layouts import Layout, Part, Sample, deadline_of, labelled
-from fleetshare.engine.scheduler.model import Role
-from fleetshare.kube.kinds import JOB, Json, Kind, Wire
+from fleetshare.cluster.workloads.adapters import Adapter, Facts, Family, Manifest, is_own
+from fleetshare.cluster.workloads.layouts import Layout, Part, labelled
+from fleetshare.kube.kinds import Kind, Wire
 
 NAME, ATTEMPT, _MEMBER = (
     f"jobset.sigs.k8s.io/{each}" for each in ("jobset-name", "restart-attempt", "replicatedjob-name")
@@ -21,41 +24,16 @@ TRAIN_JOB = Kind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs")
 _EXCLUSIVE, _BY_SELECTOR = (
     f"alpha.jobset.sigs.k8s.io/{each}" for each in ("exclusive-topology", "node-selector")
 )
-_FIRST_POD = labelled("batch.kubernetes.io/job-completion-index", "0")
-
-
-class _Owner(Wire):
-    kind: str = ""
-    name: str = ""
+_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class _Meta(Wire):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    owner_references: tuple[_Owner, ...] = ()
+    annotations: dict[str, str] | None = None
 
 
-class _Size(Wire):
-    parallelism: int = 1
-    completions: int | None = None
-
-
-class _Progress(Wire):
-    succeeded: int = 0
-
-
-class _Job(Wire):
-    """Or the template of one."""
-
+class _JobTemplate(Wire):
     metadata: _Meta = msgspec.field(default_factory=_Meta)
-    spec: Json = {}
-    status: _Progress = msgspec.field(default_factory=_Progress)
-
-    def pods(self, succeeded: int = 0) -> int:
-        size = msgspec.convert(self.spec, _Size)
-        if size.completions is None:
-            return 0 if succeeded else size.parallelism
-        return max(0, min(size.parallelism, size.completions - succeeded))
+    spec: batch.Spec = msgspec.field(default_factory=batch.Spec)
 
 
 class _Dependency(Wire):
@@ -65,7 +43,7 @@ class _Dependency(Wire):
 
 class _Replicated(Wire):
     name: str
-    template: _Job
+    template: _JobTemplate
     replicas: int = 1
     depends_on: tuple[_Dependency, ...] = ()
 
@@ -77,68 +55,102 @@ class _Startup(Wire):
 class _Spec(Wire):
     replicated_jobs: tuple[_Replicated, ...] = ()
     startup_policy: _Startup = msgspec.field(default_factory=_Startup)
+    managed_by: str | None = None
     active_deadline_seconds: int | None = None
     """Of a TrainJob."""
 
 
-class _Set(Wire):
-    metadata: _Meta
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+class _Status(Wire):
+    restarts: int = 0
 
 
-async def read(sample: Sample) -> Layout:
-    found = await sample.owner(JOB_SET, NAME, _Set)
-    selector = ",".join(f"{key}={sample.labels[key]}" for key in (NAME, ATTEMPT))
-    children = msgspec.convert(
-        await sample.client.items(JOB, sample.namespace, labelSelector=selector), list[_Job]
-    )
-    templates = ({"metadata": {}, "spec": each.template.spec} for each in found.spec.replicated_jobs)
-    fragile = [batch.read(msgspec.convert(each, batch.JobWire)).fragile for each in templates]
-    for owner in found.metadata.owner_references:
-        if owner.kind == TRAIN_JOB.kind and (train := await sample.read(TRAIN_JOB, owner.name, _Set)):
-            fragile.append(deadline_of(TRAIN_JOB.kind, train.spec.active_deadline_seconds))
-    return Layout(tuple(_parts(found, children)), True, next(filter(None, fragile), ""))
+class _Member(NamedTuple):
+    name: str
+    jobs: int
+    pods: int
+    """Of all its Jobs."""
+    stage: int
+    """Jobs that run at the same time have the same. One that waits for another to complete has a later."""
+    is_late: bool
+    template: Consumer | None
+    first: Consumer | None
+    """Under an exclusive topology, a Job's other pods are refused until this one is bound."""
 
 
-def _parts(found: _Set, children: list[_Job]) -> Iterator[Part]:
-    """Jobs that wait for the same are created together, and are one gang."""
-    stages: dict[tuple[tuple[str, str], ...], list[_Replicated]] = {}
-    members, in_order = (
-        found.spec.replicated_jobs,
-        found.spec.startup_policy.startup_policy_order == "InOrder",
-    )
-    for index, each in enumerate(members):
-        before = [(members[index - 1].name, "Ready")] if in_order and index else []
-        before += sorted((one.name, one.status) for one in each.depends_on)
-        stages.setdefault(tuple(before), []).append(each)
-    unfinished = {each.name for each in members if _pods(each, children)}
-    awaited = {name for after in stages for name, status in after if status == "Ready"} & unfinished
-    for after, own in stages.items():
-        names = [each.name for each in own]
-        size = sum(_pods(each, children) for each in own)
-        is_late = any(status == "Ready" and name in awaited for name, status in after)
-        role: Role = "worker" if is_late else "" if awaited.isdisjoint(names) else "head"
-        # Under an exclusive topology, a Job's other pods are refused until its first is bound.
-        exclusive = [each for each in own if _is_exclusive(found, each) and each.template.pods() > 1]
-        late = sum(max(0, _pods(each, children) - each.replicas) for each in exclusive)
-        gang = names[0] if len(stages) > 1 else ""
-        if exclusive:
-            selector, role = labelled(_MEMBER, *(each.name for each in exclusive)), role or "head"
-            yield Part((*selector, *_FIRST_POD), max(1, size - late), role, gang)
-            has_ended = any(
-                each.status.succeeded for each in children if each.metadata.labels.get(_MEMBER) in names
-            )
-            yield Part(selector, max(1, late), "" if has_ended else "worker", f"{gang} rest")
-        yield Part(labelled(_MEMBER, *names), max(1, size - late), role, gang)
+class _Set(NamedTuple):
+    members: tuple[_Member, ...]
+    fragile: str
+    deadline: str
+
+    def layout(self, family: Family) -> Layout:
+        done = Counter[str]()
+        for child in family.children(family.owner):
+            if isinstance(job := child.plan, batch.Job) and not child.is_deleted:
+                done[child.name.removeprefix(f"{family.owner.name}-").rpartition("-")[0]] += job.done
+        left = {each.name: max(0, each.pods - done[each.name]) for each in self.members}
+        return Layout(tuple(self._parts(left)), True, self.fragile, self.deadline)
+
+    def _parts(self, left: dict[str, int]) -> Iterator[Part]:
+        stages: dict[int, list[_Member]] = {}
+        for each in self.members:
+            stages.setdefault(each.stage, []).append(each)
+        current = min((each.stage for each in self.members if left[each.name]), default=0)
+        for stage, own in stages.items():
+            size, gang = max(1, sum(left[each.name] for each in own)), own[0].name * (len(stages) > 1)
+            for each in own:
+                pods = left[each.name] * (stage == current)
+                part = Part(labelled(_MEMBER, each.name), size, "", gang, pods, each.template, each.is_late)
+                if each.first:
+                    selector, firsts = (*part.selector, *labelled(_INDEX, "0")), min(pods, each.jobs)
+                    yield part._replace(selector=selector, pods=firsts, template=each.first)
+                    part = part._replace(pods=pods - firsts, is_late=True)
+                yield part
 
 
-def _pods(member: _Replicated, children: list[_Job]) -> int:
-    """Less those that are not created again, as their work is done."""
-    own = (each for each in children if each.metadata.labels.get(_MEMBER) == member.name)
-    done = sum(each.pods() - each.pods(each.status.succeeded) for each in own)
-    return member.replicas * member.template.pods() - done
+class _Train(NamedTuple):
+    has_deadline: bool
+
+    def layout(self, family: Family) -> Layout:
+        child = next(iter(family.children(family.owner)), None)
+        if child is None:
+            return Layout()
+        found = (
+            child.plan if isinstance(child.plan, Layout) else child.plan.layout(family._replace(owner=child))
+        )
+        return found._replace(deadline=TRAIN_JOB.kind) if self.has_deadline else found
 
 
-def _is_exclusive(found: _Set, member: _Replicated) -> bool:
-    notes = found.metadata.annotations | member.template.metadata.annotations
-    return _EXCLUSIVE in notes and _BY_SELECTOR not in notes
+def _job_set(manifest: Manifest) -> Facts:
+    spec = manifest.parsed(_Spec)
+    jobs = [each.template.spec for each in spec.replicated_jobs]
+    fragile = next(filter(None, (each.fragility for each in jobs)), "")
+    has_deadline = any(each.active_deadline_seconds is not None for each in jobs)
+    plan = _Set(tuple(_members(manifest, spec)), fragile, "Job" * has_deadline)
+    is_run_here = is_own(spec.managed_by, "jobset.sigs.k8s.io/jobset-controller")
+    return Facts(plan, manifest.outcome(), can_be_suspended=is_run_here)
+
+
+def _members(manifest: Manifest, spec: _Spec) -> Iterator[_Member]:
+    meta, stages = manifest.metadata, dict[str, int]()
+    common = {NAME: meta.name, ATTEMPT: str(manifest.reported(_Status).restarts)}
+    for each in spec.replicated_jobs:
+        after = [(one.name, one.status) for one in each.depends_on if one.name in stages]
+        if stages and spec.startup_policy.startup_policy_order == "InOrder":
+            after.append((next(reversed(stages)), "Ready"))
+        stage = stages[each.name] = max((stages[name] + (how != "Ready") for name, how in after), default=0)
+        is_late = any(how == "Ready" and stages[name] == stage for name, how in after)
+        job, labels = each.template.spec, common | {_MEMBER: each.name}
+        notes = (meta.annotations or {}) | (each.template.metadata.annotations or {})
+        is_exclusive = _EXCLUSIVE in notes and _BY_SELECTOR not in notes and job.pods() > 1
+        first = job.template.pod(meta.namespace, labels | {_INDEX: "0"}) if is_exclusive else None
+        template = job.template.pod(meta.namespace, labels)
+        yield _Member(each.name, each.replicas, each.replicas * job.pods(), stage, is_late, template, first)
+
+
+def _train_job(manifest: Manifest) -> Facts:
+    spec = manifest.parsed(_Spec)
+    is_run_here = is_own(spec.managed_by, "trainer.kubeflow.org/trainjob-controller")
+    return Facts(_Train(bool(spec.active_deadline_seconds)), manifest.outcome(), can_be_suspended=is_run_here)
+
+
+ADAPTERS = Adapter(JOB_SET, _job_set, ("suspend",)), Adapter(TRAIN_JOB, _train_job, ("suspend",))

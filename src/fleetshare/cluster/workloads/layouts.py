@@ -1,18 +1,12 @@
-"""How one job of a workload is made up, and what is needed to find that out."""
+"""How one job of a workload is made up."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import msgspec
-
+from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.engine import selectors
 from fleetshare.engine.scheduler.model import Role
 from fleetshare.engine.selectors import Requirement
-from fleetshare.kube.client import Client
-from fleetshare.kube.errors import NotFoundError
-from fleetshare.kube.kinds import Kind
-
-_Wire = TypeVar("_Wire")
 
 
 class Part(NamedTuple):
@@ -24,6 +18,13 @@ class Part(NamedTuple):
     role: Role = ""
     gang: str = ""
     """Parts with the same are one gang."""
+    pods: int = 0
+    """How many of them the owner wants now."""
+    template: Consumer | None = None
+    is_late: bool = False
+    """They are created only once others of the job run."""
+    gang_label: str = ""
+    """Each value of this has a gang of its own."""
 
 
 class Layout(NamedTuple):
@@ -31,34 +32,31 @@ class Layout(NamedTuple):
     """A pod is of the first that selects it."""
     goes_whole: bool = False
     fragile: str = ""
-    """Why an eviction could fail it for good, if one could."""
+    """Why the eviction of a pod could fail it for good, if one could."""
+    deadline: str = ""
+    """The kind that has an `activeDeadlineSeconds`, if any has."""
     warning: str = ""
+    name: str = ""
+    """Of the job, where its pods' labels change from run to run."""
+    resumes_whole: bool = False
+    """It is no gang, and yet is resumed only with room for all its pods."""
+
+    @property
+    def pods(self) -> int:
+        return sum(each.pods for each in self.parts)
 
     def part_of(self, labels: Mapping[str, str]) -> Part:
         return next((each for each in self.parts if selectors.matches(each.selector, labels)), Part())
-
-
-class Sample(NamedTuple):
-    """One pod of the job."""
-
-    client: Client
-    namespace: str
-    name: str
-    labels: Mapping[str, str]
-
-    async def read(self, kind: Kind, name: str, wire: type[_Wire]) -> _Wire | None:
-        found = await self.client.find(kind, name, self.namespace)
-        return None if found is None else msgspec.convert(found, wire)
-
-    async def owner(self, kind: Kind, label: str, wire: type[_Wire]) -> _Wire:
-        if (found := await self.read(kind, self.labels[label], wire)) is None:
-            raise NotFoundError(404, f"{kind.api_version} has none named {self.labels[label]}")
-        return found
 
 
 def labelled(key: str, *values: str) -> tuple[Requirement, ...]:
     return (Requirement(key, "In" if values else "Exists", values),)
 
 
-def deadline_of(kind: str, seconds: int | None) -> str:
-    return f"its {kind} has activeDeadlineSeconds, which would run on while it waited again" * bool(seconds)
+def led_by(heads: tuple[Requirement, ...]) -> Layout:
+    return Layout((Part(heads, role="head"), Part(role="worker")))
+
+
+def unreadable(kind: str, why: str) -> Layout:
+    text = f"its {kind} cannot be read: {why}"
+    return Layout(fragile=text, warning=text)

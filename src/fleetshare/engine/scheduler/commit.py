@@ -44,7 +44,7 @@ def admit(
             None,
             key.models,
             since=now,
-            binding=True,
+            binding=not record.alike.expected,
             steered=bool(admission.node),
         )
     return bool(directions)

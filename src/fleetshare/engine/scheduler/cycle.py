@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from fleetshare.engine.scheduler import (
+    arrivals,
     commit,
     entitlement,
     guests,
@@ -165,6 +166,7 @@ class Cycle:
         """Bring requests and demand up to date with the pods."""
         if self.store.is_repooled:
             self.store.repool()
+        arrivals.release(self.store, self._now)
         for nomination in [each for each in self.store.nominations if commit.is_broken(each)]:
             commit.end(self.store, nomination)
         self.lifecycle.place_the_displaced()

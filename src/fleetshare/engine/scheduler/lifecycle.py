@@ -101,6 +101,8 @@ class Lifecycle:
     def time_out(self, record: Record, now: float) -> None:
         if record.phase in (Phase.NOT_READY, Phase.TERMINATING, Phase.RUNNING):
             self.settle(record, now)
+        elif record.alike.expected:
+            self._did_not_come(record, now)
         elif record.binding:
             self._move(record, record.phase, record.node, binding=False)
         elif record.phase is Phase.ASSUMED and self._await_scale_up(record, now):
@@ -153,7 +155,8 @@ class Lifecycle:
     def evict(self, victims: Mapping[Record, Reason], now: float, for_pods: Sequence[Record] = ()) -> None:
         is_requeue = all(each.code == reasons.REQUEUED for each in victims.values())
         (self._requeues if is_requeue else self.rate_limit).note(victims, now)
-        gangs = {g: p for p in victims if (g := p.pod_set) and len(g.admitted) > 1 and g.min_count > 1}
+        real = (each for each in victims if not each.alike.expected)
+        gangs = {g: p for p in real if (g := p.pod_set) and len(g.admitted) > 1 and g.min_count > 1}
         for record in victims:
             self._move(record, Phase.TERMINATING, record.node, evicting=True)
         last = tuple(record.pod for gang, record in gangs.items() if not gang.admitted)
@@ -194,9 +197,11 @@ class Lifecycle:
 
     def watch_gang(self, gang: PodSet, now: float) -> None:
         """It has a deadline while it starts, and while its domain lacks room for a member."""
-        rules, has_started = self._store.tree.rules, gang.ever_bound >= gang.min_count
+        rules, has_started = self._store.tree.rules, gang.has_started
         was_short, gang.was_short = gang.was_short, gang.is_short
-        if gang.admitted_minimums and has_started and not gang.was_short:
+        if gang.expected_soon:  # each of those has its own
+            self._set_deadline(gang, NEVER)
+        elif gang.admitted_minimums and has_started and not gang.was_short:
             self._set_deadline(gang, NEVER)
             self._store.back_offs.pop((gang.queue.name, gang.name), None)
         elif gang.admitted_minimums and (gang.deadline is None or gang.was_short > was_short):
@@ -206,13 +211,15 @@ class Lifecycle:
 
     def gang_timed_out(self, gang: PodSet, now: float) -> None:
         members = list(gang.admitted)
-        count = bound(members)
-        has_old = any(each.bound_to and each.since < now - _YOUNG_GANG_SECONDS for each in members)
-        has_started = (has_old and not gang.waited_for_nodes) or gang.ever_bound >= gang.min_count
+        count, young = bound(members), now - _YOUNG_GANG_SECONDS
+        # One that keeps its grace was released before its gang was known to be one.
+        has_old = any(each.bound_to and (each.since < young or each.alike.keeps_grace) for each in members)
+        has_started = (has_old and not gang.waited_for_nodes) or gang.has_started
+        is_bound = count + gang.expected_later == len(members) and not gang.waiting
         if any(each.awaits_scale_up for each in members):
             gang.waited_for_nodes = True
             self._set_deadline(gang, now + self._store.tree.rules.bind_timeout)
-        elif not gang.is_short and (has_started or (count == len(members) and not gang.waiting)):
+        elif not gang.is_short and (has_started or is_bound):
             return
         elif members and all(each.may_requeue for each in members):
             gang.deadline = None
@@ -221,6 +228,16 @@ class Lifecycle:
         else:
             warning = reasons.left_unbound(count, gang.min_count)
             self._store.decisions.warnings += [(each.pod, warning) for each in members]
+
+    def back_off(self, namespace: str, job: str, now: float, failed: Sequence[Record] = ()) -> float:
+        """Return when it is tried again."""
+        found = self._store.back_offs.setdefault((namespace, job), BackOff(namespace, job))
+        if found.until <= now:  # once for all that fail now
+            found.until, found.times = now + _BACK_OFF_SECONDS * 2**found.times, found.times + 1
+            self._store.timers.set(found, found.until)
+            if failed:
+                self._note_refusals(failed, 2 * (found.until + _YOUNG_GANG_SECONDS) - now)
+        return found.until
 
     def back_off_timed_out(self, back_off: BackOff, now: float) -> None:
         """First when its job may be tried again, and then when it is forgotten."""
@@ -278,7 +295,7 @@ class Lifecycle:
         self._await_scale_up(record, now)
 
     def _requeue(self, records: list[Record], why: str, now: float, *, is_at_fault: bool = True) -> None:
-        store, lead = self._store, records[0]
+        lead = records[0]
         if (ready_at := self._requeues.ready_at(bound(records), now)) > now and lead.pod_set:
             self._set_deadline(lead.pod_set, ready_at)  # only a gang has bound pods
             return
@@ -287,15 +304,21 @@ class Lifecycle:
         if not is_at_fault:
             self.evict(dict.fromkeys(records, reasons.requeued(why, None)), now)
             return
-        key = lead.alike.namespace, lead.job
-        back_off = store.back_offs.setdefault(key, BackOff(*key))
-        if back_off.until <= now:  # once for all that fail now
-            back_off.until, back_off.times = now + _BACK_OFF_SECONDS * 2**back_off.times, back_off.times + 1
-            store.timers.set(back_off, back_off.until)
-            self._note_refusals(records, 2 * (back_off.until + _YOUNG_GANG_SECONDS) - now)
-        self.evict(dict.fromkeys(records, reasons.requeued(why, back_off.until - now)), now)
+        until = self.back_off(lead.alike.namespace, lead.job, now, records)
+        self.evict(dict.fromkeys(records, reasons.requeued(why, until - now)), now)
 
-    def _note_refusals(self, records: list[Record], until: float) -> None:
+    def _did_not_come(self, record: Record, now: float) -> None:
+        """The pods of its gang that did come go back in line."""
+        if record.alike.expected == "later" or record.pod_set is None:
+            self.evict({record: reasons.STAGE_DID_NOT_COME}, now)
+            return
+        members = list(record.pod_set.admitted)
+        self._requeue([each for each in members if each.alike.expected], reasons.DID_NOT_COME, now)
+        for each in members:
+            if each.has_arrived:
+                self.forget_admission(each, now)
+
+    def _note_refusals(self, records: Sequence[Record], until: float) -> None:
         """They outlast the back-off, so that room is then reclaimed in another domain."""
         store, lead = self._store, records[0]
         down = [

@@ -137,6 +137,8 @@ class JobRules(NamedTuple):
 
 _PLAIN_JOB = JobRules()
 Role: TypeAlias = Literal["", "head", "worker"]
+Expected: TypeAlias = Literal["", "soon", "later"]
+"""Of a pod that its owner has yet to create: once the job is admitted, or once the rest of it runs."""
 
 
 class Membership(NamedTuple):
@@ -234,6 +236,7 @@ class Pod:
     """What keeps it to the models that it has no choice of now, should nodes of others come."""
     pinned: bool = False
     """Its release has added to its affinity."""
+    expected: Expected = ""
 
     @property
     def role(self) -> Role:

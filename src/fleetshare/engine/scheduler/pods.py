@@ -25,6 +25,9 @@ SILENCE_SECONDS = 30.0
 """And this long for one of which nothing is said, as of a missing DRA claim or by another scheduler.
 For a pod whose checks we all foresee, we wait out an outage."""
 
+STAGE_SECONDS = 1800.0
+"""A job whose later pods have not come by then is taken to have failed, or to need none."""
+
 RESTART_SECONDS = 600.0
 """What an eviction is taken to cost, beside the time that the pod has run."""
 
@@ -167,6 +170,8 @@ class Record:
     """It runs, and has notice of its eviction. So its room counts as coming free."""
     wants_room: bool = False
     """It is unschedulable, and room would help."""
+    has_arrived: bool = False
+    """It has the place of an expected pod, and has yet to be released."""
     history: "History | None" = None
 
     @property
@@ -210,6 +215,12 @@ class Record:
     @property
     def awaits_scale_up(self) -> bool:
         return self.phase is Phase.ASSUMED and self.node is not None and not self.node.bit
+
+    @property
+    def counts_as_running(self) -> bool:
+        """Whether it has its room for longer than a moment, so that it may be a victim."""
+        is_kept = self.phase is Phase.ASSUMED and (self.keeps_room or self.alike.expected == "later")
+        return is_kept or self.phase is Phase.RUNNING
 
     @property
     def may_requeue(self) -> bool:
@@ -290,6 +301,9 @@ class Record:
         match self.phase:
             case Phase.NOT_READY:
                 return past.not_before or NEVER
+            case Phase.ASSUMED if self.queue and self.alike.expected:
+                is_late = self.alike.expected == "later"
+                return self.since + (STAGE_SECONDS if is_late else self.queue.bind_timeout)
             case Phase.ASSUMED if self.binding:
                 return self.since + BINDING_SECONDS
             case Phase.ASSUMED if self.gated or self.awaits_scale_up or self.keeps_room:

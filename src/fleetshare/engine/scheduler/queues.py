@@ -47,7 +47,7 @@ class Queue:
         self.unpromised: Amounts = {}
         """What the guarantees of the other tenants leave of the pool."""
         self.keep: Amounts = {}
-        self.max_grace = NEVER
+        self.max_grace = self.bind_timeout = NEVER
 
         self.used: dict[str, int] = {}
         """By pods that run or are assumed."""
@@ -246,6 +246,7 @@ class Tree:
         for name, tenant in self.tenants.items():
             tenant.assured = self._assured(tenant, rules.tenants[name].fixed_share, promised)
             tenant.unpromised = {r: left + tenant.guarantee.get(r, 0) for r, left in whole.items()}
+            tenant.bind_timeout = rules.bind_timeout
             if tenant.max_grace != rules.max_grace:
                 tenant.max_grace = rules.max_grace
                 tenant.preemptible.forget_order()

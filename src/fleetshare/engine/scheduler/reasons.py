@@ -15,6 +15,10 @@ NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires ha
 NO_NODE_CAME = "No node came for it."
 REPRIEVED = Reason("EvictionWithdrawn", "It is not to be evicted after all.")
 REQUEUED = "TakenBack"
+DID_NOT_COME = "Its job was resumed, and its pods were not created in time; see the job's other Events."
+STAGE_DID_NOT_COME = Reason(
+    REQUEUED, "Its later pods have not been created, so no more room is kept for them."
+)
 INTERRUPTED = Reason("Reclaimed", "The eviction of its gang was interrupted, and a gang goes whole.")
 
 

@@ -157,17 +157,20 @@ def room_for(
 
 
 def on_its_slots(store: Store, kept: Reservation, when: When) -> Transaction | None:
-    if len(kept.slots) < sum(count for _, count in kept.asked.needs):
-        return None
     trial = Transaction(store, kept.rank, when)
-    for shape, node in kept.slots:
-        if not store.nodes.takes(shape, node) or placement.fill(trial, shape, 1, [node]):
-            return None
-    if together := topology.required(kept.asked.needs):  # a node's labels may have changed
-        nodes = sum({node.bit for shape, node in kept.slots if shape.is_confined})
-        if all(nodes & ~each.bits for each in topology.possible(store.nodes, together)):
-            return None
-    return trial
+    return trial if place_on(trial, kept.asked, kept.slots) else None
+
+
+def place_on(trial: Transaction, asked: Assignment, slots: Slots) -> bool:
+    index = trial.store.nodes
+    if len(slots) < sum(count for _, count in asked.needs):
+        return False
+    if any(not index.takes(shape, node) or placement.fill(trial, shape, 1, [node]) for shape, node in slots):
+        return False
+    if together := topology.required(asked.needs):  # a node's labels may have changed
+        nodes = sum({node.bit for shape, node in slots if shape.is_confined})
+        return not all(nodes & ~each.bits for each in topology.possible(index, together))
+    return True
 
 
 def _is_lent(store: Store, kept: Reservation, ways: list[Entitlement], now: float) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from fleetshare.engine.scheduler import commit, head_of_line, successors
+from fleetshare.engine.scheduler import arrivals, commit, head_of_line, successors
 from fleetshare.engine.scheduler.cycle import Cycle, Steps
 from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, Rules
 from fleetshare.engine.scheduler.pods import Phase
@@ -95,8 +95,17 @@ class Scheduler:
     def remove_node(self, name: str) -> None:
         self._store.set_node(name, None, None, pooled=False)
 
-    def set_pod(self, pod: Pod, now: float) -> None:
-        self._lifecycle.put(pod, now)
+    def set_pod(self, pod: Pod, now: float, *, in_place_of: str = "") -> None:
+        """That is the UID of the expected pod that it is, which is then removed."""
+        expected = self._store.pods.get(pod.namespace, {}).get(in_place_of) if in_place_of else None
+        if not (expected and arrivals.take_place(self._store, expected, pod)):
+            self._lifecycle.put(pod, now)
+            if expected:
+                self.remove_pod(pod.namespace, in_place_of, now)
+
+    def back_off(self, pod: Pod, now: float) -> None:
+        """Its job was resumed in vain."""
+        self._lifecycle.back_off(pod.namespace, pod.job, now)
 
     def remove_pod(self, namespace: str, uid: str, now: float, *, is_lost: bool = False) -> None:
         """`is_lost` unless it has succeeded: its owner may then replace it."""

@@ -66,6 +66,7 @@ class Store:
         """By namespace and UID."""
         self.assumed: dict[NodeState | None, dict[Record, None]] = {}
         """By the node where they are expected."""
+        self.arrived: dict[Record, None] = {}
         self.binding: dict[Shape, int] = {}
         self.unsteered = 0
         """How many of those kube-scheduler chooses for."""
@@ -157,7 +158,7 @@ class Store:
         record.phase, record.node = phase, node
         if phase is not was:
             record.binding = record.steered = record.keeps_room = record.evicting = record.wants_room = False
-            record.nomination, record.noticed = None, False
+            record.nomination, record.noticed, record.has_arrived = None, False, False
         for name, value in fields.items():
             setattr(record, name, value)
         key = record.template.ungated if record.wants_room else record.template.gated
@@ -324,8 +325,10 @@ class Store:
             mark(self.assumed.setdefault(record.node, {}), record, sign)
             if not self.assumed[record.node]:
                 del self.assumed[record.node]
-            if record.gated:
+            if record.gated and alike.expected != "later":
                 resources.add(queue.unwritten, of_pool, sign)
+            if record.has_arrived:
+                mark(self.arrived, record, sign)
             if record.binding:
                 _tally(self.binding, key.shape, sign)
                 self.unsteered += sign * (not record.steered)
@@ -340,7 +343,7 @@ class Store:
                 mark(self.evicting, record, sign)
         if key.surge.beyond and total == "used":
             _tally(queue.surges, key.surge.beyond, sign)
-        has_a_place = phase is Phase.RUNNING or record.awaits_scale_up or record.keeps_room
+        has_a_place = record.counts_as_running or record.awaits_scale_up
         if has_a_place and queue.queued and record.pooled and not (key.non_preemptible or record.noticed):
             queue.preemptible.count(record, sign)
         is_member = total and queue.queued and phase is not Phase.TERMINATING and record.gone_by is None
@@ -367,6 +370,8 @@ class Store:
             _tally(pod_set.nominations, record.nomination, sign)
         elif not is_pending:
             mark(pod_set.admitted, record, sign)
+            pod_set.expected_soon += sign * (alike.expected == "soon")
+            pod_set.expected_later += sign * (alike.expected == "later")
             is_turned_down = record.unschedulable and not (record.bound_to or record.awaits_scale_up)
             if is_turned_down or record.phase is Phase.UNSCHEDULABLE:
                 _tally(pod_set.unschedulable, record.source, sign)

@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler import entitlement, limits
 from fleetshare.engine.scheduler.entitlement import Entitlement
 from fleetshare.engine.scheduler.nodes import PLENTY, NodeState, Shape
 from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
-from fleetshare.engine.scheduler.pods import Phase, Record
+from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.rate_limit import charged
 from fleetshare.engine.scheduler.timers import NEVER
@@ -146,7 +146,7 @@ class Reclaim(Rule):
             for each in node.pods
             if (tenant := each.queue)
             and tenant in borrowers
-            and (each.phase is Phase.RUNNING or each.keeps_room)
+            and each.counts_as_running
             and each.pooled
             and not (each.noticed or each.alike.of_node or each in self.guests)
             and (

@@ -12,6 +12,7 @@ from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler import entitlement, limits, waits
 from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
+from fleetshare.engine.scheduler.pods import Phase
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.shares import as_claims, demand, in_order
 from fleetshare.engine.scheduler.store import Store
@@ -111,6 +112,13 @@ class View:
 
     def is_gated(self, pod: Pod) -> bool:
         return (record := self._store.find(pod)) is not None and record.gated
+
+    def waiting(self, namespace: str, uid: str) -> Pod | None:
+        """The pod, if it waits for nothing but its turn, its gang, its volumes or room."""
+        record = self._store.pods.get(namespace, {}).get(uid)
+        return (
+            record.pod if record and (record.phase is Phase.PENDING or record.alike.awaits_volume) else None
+        )
 
     def reservations(self) -> list[Reserved]:
         """By rank."""

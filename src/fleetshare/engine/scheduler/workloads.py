@@ -18,7 +18,7 @@ from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.domains import Path
 from fleetshare.engine.scheduler.model import Items, Role
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
-from fleetshare.engine.scheduler.pods import Key, Record
+from fleetshare.engine.scheduler.pods import STAGE_SECONDS, Key, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.timers import NEVER
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from fleetshare.engine.scheduler.reservations import Nomination
 
 _STARTING_SECONDS = 600.0  # a head that has run this long with no worker is taken to need none
-_STARTING_SECONDS_OF_GANGS = 1800.0  # one that is known to need some is then taken to have failed
 
 _NOWHERE: tuple[Path, frozenset[Path]] = (), frozenset()
 
@@ -123,7 +122,7 @@ class Workload:
     def lone_heads(self, now: float) -> tuple[Amounts, float]:
         """What they take, and until when they count."""
         heads = self.admitted if len(self.admitted) == self.roles["head", True] else {}
-        patience = _STARTING_SECONDS_OF_GANGS if self.goes_whole else _STARTING_SECONDS
+        patience = STAGE_SECONDS if self.goes_whole else _STARTING_SECONDS
         if (until := max((each.since + patience for each in heads), default=now)) <= now:
             return {}, NEVER
         return resources.total(*(p.of_pool for p in heads), *(by_limit(p.key.charges) for p in heads)), until
@@ -160,6 +159,9 @@ class PodSet:
     admitted_minimums: dict[int, int] = field(default_factory=dict)
     unschedulable: dict[str, int] = field(default_factory=dict)
     """By source."""
+    expected_soon: int = 0
+    expected_later: int = 0
+    """These two count admitted pods."""
     ever_bound: int = 0
     started: float = NEVER
     """When the first was. Both count from when it last had no member past the gate."""
@@ -189,6 +191,10 @@ class PodSet:
         return bool((self.non_preemptible and is_gang) or of_workload)
 
     @property
+    def has_started(self) -> bool:
+        return self.ever_bound + self.expected_later >= self.min_count
+
+    @property
     def lacks_members(self) -> bool:
         return len(self.admitted) + self.nominated < self.min_count
 
@@ -215,12 +221,12 @@ class PodSet:
         singly = not (is_backing_off or awaits_minimum)
         for (source, key), pods in self.waiting.items():
             if key.ungated or (singly and self._may_go(source, key)):
-                yield self._request(pods[:1], len(pods), measure, failures, rest=False)
+                yield self.request(pods[:1], len(pods), measure, failures, rest=False)
         if missing > 0 and not is_backing_off and (ready := self.ready()):
             has_started = bool(self.admitted_minimums)
             if has_started or sum(map(len, ready)) >= missing:
                 pods = list(islice(merge(*ready, key=attrgetter("turn")), missing))
-                yield self._request(pods, 1, measure, failures, rest=has_started)
+                yield self.request(pods, 1, measure, failures, rest=has_started)
 
     def _may_go(self, source: str, key: Key) -> bool:
         return source not in self.unschedulable and not self.is_early(key.role)
@@ -253,7 +259,7 @@ class PodSet:
             resources.add(found, self.pooled)
         return tuple(sorted(found.items()))
 
-    def _request(self, pods: list[Record], times: int, by: Measure, failures: int, rest: bool) -> Request:
+    def request(self, pods: list[Record], times: int, by: Measure, failures: int, rest: bool) -> Request:
         lead, job_order = pods[0], self.queue.rules.job_order if self.queue.rules else ""
         keys, since, role = tuple(Counter(each.key for each in pods).items()), lead.since, lead.key.role
         if len(pods) > 1:
@@ -296,7 +302,8 @@ def unit_of(record: Record, gone: Container[Record] = ()) -> Unit:
     if pod_set and pod_set.admitted_minimums:
         rest = [each for each in pod_set.admitted if not (each in gone or each.noticed)]
         if len(rest) <= pod_set.min_count:
-            return tuple(sorted(rest, key=lambda each: each.alike.role == "head"))
+            head = next((each for each in rest if each.alike.role == "head" and pod_set.workload), None)
+            return unit_of(head, gone) if head else tuple(rest)
     return (record,)
 
 

@@ -127,7 +127,12 @@ class Simulation:
             pod = pod.given(left[0])
         self.schedule(
             replace(
-                pod, gated=False, constraints=constraints, pinned=bool(more), nominated_node=admission.node
+                pod,
+                gated=False,
+                expected="",
+                constraints=constraints,
+                pinned=bool(more),
+                nominated_node=admission.node,
             )
         )
 

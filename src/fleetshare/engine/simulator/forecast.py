@@ -146,7 +146,7 @@ def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: 
             self.put(running(admission.pod))
 
     def running(pod: Pod) -> Pod:
-        return replace(pod, gated=False, node=_NODE, started=now, unschedulable="")
+        return replace(pod, gated=False, expected="", node=_NODE, started=now, unschedulable="")
 
     pods = [each if each.gated else running(each) for each in own]
     Endless(Snapshot(rules, {_NODE: (room, True)}, pods), now).settle()

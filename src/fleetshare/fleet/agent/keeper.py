@@ -163,6 +163,7 @@ def _spec(each: Slice) -> Json:
     spec |= {
         name: each.settings[name] for name in each.settings.keys() & {"jobOrder", "minRuntime", "whenDown"}
     }
+    spec |= {"suspendJobs": True} if each.settings.get("suspendJobs") else {}
     return spec | {name: amounts for name, amounts in (("limit", each.limit), ("keep", each.keep)) if amounts}
 
 

@@ -99,6 +99,7 @@ class Tenants:
         for name in self._groups.keys() & above:
             resources.tighten(limit, _of_pods(self._groups[name].spec.limit))
         own = {"jobOrder": spec.job_order, "minRuntime": spec.min_runtime, "whenDown": spec.when_down}
+        own |= {"suspendJobs": "true" * spec.suspend_jobs}
         settings = {name: value for name, value in own.items() if value and value != "DRF"}
         selector = chosen.requirements if chosen else ()
         self.of[namespace] = FleetTenant(allocator.meta.name, claim, above, selector, limit, settings)
