@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick check bench chaos check-install docs chart pins programs
+.PHONY: demo test quick check bench chaos check-install docs chart pins programs clients
 
 demo: .venv/ready
 	@$(BIN)/fleetshare demo
@@ -46,6 +46,14 @@ pins:
 
 programs: .venv/ready
 	@$(BIN)/python -m fleetshare.sandbox > /dev/null
+
+# Airflow's provider, KubeSpawner and the Dask operator, for tests/clients. They need other versions than we do.
+clients: .venv/clients/ready
+
+.venv/clients/ready: tests/clients/requirements.txt | .venv/ready
+	@$(PYTHON) -m venv .venv/clients
+	@.venv/clients/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
 
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

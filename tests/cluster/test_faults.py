@@ -122,9 +122,9 @@ async def test_what_a_term_has_built_is_freed_when_it_ends(world, monkeypatch):
 async def test_after_an_outage_no_pod_is_evicted_until_the_job_controller_has_shown_itself(world, proxy):
     queue = await behind(world, proxy)
     borrower, lender = await queue.tenant(), await queue.tenant()
-    await queue.job(borrower, 1, gpu=4)
+    await queue.job(borrower, 2, gpu=2)
     await queue.pods(borrower, 1, gpu=4, name="bare")
-    await queue.wait(borrower, Running=2)
+    await queue.wait(borrower, Running=3)
     refused = asyncio.Event()
 
     async def refuse_once(request):
@@ -142,7 +142,7 @@ async def test_after_an_outage_no_pod_is_evicted_until_the_job_controller_has_sh
         return any("Job controller" in each["message"] for each in await world.api.items(EVENT, lender))
 
     await eventually(is_told)
-    assert await queue.states(borrower) == {"Running": 2}
+    assert await queue.states(borrower) == {"Running": 3}
 
     await queue.job(await world.namespace(), 1, gpu=0)
     await queue.wait(lender, Running=1)

@@ -4,6 +4,7 @@ import pytest
 
 from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, JOB, POD
 from fleetshare.sandbox.nodes import UNATTENDED
+from tests.cluster.queued import template
 from tests.cluster.world import DAEMON_SET, POLICY
 from tests.helpers import GPU, eventually
 
@@ -127,8 +128,9 @@ async def test_reclaim_never_fails_a_job(world, queue, extra, limit):
 
 async def test_a_job_that_an_eviction_could_fail_never_borrows(world, queue):
     await world.node(gpu=10)
+    of_kueue = template("deadline", annotations={"kueue.x-k8s.io/workload": "w"}, restartPolicy="Never")
     fragile = {
-        "deadline": {"activeDeadlineSeconds": 600},
+        "deadline": {"activeDeadlineSeconds": 600, "template": of_kueue},
         "index": {"completionMode": "Indexed", "backoffLimitPerIndex": 0, "backoffLimit": None},
         "exit": {"podFailurePolicy": {"rules": [FATAL_EXIT]}},
         "disrupted": {"podFailurePolicy": {"rules": [{"action": "FailJob", "onPodConditions": DISRUPTED}]}},

@@ -86,7 +86,7 @@ class Cluster:
         self.gang_starts = {}
         self.refuses = lambda pod, node: False
         """For a cause that the queue is not told of."""
-        self.on_release = self.on_eviction = self.on_notice = lambda *_: None
+        self.on_release = self.on_resume = self.on_eviction = self.on_notice = lambda *_: None
         self.random = random.Random(seed)
         self._events, self._numbers = [], itertools.count()
         self.rearrange()
@@ -215,6 +215,14 @@ class Cluster:
         self.lives[uid].template = None
         self.delete(uid, grace) if grace else self.end(uid, again=True)
 
+    def arrive(self, uid, **changes):
+        """The real pod comes for an expected one. Return its UID."""
+        life, real = self.lives.pop(uid), f"pod-{next(self._numbers)}"
+        pod = self._with_models(replace(life.pod, uid=real, name=real, expected="", **changes))
+        self.lives[real] = replace(life, pod=pod)
+        self.scheduler.set_pod(pod, self.now, in_place_of=uid)
+        return real
+
     def change_leader(self):
         """The new one knows only what is stored."""
         self.owed_since = {name: self.view.owed_since(name) for name in self.fixed}
@@ -338,7 +346,9 @@ class Cluster:
         for admission in decisions.admissions:
             life = self.lives[(pod := admission.pod).uid]
             assert life.pod.gated and not life.pod.other_gates
-            if pod.namespace in self.unreachable:
+            if pod.expected:
+                self.on_resume(pod)
+            if pod.namespace in self.unreachable or pod.expected:
                 continue
             life.avoid, life.released_at = admission.avoid, self.now
             constraints = pod.constraints.restricted(admission._replace(avoid=()).narrowing)
@@ -350,7 +360,7 @@ class Cluster:
         for eviction in decisions.evictions:
             self.on_eviction(eviction)
             for pod, reason in eviction.victims:
-                assert not pod.non_preemptible
+                assert pod.expected or not pod.non_preemptible
                 self.evicted.append((self.now, pod, reason))
                 self._evict(self.lives[pod.uid])
 

@@ -133,6 +133,7 @@ OBJECTS = [
         ),
         ("persistentvolumes", _object("disk", "", _VOLUME)),
         ("storageclasses", _object("fast", "", {}) | {"volumeBindingMode": "WaitForFirstConsumer"}),
+        ("priorityclasses", _object("high", "", {}) | {"value": 9, "globalDefault": True}),
         ("quotagroups", _object("research", "", _TERMS)),
         ("quotaallocators", _object("team", "team", _ALLOCATOR, {"assured": {GPU: "1"}})),
         (

@@ -8,7 +8,7 @@ from tests import guides
 from tests.helpers import EXAMPLES, ROOT, fleetshare
 
 SOURCE = "\n".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
-TESTS = "\n".join(file.read_text() for file in (ROOT / "tests").glob("[acfp]*/*.py"))
+TESTS = "\n".join(file.read_text() for file in (ROOT / "tests").glob("[acfop]*/*.py"))
 DOCS = ROOT / "docs"
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from fleetshare.cluster.queueing.events import MOST_SUSPENDED
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, render
@@ -86,11 +87,15 @@ def in_namespace(
     codes = {each.uid: event.reason for each in snapshot.pods if (event := told.get(subject_of(each)))}
     pod, found = _first(snapshot, pods, codes, cluster.now)
     sentences = list(_of_place(found, snapshot, namespace))
+    is_by_priority = snapshot.rules.tenants[namespace].job_order == "Priority"
+    if is_by_priority and any(each.expected for each in snapshot.pods):
+        found.place, sentences = (
+            None,
+            ["Its place in line depends on PriorityClasses, which you may not see."],
+        )
     if (event := told.get(subject_of(pod))) is None:
-        return found, [
-            *sentences,
-            "The controller has not said why. It does so within seconds, if it is running.",
-        ]
+        when = f"for a tenant's first {MOST_SUSPENDED} suspended jobs" if pod.expected else "within seconds"
+        return found, [*sentences, f"The controller has not said why. It does so {when}, if it is running."]
     found.reason, found.message = event.reason, event.message
     found.remedy = _REMEDIES.get(found.reason, _ONCE_FREE)
     said = f"{words.duration(max(0, cluster.now - event.at))} ago the controller said: {event.message}"

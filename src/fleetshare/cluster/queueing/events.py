@@ -17,7 +17,7 @@ _COME_BACK_SECONDS = 20
 _REPEAT_SECONDS = 50 * 60  # the API server keeps an Event for an hour
 _MOST_AT_ONCE, _MOST_UNSENT = 200, 25  # so that decisions, and Events for victims, are never far behind
 _PAUSE_SECONDS = 0.4
-_MOST_SUSPENDED = 50
+MOST_SUSPENDED = 50
 """Of a tenant's suspended jobs, only the first are told. So a long backlog costs nothing at rest."""
 WARNINGS = {"CannotFit", "ReleaseFailed", "JobStuck", "VolumeNotReady"}
 
@@ -66,14 +66,14 @@ class PendingEvents:
             jobs = self._suspended.setdefault(pod.namespace, {})
             if pod.source not in jobs:
                 jobs[pod.source] = pod.uid
-                if len(jobs) <= _MOST_SUSPENDED:
+                if len(jobs) <= MOST_SUSPENDED:
                     self._watch(pod, now)
 
     def forget(self, namespace: str, source: str, uid: str, now: float) -> None:
         """An expected pod is gone. Such a one's name is its UID."""
         if (jobs := self._suspended.get(namespace, {})).get(source) == uid:
             del jobs[source]
-            for each in islice(jobs.values(), _MOST_SUSPENDED - 1, _MOST_SUSPENDED):
+            for each in islice(jobs.values(), MOST_SUSPENDED - 1, MOST_SUSPENDED):
                 self._watch(Pod(each, namespace, each, {}, expected="soon"), now)
 
     def _watch(self, pod: Pod, now: float) -> None:

@@ -151,7 +151,7 @@ class Expectations(Listener):
         staged: frozenset[_Slot],
     ) -> None:
         namespace, layout = top.namespace, self._state.owners.layout(top, next(iter(pods.values()), None))
-        parts = {(group, each.selector): each for each in layout.parts if each.template}
+        parts = {(group, each.selector): each for each in layout.parts if each.template or each.pods}
         if not (job.names or any(each.is_late and each.size > 1 for each in parts.values())):
             return
         lacking = {slot: part.pods for slot, part in parts.items()}

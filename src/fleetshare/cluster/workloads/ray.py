@@ -9,7 +9,6 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.workloads.adapters import Adapter, Facts, Family, Manifest, ended, is_own
 from fleetshare.cluster.workloads.layouts import Layout, Part, labelled, led_by
 from fleetshare.cluster.workloads.templates import Template
-from fleetshare.engine import resources
 from fleetshare.kube.kinds import Kind, Wire
 
 RAY_CLUSTER, RAY_JOB = Kind("ray.io/v1", "RayCluster", "rayclusters"), Kind("ray.io/v1", "RayJob", "rayjobs")
@@ -87,7 +86,7 @@ class _Job(NamedTuple):
         name, live = f"{RAY_JOB.kind} {owner.name}", (each.plan for each in family.children(owner))
         if (cluster := next((each for each in live if isinstance(each, _Cluster)), self.cluster)) is None:
             return Layout((submitter,), name=name)
-        has_devices = cluster.head is not None and any(map(resources.is_device, cluster.head.requests))
+        has_devices = cluster.head is not None and any("/" in each for each in cluster.head.requests)
         is_apart = not (owner.can_be_suspended or has_devices)
         size = max(1, sum(each.fewest * each.hosts for each in cluster.groups) + (not is_apart))
         head = Part(_HEAD, 1 if is_apart else size, "head", "head" * is_apart, 1, cluster.head)

@@ -42,10 +42,14 @@ def release(store: Store, now: float) -> None:
                 _admit_again(store, pod_set, [each], now)
         elif not pod_set.expected_soon:
             pod_set.deadline = None
-            _admit_again(store, pod_set, records, now)
+            if not _admit_again(store, pod_set, records, now) and all(
+                p.alike.expected for p in pod_set.admitted
+            ):
+                for each in list(pod_set.admitted):  # it has not started, so all of it is placed anew
+                    store.move(each, Phase.PENDING, since=min(now, each.created))
 
 
-def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: float) -> None:
+def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: float) -> bool:
     """Admission control may have added to the template. Pods that no longer fit wait at the gate."""
     records.sort(key=lambda each: (each.key.shape.size, each.key.serial), reverse=True)
     keys, nodes = tuple(Counter(each.key for each in records).items()), [each.node for each in records]
@@ -59,7 +63,8 @@ def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: floa
     shapes = (shape for shape, count in asked.needs for _ in range(count))
     slots, trial = [(shape, node) for shape, node in zip(shapes, nodes) if node], Transaction(store, FIRST)
     if limits.barring(asked) or limits.first_exceeded(trial.shared_limits(asked)):
-        return
-    if reservations.place_on(trial, asked, slots):
-        trial.rank = LAST  # so that kube-scheduler is kept off all reserved nodes
-        commit.admit(trial, asked, records, None, now)
+        return False
+    if not reservations.place_on(trial, asked, slots):
+        return False
+    trial.rank = LAST  # so that kube-scheduler is kept off all reserved nodes
+    return commit.admit(trial, asked, records, None, now)

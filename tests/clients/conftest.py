@@ -1,0 +1,1 @@
+from tests.cluster.conftest import queue, world  # noqa: F401
