@@ -11,6 +11,7 @@ NAMES = (
     "cycles",
     "nodes",
     "queue",
+    "jobs",
     "replay",
     "scale",
     "addon",

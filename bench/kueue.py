@@ -1,4 +1,4 @@
-"""Run Kueue in a sandbox, on loopback: plain pods, one cohort, fair sharing.
+"""Run Kueue in a sandbox, on loopback: plain pods or Jobs, one cohort, fair sharing.
 
 KUEUE_BIN names its manager program. KUEUE_CRDS names the folder of its CRDs, if that is not in a usual place.
 """
@@ -85,9 +85,9 @@ async def launch(plane, integration, **settings):
     return process
 
 
-async def start(plane, tenants, quota):
+async def start(plane, tenants, quota, integration):
     """Give each of the namespaces `tenants` a queue with this quota. Return the process."""
-    api, process = plane.admin, await launch(plane, "pod")
+    api, process = plane.admin, await launch(plane, integration)
     amounts = [{"name": name, "nominalQuota": amount} for name, amount in quota.items()]
     groups = [{"coveredResources": list(quota), "flavors": [{"name": "any", "resources": amounts}]}]
     for name in tenants:
@@ -127,6 +127,7 @@ def _webhook(verb, name, reach):
 
 def _config(port, health_port, folder, integration):
     workers = {"Pod": 5, f"Workload.{GROUP}": 10, f"LocalQueue.{GROUP}": 5, f"ClusterQueue.{GROUP}": 5}
+    workers["Job.batch"] = 5
     return {
         "apiVersion": f"config.{GROUP}/v1beta2",
         "kind": "Configuration",

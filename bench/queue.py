@@ -49,10 +49,10 @@ async def floor(plane):
     return None
 
 
-async def ours(plane):
+async def ours(plane, **spec):
     process, kind = rig.start_controller(plane, await rig.install(plane)), custom.kind(ALLOCATOR)
     for name in NAMESPACES:
-        await plane.admin.create(kind.new("a", name, spec={"enforcement": "Queue"}))
+        await plane.admin.create(kind.new("a", name, spec={"enforcement": "Queue", **spec}))
 
     async def is_ready():
         found = await plane.admin.items(kind)
@@ -62,8 +62,9 @@ async def ours(plane):
     return process
 
 
-async def theirs(plane):
-    return await kueue.start(plane, NAMESPACES, {"cpu": 1000, "memory": "1Ti", GPU: NODES * 8 // TENANTS})
+async def theirs(plane, integration="pod"):
+    quota = {"cpu": 1000, "memory": "1Ti", GPU: NODES * 8 // TENANTS}
+    return await kueue.start(plane, NAMESPACES, quota, integration)
 
 
 async def measure(contender, is_bound):

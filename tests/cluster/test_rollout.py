@@ -5,7 +5,7 @@ from contextlib import suppress
 from fleetshare.admission.webhooks import CONFIGURATION, GATING
 from fleetshare.cluster import RELEASED
 from fleetshare.kube.errors import ConflictError
-from fleetshare.kube.kinds import POD
+from fleetshare.kube.kinds import JOB, POD
 from tests.cluster.queued import Queued
 from tests.cluster.world import ALLOCATOR, GPU_QUOTA, POLICY, pod, refusal
 from tests.guides import Guide
@@ -73,6 +73,12 @@ async def test_the_guide(world):
         await eventually(lambda: used(world, "training", "training"), str(10 + 2 * turn))
         await queue.pods("training", 1, f"resumed-{turn}")
         await queue.wait("training", f"resumed-{turn}", Gated=1)
+        await world.edit("training", "training", suspendJobs=True)
+        await world.ready("training", name="training")
+        jobs = await world.api.items(JOB, "training")
+        assert [each["spec"]["suspend"] for each in jobs] == [False] * turn
+        await queue.job("training", 1, f"held-{turn}", gpu=100)
+        assert (await world.api.get(JOB, f"held-{turn}", "training"))["spec"]["suspend"]
         assert await queue.evictions() == 0
         await world.crash(controller)
     assert guide.left == []

@@ -127,7 +127,7 @@ async def test_a_limit_counts_what_a_clusters_pool_does_not(fleet):
     await c2.world.edit("", "default", POLICY, nodeSelector=None, resources=[GPU])
     refused = await fleetshare("pause", "--kubeconfig", fleet.hub.plane.kubeconfig, status=1)
     assert "this is a hub" in refused.stderr
-    passed_on = {"jobOrder": "FIFO", "minRuntime": "1h", "whenDown": "Allow"}
+    passed_on = {"jobOrder": "FIFO", "minRuntime": "1h", "whenDown": "Allow", "suspendJobs": True}
     b = await fleet.tenant(limit={"cpu": 3}, **passed_on)
     assert passed_on.items() <= (await c2.api.get(ALLOCATOR, "fleet", b))["spec"].items()
     await c2.pods(b, 5, gpu=0, cpu="1")

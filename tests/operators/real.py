@@ -58,7 +58,7 @@ def program(name):
     if not (path := os.environ.get(f"{name.upper()}_BIN")):
         pytest.skip(f"{name.upper()}_BIN is not set")
     if [each for _, each in socket.if_nameindex()] != ["lo"]:
-        pytest.fail("This must run with loopback alone; docs/workloads.md says how.")
+        pytest.fail("This must run with loopback alone; docs/contributing.md says how.")
     return Path(path).resolve()
 
 

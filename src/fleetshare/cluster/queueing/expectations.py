@@ -121,6 +121,8 @@ class Expectations(Listener):
         layout, namespace = self._state.owners.layout(top, None), top.namespace
         parts: dict[_Slot, Part] = {((), each.selector): each for each in layout.parts if each.template}
         wanted = {slot: _count(layout, part) for slot, part in parts.items()}
+        if sum(wanted.values()) > MOST_OF_A_GANG:  # so it is being resumed
+            wanted = {}
         if not job.names and self._totals.get(namespace, 0) >= MOST_OF_A_TENANT:
             self._left_out.setdefault(namespace, {})[top.key] = None
             return
@@ -225,7 +227,7 @@ def _count(layout: Layout, part: Part) -> int:
     """The rest of a large sweep counts as demand once it exists."""
     assert part.template is not None
     gang = layout.pods if layout.resumes_whole else max(part.size, part.template.traits.min_pods)
-    return min(part.pods, max(gang, _MOST_OF_A_SWEEP), MOST_OF_A_GANG)
+    return max(0, min(part.pods, max(gang, _MOST_OF_A_SWEEP)))
 
 
 def _is_like(known: Consumer, made: Consumer) -> bool:

@@ -20,6 +20,8 @@ def is_recreated(pod: Consumer, top: Owner | None) -> bool:
     """Whether its owner is known to make another."""
     if (owner := pod.traits.owner) is None or not owner.controls:
         return False
+    if top and (top.outcome or top.is_deleted or top.is_suspended != top.is_ours):
+        return False
     if pod.traits.expected or (owner.api_version.partition("/")[0], owner.kind) in _RECREATORS:
         return True
     role = pod.labels.get(spark.ROLE)
