@@ -62,6 +62,9 @@ async def test_the_guide(world):
 
     for turn in range(2):  # with the commands and a controller, and then with kubectl alone and none
         await follow()
+        jobs = await world.api.items(JOB, "training")
+        assert [each["spec"]["suspend"] for each in jobs] == [False] * turn
+        await world.kubectl("delete", "jobs", "--all", "-n", "training", "--cascade=foreground")
         await queue.api.create(pod("training", f"paused-{turn}", 1))
         assert "Gated" not in await queue.states("training") | await queue.states("serving")
         await eventually(lambda: hooks(queue.api), 0)
@@ -75,8 +78,6 @@ async def test_the_guide(world):
         await queue.wait("training", f"resumed-{turn}", Gated=1)
         await world.edit("training", "training", suspendJobs=True)
         await world.ready("training", name="training")
-        jobs = await world.api.items(JOB, "training")
-        assert [each["spec"]["suspend"] for each in jobs] == [False] * turn
         await queue.job("training", 1, f"held-{turn}", gpu=100)
         assert (await world.api.get(JOB, f"held-{turn}", "training"))["spec"]["suspend"]
         assert await queue.evictions() == 0

@@ -8,6 +8,7 @@ import pytest
 
 from fleetshare.cluster import SUSPENDED
 from fleetshare.kube.kinds import (
+    CONFIG_MAP,
     DISRUPTION_BUDGET,
     JOB,
     NODE,
@@ -19,7 +20,7 @@ from fleetshare.kube.kinds import (
 )
 from fleetshare.sandbox.nodes import UNATTENDED
 from tests.cluster.queued import template
-from tests.cluster.world import POLICY, pod
+from tests.cluster.world import JOB_QUOTA, POLICY, pod
 from tests.helpers import GPU, eventually, fleetshare
 from tests.operators.stories import becomes
 
@@ -277,3 +278,72 @@ async def test_a_drain_that_fails_a_job_says_so_and_so_does_a_back_off(world, qu
 
     await eventually(failed, 2)
     assert "Job hardy backs off after 2 failed pods" in await explain(world, own, "hardy")
+
+
+async def test_a_job_that_gains_an_owner_while_it_waits_is_resumed(world, queue, editor):
+    other, own = await full(queue), await queue.tenant(suspendJobs=True)
+    await queue.job(own, 1)
+    run = await world.api.create(CONFIG_MAP.new("run", own))
+    adopted = {"metadata": {"ownerReferences": [controlled_by(CONFIG_MAP, "run", run["metadata"]["uid"])]}}
+    await (await editor(own)).patch(JOB, "j", own, adopted)
+    await queue.finish(other, "p-0")
+    await queue.wait(own, Running=1)
+
+
+async def test_a_disruption_budget_with_no_pods_yet_does_not_keep_a_job_from_borrowing(world, queue):
+    await world.node()
+    own, _ = await queue.tenant(suspendJobs=True), await queue.tenant()
+    await world.api.create(DISRUPTION_BUDGET.new("b", own, spec={"minAvailable": 1, "selector": {}}))
+
+    async def counted():
+        return (await world.api.get(DISRUPTION_BUDGET, "b", own))["status"].get("desiredHealthy")
+
+    await eventually(counted, 1)
+    await queue.job(own, 1, gpu=6, extra={"parallelism": 2, "completions": 2})
+    await queue.wait(own, Running=1, Gated=1)
+
+
+async def test_a_job_does_not_wait_for_pods_that_are_past_their_grace_period(world, queue):
+    await world.node("n0")
+    own, other = await queue.tenant(), await queue.tenant(guarantee={GPU: 8})
+    await queue.job(own, 2, gang=True, gpu=4, annotations={UNATTENDED: ""}, terminationGracePeriodSeconds=3)
+    await queue.placed(own, n0=2)
+    await queue.pods(other, 1, gpu=8)
+    await becomes(queue, JOB, own, is_ours=True)
+    await asyncio.gather(world.node("n1"), world.node("n2"))
+    await becomes(queue, JOB, own, is_suspended=False)
+    assert (await queue.states(own))["Leaving"] == 2
+
+
+async def test_no_room_is_kept_for_a_sweep_that_kubernetes_backs_off(world, queue):
+    await world.node()
+    own, other = await queue.tenant(), await queue.tenant(guarantee={GPU: 8})
+    await queue.job(own, 8, extra={"completionMode": "Indexed"})
+    await queue.wait(own, Running=8)
+    for count, (name, gpu) in enumerate({"a": 7, "b": 1}.items(), 1):
+        await queue.pods(other, 1, name, gpu=gpu)
+        await queue.wait(other, Running=count)
+    job = await world.api.get(JOB, "j", own)
+    assert (job["spec"]["suspend"], job["spec"]["backoffLimit"]) == (False, 8)
+
+
+async def test_a_preview_names_a_suspended_job_once(world, queue):
+    await full(queue)
+    await queue.job(own := await queue.tenant(suspendJobs=True), 4)
+    flags = "--add-nodes", "node=1", "--kubeconfig", world.plane.kubeconfig, "-o", "json"
+    fates = json.loads((await fleetshare("plan", "--live", *flags)).stdout)["released"]
+    assert [(each["namespace"], each["name"]) for each in fates] == [(own, "job/j")]
+
+
+async def test_a_gang_by_job_quota_may_be_larger_than_a_sweep(world, queue):
+    await full(queue)
+    own = await queue.tenant(suspendJobs=True)
+    await queue.job(own, 512)
+
+    async def waiting():
+        return (await world.status(own)).get("waiting", {}).get(GPU)
+
+    await eventually(waiting, "500")
+    await world.limit(JOB_QUOTA, {GPU: 512}, own, minPods=512, selector={"matchLabels": {"app": "j"}})
+    await eventually(waiting, "512")
+    await world.api.delete(JOB, "j", own)

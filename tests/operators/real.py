@@ -4,6 +4,7 @@ A variable such as JOBSET_BIN names each, in the folder `bin` of its source. Som
 addresses, and KubeRay calls its clusters. So they run only where the network has nothing but loopback.
 """
 
+import json
 import os
 import shutil
 import socket
@@ -18,6 +19,7 @@ from fleetshare.admission.webhooks import CONFIGURATION
 from fleetshare.kube.kinds import SECRET
 from fleetshare.kube.network import free_ports
 from tests.cluster.world import World
+from tests.helpers import eventually
 
 
 class Operator(NamedTuple):
@@ -69,7 +71,15 @@ async def launch(plane, stack, name, *more):
     for suffix in ("crt", "key"):
         shutil.copy(plane.folder / f"serving.{suffix}", certificates / f"tls.{suffix}")
     await kubectl("create", *(f"--filename={each}" for each in source.glob(own.crds)))
-    await kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+    async def are_established():
+        found = json.loads(await kubectl("get", "crd", "-o", "json"))["items"]
+        conditions = (each["status"].get("conditions") or () for each in found)
+        return all(
+            any((c["type"], c["status"]) == ("Established", "True") for c in own) for own in conditions
+        )
+
+    await eventually(are_established)
 
     flags, variables = [*own.flags, *more], [f"TMPDIR={folder}", f"KUBECONFIG={plane.kubeconfig}"]
     if own.config:

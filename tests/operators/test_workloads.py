@@ -3,7 +3,7 @@
 import asyncio
 
 from fleetshare.cluster.workloads import kubeflow
-from fleetshare.kube.kinds import CRD, POD, Kind, controlled_by
+from fleetshare.kube.kinds import CRD, JOB, POD, Kind, controlled_by
 from tests.cluster.world import POLICY, pod
 from tests.helpers import EXAMPLES, GPU, eventually
 from tests.operators import kinds, stand_ins
@@ -194,3 +194,31 @@ async def test_drivers_leave_room_for_workers_and_are_evicted_last(queue, operat
     await queue.wait(other, Running=4)
     assert all("exec" in each for each in await eventually(lambda: queue.world.events(own, "Reclaimed")))
     await queue.evicted(3)
+
+
+async def test_a_job_that_runs_beside_all_stages_starts_only_with_room_for_the_last(queue, operators):
+    await queue.world.node()
+    await queue.world.edit("", "default", POLICY, reclaim="Never")
+    first, second = await queue.tenant(), await queue.tenant()
+    members = (
+        member("server", 1, 1, 4),
+        member("init", 1, 1, 0),
+        member("train", 1, 1, 4, **after("init", "Complete")),
+    )
+    await queue.api.create(job_set(first, *members))
+    await queue.wait(first, Running=2)
+    await queue.api.create(job_set(second, *members))
+    await queue.wait(second, Gated=2)
+    await queue.finish(first, *(each for each in await released(queue, first) if "init" in each))
+    await queue.wait(first, Running=2, Succeeded=1)
+    await queue.wait(second, Gated=2)
+
+
+async def test_a_job_that_is_merely_deleted_with_its_owner_is_a_job_of_its_own(queue, operators):
+    await queue.world.node(gpu=9)
+    own = await queue.tenant()
+    served = await queue.api.create(kinds.JOBS["LeaderWorkerSet"].of(own))
+    await queue.wait(own, Running=2)
+    owned = {"ownerReferences": [controlled_by(LWS, "j", served["metadata"]["uid"])]}
+    await queue.api.create(JOB.new("warm", own, owned, spec=kinds.job_spec(1, 1)))
+    await queue.wait(own, Running=3)

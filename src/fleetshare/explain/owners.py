@@ -38,8 +38,9 @@ def standing(state: State, owner: Owner) -> Iterator[str]:
         yield f"{who} was suspended by someone else, and is not in line. To run it, set {switch} to false."
     elif isinstance(job := owner.plan, batch.Job) and job.failed and len(pods) < job.pods and owner is top:
         yield (
-            f"{who} backs off after {words.count(job.failed, 'failed pod')}: Kubernetes waits 10 s to create "
-            "the next, and twice as long after each failure, up to 10 minutes. See `kubectl logs`."
+            f"{who} backs off after {words.count(job.failed, 'failed pod')}, counting any that were evicted: "
+            "Kubernetes waits 10 s to create the next, and twice as long after each failure, up to 10 "
+            "minutes. `kubectl get events` shows evictions, and `kubectl logs` the rest."
         )
     elif not pods:
         yield f"{who} has no pods yet; `kubectl describe {top.kind.kind.lower()} {top.name}` may say why."

@@ -121,12 +121,12 @@ def _first(
 
 
 def _of_place(found: PodAnswer, snapshot: Snapshot, namespace: str) -> Iterator[str]:
-    who = f"Pod {found.name}" if found.name else "Its first pod"
+    who = f"Pod {found.name}" if found.name else "The job"
     if found.place is None:
         yield f"{who} waits, and holds no place in line."
     else:
         order = snapshot.rules.tenants[namespace].job_order
-        place = f"{words.ordinal(found.place)} of {found.line}"
+        place = f"{words.ordinal(found.place)} of {found.line}{' pods' * (not found.name and found.line > 1)}"
         yield f"{who} waits. It is {place} in the line of tenant {namespace}, in {order} order."
 
 

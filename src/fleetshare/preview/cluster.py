@@ -11,6 +11,7 @@ from fleetshare.cluster.config.hierarchy import Hierarchy
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, listed, render
+from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.simulator.forecast import Happening
 from fleetshare.files.manifests import Found, Remarks
 from fleetshare.kube.client import Client
@@ -73,16 +74,24 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
 
 
 def _fates(found: Mapping[str, Happening], anyway: Mapping[str, Happening]) -> Iterator[PodFate]:
+    """The pods that a job has yet to create have no names, and stand as one: `job/NAME`."""
+    seen = set[Key]()
     for uid, (pod, after, why) in found.items():
         reason, message = why or ("", "")
-        place = {"namespace": pod.namespace, "name": pod.name, "reason": reason, "message": message}
-        yield PodFate(**place, after=round(after, 1), anyway=uid in anyway)
+        if (key := (pod.namespace, _name(pod))) not in seen:
+            seen.add(key)
+            place = {"namespace": key[0], "name": key[1], "reason": reason, "message": message}
+            yield PodFate(**place, after=round(after, 1), anyway=uid in anyway)
+
+
+def _name(pod: Pod) -> str:
+    return f"job/{pod.name.partition(' ')[0]}" if pod.expected else pod.name
 
 
 def _set_free(after: ClusterSnapshot, reader: ReadOnlyView) -> Iterator[PodFate]:
     why = "Its namespace has no queue, so it is let go, as far as hard limits allow."
     for pod in after.snapshot.pods:
-        if pod.gated and pod.namespace not in reader.state.queues:
+        if pod.gated and not pod.expected and pod.namespace not in reader.state.queues:
             yield PodFate(namespace=pod.namespace, name=pod.name, after=0, reason="NoQueue", message=why)
 
 

@@ -113,10 +113,16 @@ class Evictor:
                 by_top.setdefault(top.key, {})[pod.uid] = pod, reason
         for key, own in by_top.items():
             if (top := state.owners.by_key.get(key)) and top.may_be_suspended:
-                is_whole = all(
-                    p.gated or p.charged_until or p.uid in own for p in state.pods_of(key).values()
+                living = [each for each in state.pods_of(key).values() if not each.charged_until]
+                is_whole, wanted = (
+                    all(p.gated or p.uid in own for p in living),
+                    state.owners.layout(top, None).pods,
                 )
-                if is_whole and 0 < state.owners.layout(top, None).pods <= MOST_OF_A_GANG:
+                # Kubernetes' back-off outlasts a suspension, so room would be kept for pods that do not come.
+                is_sweep = top.kind == JOB and all(pod.min_count < wanted for pod, _ in own.values())
+                is_resumed = any(pod.expected for pod, _ in own.values())
+                backs_off = is_sweep and not is_resumed and len(living) < wanted
+                if is_whole and not backs_off and 0 < wanted <= MOST_OF_A_GANG:
                     yield top, own
 
     async def _suspend(self, top: Owner, victims: _Victims) -> bool:

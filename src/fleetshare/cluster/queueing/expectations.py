@@ -4,13 +4,17 @@ They are those of a job that we have suspended, and the later ones of a gang tha
 stays until its real pod comes, or the scheduler gives it up.
 """
 
+import logging
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
+from math import inf
 from typing import TypeAlias
 
 from msgspec import structs
 
+from fleetshare.api.limits import JobQuotaSpec
 from fleetshare.cluster.cache import priorities
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef, shared_labels
 from fleetshare.cluster.cache.listener import Listener
@@ -23,9 +27,12 @@ from fleetshare.kube.kinds import JOB, Key
 MOST_OF_A_TENANT = 25_000
 """Its younger jobs get their place in line as the older ones start."""
 MOST_OF_A_GANG, _MOST_OF_A_SWEEP = 10_000, 500
+_MARGIN_SECONDS = 0.1
 
 _Slot: TypeAlias = tuple[tuple[str, ...], tuple[selectors.Requirement, ...]]
 """One of an owner's jobs, by the values of its labels; and a part of that, by its selector."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -38,12 +45,23 @@ class _Job:
     """The UIDs of the real pods that have been counted."""
     staged: frozenset[_Slot] = frozenset()
     """The later parts that have been expected in this run."""
+    held_until: float = 0
+    """When the last of its earlier pods counts as gone, whether or not its node says so."""
 
 
 class Expectations(Listener):
-    def __init__(self, state: State, on_arrival: Callable[[Key, Key], None] = lambda *_: None) -> None:
-        """That is given a real pod, and the expected one which is about to make way for it."""
-        self._state, self._on_arrival, self._serials = state, on_arrival, count(1)
+    def __init__(
+        self,
+        state: State,
+        on_arrival: Callable[[Key, Key], None] = lambda *_: None,
+        look_again: Callable[[OwnerKey, float], None] = lambda *_: None,
+    ) -> None:
+        """`on_arrival` is given a real pod, and the expected one which is about to make way for it.
+
+        `look_again` is given a job that will have changed in so many seconds, with no event.
+        """
+        self._state, self._on_arrival, self._look_again = state, on_arrival, look_again
+        self._serials = count(1)
         self._jobs: dict[OwnerKey, _Job] = {}
         self._stale: dict[OwnerKey, None] = {}
         self._totals: dict[str, int] = {}
@@ -75,7 +93,11 @@ class Expectations(Listener):
     def catch_up_with(self, top: OwnerKey) -> None:
         if top in self._stale:
             del self._stale[top]
-            self._reconcile(top)
+            try:
+                self._reconcile(top)
+            except Exception:  # one job must not stop every tenant's queue
+                log.exception("cannot tell which pods to expect", extra={"job": "/".join(top)})
+                self._forget(top)
 
     def awaits_pods(self, top: OwnerKey) -> bool:
         """Whether it has been resumed, and its first pods have yet to come."""
@@ -110,17 +132,24 @@ class Expectations(Listener):
             job = self._jobs[key] = _Job(top.uid, top.is_suspended)
         job.is_suspended, pods = top.is_suspended, state.pods_of(key)
         if top.is_suspended:
-            self._suspended(top, job, is_stopping=bool(pods))
+            self._suspended(top, job, is_stopping=self._is_stopping(key, job, pods))
         else:
             self._running(top, job, {name: each for name, each in pods.items() if not each.charged_until})
         job.names = {slot: names for slot, names in job.names.items() if names}
         if not (job.names or job.staged):
             del self._jobs[key]
 
+    def _is_stopping(self, key: OwnerKey, job: _Job, pods: dict[str, Consumer]) -> bool:
+        now, ends = time.time(), [each.charged_until or inf for each in pods.values()]
+        if now < (until := max(ends, default=0)) < inf and until != job.held_until:
+            self._look_again(key, until - now + _MARGIN_SECONDS)
+        job.held_until = until
+        return now < until
+
     def _suspended(self, top: Owner, job: _Job, *, is_stopping: bool) -> None:
         layout, namespace = self._state.owners.layout(top, None), top.namespace
         parts: dict[_Slot, Part] = {((), each.selector): each for each in layout.parts if each.template}
-        wanted = {slot: _count(layout, part) for slot, part in parts.items()}
+        wanted = {slot: self._count(namespace, layout, part) for slot, part in parts.items()}
         if sum(wanted.values()) > MOST_OF_A_GANG:  # so it is being resumed
             wanted = {}
         if not job.names and self._totals.get(namespace, 0) >= MOST_OF_A_TENANT:
@@ -178,6 +207,20 @@ class Expectations(Listener):
                     )
                     self._resize(top, job.names.setdefault(slot, []), like, min(lacking[slot], part.size))
 
+    def _count(self, namespace: str, layout: Layout, part: Part) -> int:
+        """The rest of a large sweep counts as demand once it exists."""
+        assert part.template is not None
+        sizes = [
+            _MOST_OF_A_SWEEP,
+            part.size,
+            part.template.traits.min_pods,
+            layout.pods * layout.resumes_whole,
+        ]
+        for limit in self._state.limits.of(namespace):
+            if isinstance(spec := limit.subject.spec, JobQuotaSpec) and limit.terms.covers(part.template):
+                sizes.append(spec.min_pods or 1)
+        return max(0, min(part.pods, max(sizes)))
+
     def _made(self, top: Owner, part: Part, labels: Mapping[str, str], *, is_held: bool) -> Consumer:
         """`is_held` while the job's earlier pods are there, since old and new must not run together."""
         assert part.template is not None
@@ -221,13 +264,6 @@ class Expectations(Listener):
         for names in job.names.values() if (job := self._jobs.pop(key, None)) else ():
             while names:
                 self._remove(key[1], names, names[-1])
-
-
-def _count(layout: Layout, part: Part) -> int:
-    """The rest of a large sweep counts as demand once it exists."""
-    assert part.template is not None
-    gang = layout.pods if layout.resumes_whole else max(part.size, part.template.traits.min_pods)
-    return max(0, min(part.pods, max(gang, _MOST_OF_A_SWEEP)))
 
 
 def _is_like(known: Consumer, made: Consumer) -> bool:

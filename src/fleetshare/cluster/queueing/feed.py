@@ -49,7 +49,7 @@ class Feed(Listener):
         """The one that the scheduler follows."""
         self.lock, self.changed = asyncio.Lock(), asyncio.Event()
         self.lookups = Lookups(client, state.owners, events, self._put_again)
-        self.expectations = Expectations(state, self._arrived)
+        self.expectations = Expectations(state, self._arrived, self._look_again)
         self.observer = Observer(state, events, self.lock, lambda: self.scheduler, self._budgets)
         self.pending_events = PendingEvents()
         self._state, self._events, self._is_current = state, events, is_current
@@ -331,6 +331,9 @@ class Feed(Listener):
         self.lookups.put(expected, None)
         self._neighbours.note(expected, None)
         self._spared.discard(expected)
+
+    def _look_again(self, top: OwnerKey, seconds: float) -> None:
+        asyncio.get_running_loop().call_later(seconds, self.job_changed, top)
 
     def _unwatch(self, namespace: str, gone: Consumer) -> None:
         if gone.traits.expected and gone.traits.owner:

@@ -257,7 +257,8 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
     term = pre_existing.term_of(state, made.namespace)
     if not made.non_preemptible and (term is None or term.predates(found)) and not made.gated:
         made.non_preemptible, made.pre_existing = pre_existing.WHY, True
-    if not made.non_preemptible and (budgets := state.budgets.get(made.namespace)):
+    # A budget's status counts only pods that exist, so it says nothing of an expected one.
+    if not (made.non_preemptible or made.expected) and (budgets := state.budgets.get(made.namespace)):
         made.non_preemptible = disruption.protection(budgets, found.labels, made.min_count)
         made.by_budget = bool(made.non_preemptible)
     if granted := state.surges.get(made.namespace):

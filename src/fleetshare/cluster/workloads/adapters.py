@@ -150,7 +150,12 @@ class Owner(msgspec.Struct, gc=False):
     @property
     def is_ours(self) -> bool:
         """Whether it is suspended, and ours to resume."""
-        return self.is_suspended and self.mark_text is not None and self._is_top
+        return self.is_suspended and self.mark_text is not None and not (self.is_kueues or self.part_of)
+
+    @property
+    def part_of(self) -> OwnerRef | None:
+        """Its parent, if the two are one job. A Job that is merely deleted with its parent is its own."""
+        return self.parent if self.parent and self.parent.kind in self.adapter.made_by else None
 
     @property
     def may_be_suspended(self) -> bool:
@@ -171,6 +176,8 @@ class Adapter:
     """The path below `spec` of the field that suspends it. Empty if we suspend none of the kind."""
     group_labels: tuple[str, ...] = ()
     """Where it owns several jobs: the labels that tell their pods apart."""
+    made_by: tuple[str, ...] = ()
+    """The kinds whose operators create one to run a job of theirs."""
 
     def is_suspended(self, manifest: Manifest) -> bool:
         found: object = manifest.spec

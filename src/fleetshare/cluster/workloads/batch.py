@@ -148,4 +148,4 @@ def _read(manifest: Manifest) -> Facts:
     return Facts(job, manifest.outcome(), spec.active_deadline_seconds is not None, is_run_here, is_kueues)
 
 
-ADAPTER = Adapter(JOB, _read, ("suspend",))
+ADAPTER = Adapter(JOB, _read, ("suspend",), made_by=("JobSet", "MPIJob", "RayJob"))

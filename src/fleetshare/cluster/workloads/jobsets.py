@@ -125,7 +125,7 @@ def _job_set(manifest: Manifest) -> Facts:
     jobs = [each.template.spec for each in spec.replicated_jobs]
     fragile = next(filter(None, (each.fragility for each in jobs)), "")
     has_deadline = any(each.active_deadline_seconds is not None for each in jobs)
-    plan = _Set(tuple(_members(manifest, spec)), fragile, "Job" * has_deadline)
+    plan = _Set(_overlapped(tuple(_members(manifest, spec)), spec), fragile, "Job" * has_deadline)
     is_run_here = is_own(spec.managed_by, "jobset.sigs.k8s.io/jobset-controller")
     return Facts(plan, manifest.outcome(), can_be_suspended=is_run_here)
 
@@ -147,10 +147,28 @@ def _members(manifest: Manifest, spec: _Spec) -> Iterator[_Member]:
         yield _Member(each.name, each.replicas, each.replicas * job.pods(), stage, is_late, template, first)
 
 
+def _overlapped(members: tuple[_Member, ...], spec: _Spec) -> tuple[_Member, ...]:
+    """A Job that holds devices, and whose end nothing awaits, may run beside all stages: they are one gang.
+
+    Not if a Job that is awaited holds devices too, since two stages' room would then be needed at once.
+    """
+    awaited = {one.name for each in spec.replicated_jobs for one in each.depends_on if one.status != "Ready"}
+    holders = [
+        each for each in members if each.template and any("/" in name for name in each.template.requests)
+    ]
+    last = max((each.stage for each in members), default=0)
+    if all(each.stage == last for each in holders) or any(each.name in awaited for each in holders):
+        return members
+    return tuple(each._replace(stage=0, is_late=each.is_late or each.stage > 0) for each in members)
+
+
 def _train_job(manifest: Manifest) -> Facts:
     spec = manifest.parsed(_Spec)
     is_run_here = is_own(spec.managed_by, "trainer.kubeflow.org/trainjob-controller")
     return Facts(_Train(bool(spec.active_deadline_seconds)), manifest.outcome(), can_be_suspended=is_run_here)
 
 
-ADAPTERS = Adapter(JOB_SET, _job_set, ("suspend",)), Adapter(TRAIN_JOB, _train_job, ("suspend",))
+ADAPTERS = (
+    Adapter(JOB_SET, _job_set, ("suspend",), made_by=(TRAIN_JOB.kind,)),
+    Adapter(TRAIN_JOB, _train_job, ("suspend",)),
+)

@@ -12,7 +12,6 @@ from fleetshare.kube.kinds import JOB, Json, Key, Kind
 _K = TypeVar("_K")
 _M = TypeVar("_M")
 _KNOWN = {(each.api_version, each.kind): each for each in table.ADAPTERS}
-_DEEPEST = 3  # a TrainJob, its JobSet and a Job of that. Forged references can go round
 
 
 class Owners:
@@ -34,13 +33,13 @@ class Owners:
         if old is not None:
             self.by_key.pop(old.key, None)
             _discard(self._by_namespace, old.namespace, old.key)
-            if old.parent:
-                _discard(self._children, old.parent.uid, old.key)
+            if old.part_of:
+                _discard(self._children, old.part_of.uid, old.key)
         if new is not None:
             self.by_key[key := new.key] = new
             self._by_namespace.setdefault(new.namespace, {})[key] = None
-            if new.parent and _kind_of(new.parent):
-                self._children.setdefault(new.parent.uid, {})[key] = None
+            if new.part_of and _kind_of(new.part_of):
+                self._children.setdefault(new.part_of.uid, {})[key] = None
             touched.add(self.top(new).key)
             if old is None:  # its children may have come first, and passed for top owners
                 touched.update(each.key for each in self.children(new))
@@ -73,9 +72,7 @@ class Owners:
         return self.top(owner) if named and (owner := self.by_key.get(named)) else None
 
     def top(self, owner: Owner) -> Owner:
-        for _ in range(_DEEPEST):
-            if owner.parent is None or (parent := self._find(owner.namespace, owner.parent)) is None:
-                break
+        while owner.part_of and (parent := self._find(owner.namespace, owner.part_of)):
             owner = parent
         return owner
 
@@ -113,7 +110,7 @@ class Owners:
         if (named := self.by_key.get((workload.owner.kind, namespace, name))) is None:
             return workload.owner, name
         job = self.batch_job(namespace, pod)
-        for reference in (job.parent if job else pod.traits.owner, named.parent):
+        for reference in (job.part_of if job else pod.traits.owner, named.part_of):
             if reference and (kind := _kind_of(reference)) and not self._find(namespace, reference):
                 return kind, reference.name
         return None

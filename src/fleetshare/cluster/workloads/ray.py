@@ -136,6 +136,10 @@ def _job(manifest: Manifest) -> Facts:
 
 
 ADAPTERS = (
-    Adapter(RAY_CLUSTER, lambda manifest: Facts(_cluster(manifest, manifest.parsed(_ClusterSpec)))),
+    Adapter(
+        RAY_CLUSTER,
+        lambda manifest: Facts(_cluster(manifest, manifest.parsed(_ClusterSpec))),
+        made_by=(RAY_JOB.kind,),
+    ),
     Adapter(RAY_JOB, _job, ("suspend",)),
 )
