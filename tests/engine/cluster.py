@@ -76,7 +76,7 @@ class Cluster:
         """By tenant, for those of a fleet."""
         self.budgets = {}
         """By tenant: how many of its pods may be evicted."""
-        self.keep, self.owed_since = {}, {}
+        self.keep, self.owed_since, self.users = {}, {}, {}
         """By tenant."""
         self.unreachable = set()
         """Tenants whose releases are never written."""
@@ -156,6 +156,7 @@ class Cluster:
                 self.fleet.get(name),
                 keep=self.keep.get(name, {}),
                 owed_since=self.owed_since.get(name),
+                users=self.users.get(name),
             )
             for name, share in self.fixed.items()
         }

@@ -5,17 +5,17 @@ from types import SimpleNamespace
 from fleetshare.cluster.queueing.events import PendingEvents
 from fleetshare.engine.scheduler.model import Pod, Reason
 
-START = 1_700_000_000
+START, POD = 1_700_000_000, Pod("u", "a", "p", {}, gated=True)
 
 
 def told(code_at, seconds):
     events, found = PendingEvents(), []
-    events.watch(Pod("u", "a", "p", {}), START)
+    events.watch(POD, START)
     for second in range(seconds):
-        view = SimpleNamespace(is_gated=lambda _: True, why=lambda _, at=second: Reason(code_at(at), ""))
+        view = SimpleNamespace(next_of=lambda *_: POD, why=lambda _, at=second: Reason(code_at(at), ""))
         if second and code_at(second) != code_at(second - 1):
             events.changed_at = START + second
-        found += [reason.code for _, reason in events.take(view, START + second, 0)]
+        found += [reason.code for _, reason, _ in events.take(view, START + second, 0)]
     return found
 
 

@@ -140,6 +140,50 @@ spec:
                   minItems: 1
                   maxItems: 0
               suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
+              users:
+                type: object
+                description: Shares a queue among its users. `{}` shares it equally.
+                properties:
+                  label: {type: string, description: The label that names the user of what a service account creates., pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                  limit:
+                    type: object
+                    description: The most that each user may run.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  overrides:
+                    type: array
+                    description: The users who have other terms.
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string, description: As `fleetshare queue -o json` has it.}
+                        weight: {type: integer, description: 'Their part of the tenant, where that of any other user is 1.',
+                          default: 1, minimum: 0, maximum: 1000000}
+                        limit:
+                          type: object
+                          description: In place of `users.limit`, in the resources that it names.
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            maxLength: 64
+                            minimum: 0
+                            not:
+                              enum: [true, false]
+                            minProperties: 1
+                            maxProperties: 0
+                            minItems: 1
+                            maxItems: 0
+                      required: [name]
+                    maxItems: 10000
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -1349,6 +1393,61 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: queuelistings.fleetshare.dev
+  labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: fleetshare.dev
+  scope: Namespaced
+  names: {kind: QueueListing, listKind: QueueListingList, plural: queuelistings, singular: queuelisting}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What `fleetshare queue` shows, as the controller writes it. Its fields are internal.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            properties:
+              digest: {type: string, description: Of `data`.}
+              data: {type: string, description: 'JSON, compressed with zlib, in base64.'}
+            default: {}
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
+                items:
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      type: string
+                      enum: ['False', 'True', Unknown]
+                    reason: {type: string}
+                    message: {type: string}
+                    observedGeneration: {type: integer}
+                    lastTransitionTime: {type: string}
+                  required: [type, status]
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+        x-kubernetes-validations:
+        - {rule: self.metadata.name == 'fleetshare', message: metadata.name must be fleetshare}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: fleetallocators.fleetshare.dev
   labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
   annotations: {helm.sh/resource-policy: keep}
@@ -1479,6 +1578,50 @@ spec:
                   minItems: 1
                   maxItems: 0
               suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
+              users:
+                type: object
+                description: Shares a queue among its users. `{}` shares it equally.
+                properties:
+                  label: {type: string, description: The label that names the user of what a service account creates., pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                  limit:
+                    type: object
+                    description: The most that each user may run.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  overrides:
+                    type: array
+                    description: The users who have other terms.
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string, description: As `fleetshare queue -o json` has it.}
+                        weight: {type: integer, description: 'Their part of the tenant, where that of any other user is 1.',
+                          default: 1, minimum: 0, maximum: 1000000}
+                        limit:
+                          type: object
+                          description: In place of `users.limit`, in the resources that it names.
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            maxLength: 64
+                            minimum: 0
+                            not:
+                              enum: [true, false]
+                            minProperties: 1
+                            maxProperties: 0
+                            minItems: 1
+                            maxItems: 0
+                      required: [name]
+                    maxItems: 10000
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.

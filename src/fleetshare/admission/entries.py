@@ -7,9 +7,19 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fleetshare.admission import conditions as cel
+from fleetshare.admission import users
 from fleetshare.admission.webhooks import GATING, PROBE_NAMESPACE, probe_labels
 from fleetshare.api.limits import GPU_QUOTA
-from fleetshare.cluster import JOB_LABEL, MARKS, MIN_PODS, PROTECTED_NAMESPACES, RECLAIMABLE, SUSPENDED
+from fleetshare.cluster import (
+    BUMP,
+    JOB_LABEL,
+    MARKS,
+    MIN_PODS,
+    PROTECTED_NAMESPACES,
+    RECLAIMABLE,
+    SUSPENDED,
+    USER,
+)
 from fleetshare.cluster.cache.pod_wire import MIRROR
 from fleetshare.cluster.cache.volumes import CLASS_ANNOTATION
 from fleetshare.cluster.config import fleet_allocators
@@ -19,7 +29,7 @@ from fleetshare.cluster.workloads import batch, table
 from fleetshare.engine import resources
 from fleetshare.kube.kinds import JOB, Json, Kind
 
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS, _BRIEF_SECONDS = 10, 2
 _ALLOCATORS = fleet_allocators.KIND
 _NAMESPACE_CONTROLLERS = (
     "system:serviceaccount:kube-system:namespace-controller",
@@ -141,7 +151,8 @@ def past_the_gate(limited: Mapping[str, Collection[str]]) -> list[Json]:
 
 
 def guard(queues: Collection[str], own_user: str, term: int) -> list[Json]:
-    fixed = [f"metadata.?labels[?'{JOB_LABEL}']", *map(cel.annotation, (MIN_PODS, RECLAIMABLE, *MARKS))]
+    notes = MIN_PODS, RECLAIMABLE, *MARKS, USER, BUMP
+    fixed = [f"metadata.?labels[?'{JOB_LABEL}']", *map(cel.annotation, notes)]
     is_adopted = " && ".join(
         (
             cel.of_daemon_set("object"),
@@ -179,6 +190,31 @@ def suspend(queues: Collection[str], suspending: Collection[str], own_user: str)
         rules = [_rule(each.kind.api_version, each.kind.plural, operation) for each in table.SUSPENDED]
         entry |= {"rules": rules, "reinvocationPolicy": "IfNeeded"}
     return [new, old]
+
+
+def stamp(queues: Collection[str], with_users: Collection[str]) -> list[Json]:
+    """New owners of pods, and writes of our annotations on those. No CRD need exist.
+
+    In a tenant with no `users` a name is only shown, so there a job is created without one while we are down.
+    """
+    notes = list(map(cel.annotation, (USER, BUMP)))
+    others = [each for each in queues if each not in with_users]
+    found = {
+        "CREATE": [
+            _entry("users.fleetshare.dev", with_users, "", "CREATE"),
+            _entry("copies.fleetshare.dev", others, "", "CREATE", f"object.{notes[1]}.hasValue()"),
+            _entry("creators.fleetshare.dev", others, "", "CREATE", f"!object.{notes[1]}.hasValue()")
+            | {"failurePolicy": "Ignore", "timeoutSeconds": _BRIEF_SECONDS},
+        ],
+        "UPDATE": [_entry("stamps.fleetshare.dev", queues, "", "UPDATE", cel.changes(*notes))],
+    }
+    return [
+        entry
+        | {"rules": [_rule(each.api_version, each.plural, operation) for each in users.OWNERS]}
+        | {"reinvocationPolicy": "IfNeeded"}
+        for operation, own in found.items()
+        for entry in own
+    ]
 
 
 def fence(queues: Collection[str], term: int) -> list[Json]:

@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from fleetshare.admission import topology
 from fleetshare.admission.review import Change, Verdict
-from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE
+from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE, USER
 from fleetshare.cluster.cache import traits
 from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.workloads.table import Table
@@ -53,10 +54,17 @@ def guard(change: Change) -> Verdict:
         return Verdict(_OF_NODE)
     if touched := sorted({name for name, _ in new.marks.items() ^ old.marks.items()}):
         return Verdict(f"only Fleetshare changes the annotation {touched[0]}; leave it as it is")
-    if not old.gated:
+    if new.metadata.annotations.user != old.metadata.annotations.user:
+        return Verdict(f"the annotation {USER} says who created the pod; leave it as it is")
+    if not old.gated and _fixed(new) != _fixed(old):
         fixed = f"{JOB_LABEL}, {MIN_PODS} and {RECLAIMABLE}"
         return Verdict(f"{fixed} are fixed once a pod is released; set them on a new pod")
-    return Verdict("; ".join(traits.faults(new)))
+    return Verdict("; ".join(traits.faults(new) if old.gated else ()))
+
+
+def _fixed(pod: PodWire) -> object:
+    notes = pod.metadata.annotations
+    return (pod.metadata.labels or {}).get(JOB_LABEL), notes.min_pods, notes.reclaimable
 
 
 def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:

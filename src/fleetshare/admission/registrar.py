@@ -85,9 +85,8 @@ class Registrar(Listener):
     def gating(self, namespace: str) -> list[Problem] | None:
         return self._verdict(self._mode(namespace))
 
-    def _mode(self, namespace: str) -> tuple[str, bool, bool, frozenset[str]]:
-        state = self._state
-        return namespace, namespace in state.lenient, namespace in state.suspending, state.limited(namespace)
+    def _mode(self, namespace: str) -> tuple[object, ...]:
+        return namespace, self._state.mode(namespace)[1:], self._state.limited(namespace)
 
     def limits_changed(self) -> None:
         self.queue.add(None, _GATHER_SECONDS)
@@ -154,9 +153,12 @@ class Registrar(Listener):
         }
         found = {route: entries.with_lenience(each, state.lenient) for route, each in strict.items()}
         found["size"] = entries.too_large(chain(*found.values()))
+        found["stamp"] = entries.with_lenience(
+            entries.stamp(queues, queues & state.with_users), state.lenient
+        )
         if self._is_agent and not state.paused:
             found["fleet"] = entries.fleet(own_user)
-        return found, {route: found.pop(route) for route in ("gate", "suspend")}
+        return found, {route: found.pop(route) for route in ("gate", "suspend", "stamp")}
 
     def _failed(self, why: str) -> float:
         now = time.monotonic()

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -13,7 +13,7 @@ from fleetshare.cluster.limits.terms import Meter
 from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.decoding import decode
-from fleetshare.kube.kinds import CLAIM, POD, Json
+from fleetshare.kube.kinds import CLAIM, POD, Json, Wire
 
 _NULL = msgspec.Raw(b"null")
 _HEAD = re.compile(rb'\{"kind":"AdmissionReview","apiVersion":"[^"]*","request":\{"uid":"([-0-9a-f]{36})"')
@@ -29,6 +29,42 @@ class _Resource(msgspec.Struct):
     resource: str = ""
 
 
+class Creator(msgspec.Struct):
+    username: str = ""
+    uid: str = ""
+    groups: tuple[str, ...] = ()
+    extra: dict[str, tuple[str, ...]] = {}
+
+
+class Reference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class _Meta(Wire):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: tuple[Reference, ...] = ()
+
+
+class _Object(Wire):
+    metadata: _Meta
+
+
+class Stamping(NamedTuple):
+    """A write, as far as it bears on whose the object is."""
+
+    namespace: str
+    resource: tuple[str, str]
+    """Its group and plural."""
+    creator: Creator
+    new: _Meta
+    old: _Meta | None = None
+
+
 class _Request(msgspec.Struct, rename="camel"):
     uid: str
     operation: str = ""
@@ -36,6 +72,7 @@ class _Request(msgspec.Struct, rename="camel"):
     sub_resource: str | None = None
     namespace: str = ""
     dry_run: bool | None = None
+    user_info: Creator = msgspec.field(default_factory=Creator)
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
 
@@ -64,6 +101,7 @@ class Change:
     """Likewise, of the owner of a job."""
     resource: tuple[str, str] = ("", "")
     """Of that: its API version and plural."""
+    stamping: Stamping | None = None
 
     def with_models(self, models: Models) -> "Change":
         old, new = models.charged(self.old), models.charged(self.new)
@@ -79,16 +117,20 @@ class Verdict:
 
 
 _REVIEWS, _JOBS = msgspec.json.Decoder(_Review), msgspec.json.Decoder(Manifest)
+_OBJECTS = msgspec.json.Decoder(_Object)
 _PODS, _CLAIMS = msgspec.json.Decoder(PodWire), msgspec.json.Decoder(volumes.ClaimWire)
 
 
-def read(body: bytes, *, mutating: bool = False) -> Change:
+def read(body: bytes, *, mutating: bool = False, stamping: bool = False) -> Change:
     """A pod that is being mutated has no UID yet, and may have no name."""
     try:
         request = decode(_REVIEWS, body).request
         head, resource = (request.uid, request.namespace, bool(request.dry_run)), request.resource.resource
-        if resource not in (POD.plural, CLAIM.plural) or request.operation not in ("CREATE", "UPDATE"):
+        if request.operation not in ("CREATE", "UPDATE"):
             return Change(*head)
+        stamped = _stamping(request) if stamping else None
+        if resource not in (POD.plural, CLAIM.plural):
+            return Change(*head, stamping=stamped)
         meta: ConsumerMeta
         updating, unstated, wires = request.operation == "UPDATE", frozenset[Meter](), tuple[PodWire, ...]()
         if resource == POD.plural:
@@ -108,7 +150,14 @@ def read(body: bytes, *, mutating: bool = False) -> Change:
     is_named = mutating or (0 < len(meta.uid) <= 64 and 0 < len(meta.name) <= 253)
     if not (is_named and 0 < len(request.namespace) <= 63):
         raise MalformedError("the object needs a UID, a name and a namespace")
-    return Change(*head, meta.name, old, new, unstated, wires)
+    return Change(*head, meta.name, old, new, unstated, wires, stamping=stamped)
+
+
+def _stamping(request: _Request) -> Stamping:
+    raws = (request.object, request.old_object)[: 1 + (request.operation == "UPDATE")]
+    resource = request.resource.group, request.resource.resource
+    metas = (decode(_OBJECTS, raw).metadata for raw in raws)
+    return Stamping(request.namespace, resource, request.user_info, *metas)
 
 
 def read_job(body: bytes) -> Change:

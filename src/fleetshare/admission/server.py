@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from aiohttp import web
 from prometheus_client import Histogram
@@ -14,6 +15,7 @@ from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
 from fleetshare.admission.reserver import Reserver
 from fleetshare.admission.review import Verdict
+from fleetshare.admission.users import Stamper
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.workloads.batch import SPARED
 
@@ -42,6 +44,7 @@ class Server:
         identity: Identity,
         gatekeeper: Gatekeeper,
         reserver: Reserver,
+        stamper: Stamper,
         state: State,
         is_ready: Callable[[], bool],
     ) -> None:
@@ -55,13 +58,13 @@ class Server:
             registry=None,
         )
         self.app = web.Application()
-        routes = "|".join(["review", "probe", "gate", "guard", "reserve", "suspend", *_REFUSALS])
+        routes = "|".join(["review", "probe", "gate", "guard", "reserve", "suspend", "stamp", *_REFUSALS])
         # The prefix is that of --webhook-url, for a proxy that routes by path.
         self.app.router.add_post(
             f"/{{prefix:(?:[^/]+/)*}}{{what:{routes}}}/{{revision}}/{{token}}", self._handle
         )
         self._identity, self._state, self._is_ready = identity, state, is_ready
-        self._gatekeeper, self._reserver = gatekeeper, reserver
+        self._gatekeeper, self._reserver, self._stamper = gatekeeper, reserver, stamper
 
     async def _handle(self, request: web.Request) -> web.Response:
         """Under `whenDown: Allow` an HTTP error lets the write in, so what we cannot judge is refused."""
@@ -80,10 +83,7 @@ class Server:
             if len(body) > _LARGEST_BODY:
                 status, verdict = 413, Verdict(_TOO_LARGE)
             else:
-                is_mutating = route in ("gate", *_REFUSALS)
-                change = (
-                    review.read_job(body) if route == "suspend" else review.read(body, mutating=is_mutating)
-                )
+                change = _read(body, route)
                 uid = change.request
                 async with asyncio.timeout(began + _ANSWER_SECONDS - time.monotonic()):
                     verdict = await self._judge(change, route, request.match_info["revision"])
@@ -111,14 +111,29 @@ class Server:
             return Verdict(_REFUSALS[route])
         if route == "suspend":
             return suspending.judge(change)
-        change = change.with_models(self._state.models)
+        change, write = change.with_models(self._state.models), change.stamping
+        if route == "stamp":
+            return await self._stamper.admit(write) if write else Verdict()
         if route == "gate":
-            return gating.gate(change, self._state)
+            verdict = gating.gate(change, self._state)
+            if verdict.refusal or write is None or write.old:
+                return verdict
+            stamped = await self._stamper.admit(write)
+            return stamped if stamped.refusal else replace(verdict, patch=verdict.patch + stamped.patch)
         if route == "guard":
-            return gating.guard(change)
+            why = await self._stamper.refuses_bump(write) if write and write.old else ""
+            return Verdict(why) if why else gating.guard(change)
         if route == "reserve":
             return await self._reserver.admit(change)
         return await self._gatekeeper.admit(change, revision)
+
+
+def _read(body: bytes, route: str) -> review.Change:
+    if route == "suspend":
+        return review.read_job(body)
+    return review.read(
+        body, mutating=route in ("gate", *_REFUSALS), stamping=route in ("gate", "guard", "stamp")
+    )
 
 
 async def _start_of(request: web.Request) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fleetshare.api import fleet, limits, sharing
+from fleetshare.api import fleet, limits, listing, sharing
 from fleetshare.api.definition import Column, Definition
 from fleetshare.api.fields import Fields
 from fleetshare.api.schema import openapi
@@ -14,7 +14,12 @@ OF_CLUSTER: tuple[Definition[Fields], ...] = (
     *limits.LIMITS,
 )
 _OF_HUB: tuple[Definition[Fields], ...] = (fleet.FLEET_ALLOCATOR, fleet.CLUSTER_SHARE)
-DEFINITIONS = (*OF_CLUSTER, *_OF_HUB)
+IN_CLUSTER = (*OF_CLUSTER, listing.LISTING)
+"""With that which users don't write."""
+DEFINITIONS = (*IN_CLUSTER, *_OF_HUB)
+
+_REPORTING = (*OF_CLUSTER, *_OF_HUB)
+"""They have a condition, and `kubectl get fleetshare` lists them."""
 
 _LAST_COLUMNS = (
     Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
@@ -48,7 +53,7 @@ def crd(definition: Definition[Fields]) -> dict[str, Any]:
     columns = [
         {"name": column.name, "type": column.type, "jsonPath": column.path}
         | ({"priority": 1} if column.wide else {})
-        for column in definition.columns + _LAST_COLUMNS
+        for column in (definition.columns + _LAST_COLUMNS if definition in _REPORTING else _LAST_COLUMNS[-1:])
     ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -62,8 +67,8 @@ def crd(definition: Definition[Fields]) -> dict[str, Any]:
                 "listKind": f"{definition.kind}List",
                 "plural": definition.plural,
                 "singular": definition.kind.lower(),
-                "categories": ["fleetshare"],
-            },
+            }
+            | ({"categories": ["fleetshare"]} if definition in _REPORTING else {}),
             "versions": [
                 {
                     "name": definition.api_version.partition("/")[2],

@@ -7,7 +7,7 @@ from msgspec import Meta
 from fleetshare.api.definition import Column, Definition, amount_columns
 from fleetshare.api.fields import Conditions, Fields, ObjectName, ResourceMap, Weight, doc, extend
 from fleetshare.api.labels import LabelSelector
-from fleetshare.api.sharing import FleetTerms, JobOrder, Keep, MinRuntime, SuspendJobs, WhenDown
+from fleetshare.api.sharing import FleetTerms, JobOrder, Keep, MinRuntime, OfUsers, SuspendJobs, WhenDown
 
 NAMESPACE_PATTERN = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$"
 
@@ -39,6 +39,7 @@ class FleetAllocatorSpec(Fields, frozen=True):
     min_runtime: MinRuntime = None
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
+    users: OfUsers = None
     when_down: WhenDown = None
 
 

@@ -60,6 +60,25 @@ class Request(Fields, frozen=True):
     count: Annotated[Annotated[int, Meta(ge=0, le=2**31 - 1)] | None, doc("How many units it wants.")] = None
 
 
+class UserOverride(Fields, frozen=True, omit_defaults=True):
+    name: Annotated[str, Meta(min_length=1), doc("As `fleetshare queue -o json` has it.")]
+    weight: Annotated[Weight, doc("Their part of the tenant, where that of any other user is 1.")] = 1
+    limit: Annotated[ResourceMap, doc("In place of `users.limit`, in the resources that it names.")] = {}
+
+
+class Users(Fields, frozen=True, omit_defaults=True):
+    label: Annotated[
+        LabelKey | None, doc("The label that names the user of what a service account creates.")
+    ] = None
+    limit: Annotated[ResourceMap, doc("The most that each user may run.")] = {}
+    overrides: Annotated[
+        tuple[UserOverride, ...], Meta(max_length=10_000), doc("The users who have other terms.")
+    ] = ()
+
+
+OfUsers = Annotated[Users | None, doc("Shares a queue among its users. `{}` shares it equally.")]
+
+
 class FleetTerms(Fields, frozen=True, omit_defaults=True):
     slice: Annotated[ResourceMap, doc("What it is due of the fleet's part of this cluster.")] = {}
     limit: Annotated[ResourceMap, doc("Its limit in the whole fleet, of which `spec.limit` is a part.")] = {}
@@ -86,6 +105,7 @@ class AllocatorSpec(Fields, frozen=True):
     min_runtime: MinRuntime = None
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
+    users: OfUsers = None
     when_down: WhenDown = None
     fleet: Annotated[FleetTerms | None, doc("Set by the agent, for a tenant of the fleet.")] = None
 

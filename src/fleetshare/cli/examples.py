@@ -3,6 +3,8 @@
 _EXAMPLES = {
     "": ("demo", "status", "explain pod/train-0 -n vision"),
     "status": ("status --watch", "status -n vision -o json"),
+    "queue": ("queue -n vision", "queue -A --user alice@example.com --watch"),
+    "bump": ("bump job/train -n vision", "bump job/train -n vision --undo"),
     "explain": (
         "explain tenant/vision",
         "explain pod/train-0 -n vision",

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetshare import __version__
-from fleetshare.cli import examples, processes, reports, setup
+from fleetshare.cli import examples, jobs, processes, reports, setup
 from fleetshare.kube.errors import KubeError
 from fleetshare.report.output import fail, say
 
@@ -43,6 +43,8 @@ def _options(
 
 for _command in (
     reports.status,
+    jobs.queue,
+    jobs.bump,
     reports.explain,
     reports.plan,
     reports.simulate,

@@ -20,6 +20,9 @@ class Output(StrEnum):
 
 Format = Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")]
 OnlyTenant = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="Show only this tenant.")]
+OwnNamespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NS", help="By default that of the kubeconfig context.")
+]
 
 
 def status(
@@ -52,10 +55,7 @@ def explain(
         ),
     ] = "",
     name: Annotated[str, typer.Argument(hidden=True, metavar="NAME")] = "",
-    namespace: Annotated[
-        str,
-        typer.Option("--namespace", "-n", metavar="NS", help="By default that of the kubeconfig context."),
-    ] = "",
+    namespace: OwnNamespace = "",
     output: Format = Output.table,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -41,3 +41,9 @@ MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT)
 
 SUSPENDED = "fleetshare.dev/suspended"
 """On the owner of a job that we have suspended. `workloads/adapters.py` has the format."""
+
+# On pods, and on the owners of jobs. `cache/stamps.py` has the formats.
+USER = "fleetshare.dev/user"
+"""Whose it is. The webhook sets it at creation, and no one changes it."""
+BUMP = "fleetshare.dev/bump"
+"""When `fleetshare bump` put it first, and whether an admin did."""

@@ -10,18 +10,21 @@ import msgspec
 
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
+from fleetshare.cluster.queueing import listings
+from fleetshare.cluster.queueing.listings import Listing
 from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
 from fleetshare.cluster.workloads.adapters import OwnerKey
 from fleetshare.dashboard import tree, waiting
 from fleetshare.dashboard.history import History, Point
 from fleetshare.engine import resources
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ForbiddenError, UnreachableError
+from fleetshare.kube.errors import ForbiddenError, NotFoundError, UnreachableError
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import EVENT, Key
 from fleetshare.kube.workqueue import WorkQueue
 from fleetshare.report import events, status
 from fleetshare.report.events import Event, EventWire
+from fleetshare.report.reasons import Published
 from fleetshare.report.status import Statuses
 
 _SHORTEST_GAP_SECONDS, _LOOK_AGAIN_SECONDS = 0.5, 10
@@ -54,14 +57,17 @@ class Board(Listener):
         self._events = Informer(
             client, EVENT, EventWire, events.read, self._told, namespace=namespace, selectors=selectors
         )
+        self._listings = listings.informer(client, namespace, lambda: self._changed("queue"))
 
     async def load(self) -> None:
         """Raise if not even the allocators can be read."""
         await self._statuses.load()
         try:
             await (reader := ReadOnlyView(self._client, self._namespace)).load()
+            if self._namespace:
+                await self._listings.load()
             self._reader = reader
-        except ForbiddenError as error:
+        except (ForbiddenError, NotFoundError) as error:
             self._unseen.append(f"the queue is left out: {error}")
         try:
             await self._events.load()
@@ -74,8 +80,9 @@ class Board(Listener):
         async with asyncio.TaskGroup() as group:
             group.create_task(self._statuses.follow())
             group.create_task(self._work.run())
-            if self._events.synced.is_set():
-                group.create_task(self._events.run())
+            for informer in (self._events, self._listings):
+                if informer.synced.is_set():
+                    group.create_task(informer.run())
             for name in self._builders:
                 self._changed(name)
             if self._reader:
@@ -101,8 +108,6 @@ class Board(Listener):
         if new is not None and new.reason in events.EVICTIONS:
             self._evictions[key] = new
             self._changed("evictions")
-        elif self._namespace:
-            self._changed("queue")
 
     def _changed(self, name: str) -> None:
         self._work.add(name, max(0.05, self._not_before[name] - time.monotonic()))
@@ -151,7 +156,8 @@ class Board(Listener):
             return []
         cluster = await self._reader.look()
         if self._namespace:
-            return waiting.by_events(cluster, events.latest(self._events.records.values()))
+            listing = self._listings.records.get((self._namespace, listings.NAME), Listing())
+            return waiting.as_published(cluster, Published(listing, self._reader.state, cluster.now))
         if self._pool != (pool := resources.render(cluster.allocation.pool)):
             self._pool = pool
             self._changed("shares")

@@ -1,6 +1,6 @@
 """The pods that wait, gathered by job and reason."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import msgspec
 
@@ -8,7 +8,7 @@ from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler.model import Pod, Reason
 from fleetshare.report import words
-from fleetshare.report.events import Event, subject_of
+from fleetshare.report.reasons import Published
 
 _HAS_ROOM = Reason("HasRoom", "It has room, and is released next.")
 _UNTOLD = Reason("Unknown", "The controller has not said why.")
@@ -33,12 +33,9 @@ def by_engine(cluster: ClusterSnapshot) -> list[Waiter]:
     return sorted(found, key=lambda each: turns.get(each.tenant, len(turns)))
 
 
-def by_events(cluster: ClusterSnapshot, told: Mapping[str, Event]) -> list[Waiter]:
+def as_published(cluster: ClusterSnapshot, published: Published) -> list[Waiter]:
     """For a user who may not see enough to ask the engine."""
-    events = ((pod, told.get(subject_of(pod))) for pod in _gated(cluster))
-    return _gathered(
-        (pod, Reason(event.reason, event.message) if event else _UNTOLD) for pod, event in events
-    )
+    return _gathered((pod, published.why(pod) or _UNTOLD) for pod in _gated(cluster))
 
 
 def _gated(cluster: ClusterSnapshot) -> Iterable[Pod]:

@@ -21,7 +21,7 @@ _MOST_NAMED, _ASKERS = 6, 8
 
 
 async def crds(patient: Patient) -> list[Finding]:
-    client, wanted = patient.client, catalog.DEFINITIONS if patient.is_hub else catalog.OF_CLUSTER
+    client, wanted = patient.client, catalog.DEFINITIONS if patient.is_hub else catalog.IN_CLUSTER
     cure = "Run `fleetshare install --crds-only`, or upgrade the Helm release."
     if missing := [each.kind for each in wanted if not await is_served(client, custom.kind(each))]:
         return [Finding("fault", f"The CRDs of {', '.join(missing)} are missing.", cure)]

@@ -1,5 +1,6 @@
 """Amounts as a researcher says them: "8 H100s", "3 GPUs", "6Gi of memory". Resource keys are for JSON."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -60,6 +61,19 @@ def be(key: str, count: int) -> str:
 def duration(seconds: float) -> str:
     unit, size = next((each for each in (("h", 3600), ("min", 60)) if seconds >= 2 * each[1]), ("s", 1))
     return f"{round(seconds / size, 1):g} {unit}"
+
+
+def time_mark(at: float) -> str:
+    """Stands for the time until then, or since, in a text that is read later."""
+    return f"\x1f{round(at)}\x1f"
+
+
+def as_of(text: str, now: float) -> str:
+    return re.sub("\x1f([0-9]{1,12})\x1f", lambda mark: duration(round(abs(int(mark[1]) - now))), text)
+
+
+def user_title(name: str) -> str:
+    return f"user {name}" if name else "the unknown user"
 
 
 def devices_first(key: str) -> tuple[bool, str]:

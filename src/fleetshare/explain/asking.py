@@ -21,7 +21,7 @@ _KINDS = {
     **dict.fromkeys(("pod", "pods", "po"), "pod"),
     **dict.fromkeys(("tenant", "tenants", "namespace", "ns", "fleetallocator"), "tenant"),
     **dict.fromkeys(("group", "groups", "quotagroup"), "group"),
-    "jobs": "job",
+    **dict.fromkeys(("jobs", "podgroup"), "job"),
     "deploy": "deployment",
     "sts": "statefulset",
     "quotaallocator": "allocator",

@@ -7,13 +7,13 @@ from contextlib import suppress
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.engine.resources import render
 from fleetshare.engine.scheduler.model import Pod
-from fleetshare.engine.words import totals
+from fleetshare.engine.words import totals, user_title
 from fleetshare.explain import owners, waits
 from fleetshare.explain.answers import Answer, PodAnswer, PodState
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError
 from fleetshare.kube.kinds import POD
-from fleetshare.report import events, words
+from fleetshare.report import events, reasons, words
 from fleetshare.report.events import Event
 
 _MOST_NAMED = 8
@@ -103,8 +103,9 @@ class Pods:
         state, cluster = self._reader.state, self._cluster
         if _state(pods[0]) == "Waiting" and self._namespace in state.queues:
             if self._reader.namespace:
-                told = events.latest(e for e in await self._events(events.OURS) if e.reason != "GangUnknown")
-                answer.pod, sentences = waits.in_namespace(cluster, pods, told)
+                listing = await reasons.read(self._client, self._namespace)
+                published = reasons.Published(listing, state, cluster.now)
+                answer.pod, sentences = waits.in_namespace(cluster, pods, published)
             else:
                 answer.pod, sentences = waits.in_cluster(cluster, pods)
             answer.sentences += sentences
@@ -171,6 +172,9 @@ class Pods:
             )
         else:
             yield "The policy allows no reclaim, so it is not evicted for another tenant's share."
+        own = rules.tenants.get(self._namespace)
+        if own and own.users and rules.evict and not (pod.non_preemptible or found.evicted_after is not None):
+            yield f"It can also go for another user, while {user_title(pod.user)} is above their share."
         if rules.consolidate and pod.movable_to and pod.min_count == 1 and not pod.non_preemptible:
             yield "It may be moved to another node, to clear its own for a larger job."
 

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from fleetshare.cluster.queueing.events import MOST_SUSPENDED
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
-from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, render
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.scheduler.view import LENT, Lack
@@ -15,7 +13,7 @@ from fleetshare.engine.simulator.driver import Snapshot
 from fleetshare.engine.words import amounts
 from fleetshare.explain.answers import Borrower, PodAnswer
 from fleetshare.report import words
-from fleetshare.report.events import Event, subject_of
+from fleetshare.report.reasons import Published
 
 _MOST_BORROWERS = 5
 _PLACELESS = (
@@ -42,6 +40,9 @@ _REMEDIES = {
     "WorkersFirst": "It can run once those workers do, or their jobs end.",
     "BehindLargerJob": "It can run once that pod does, or is deleted.",
     "LimitReached": "It runs once enough of the pods under that limit have ended, or an admin raises it.",
+    "UserLimitReached": (
+        "It runs once enough of that user's pods have ended. `fleetshare bump` puts it before their others."
+    ),
     "Reclaiming": "It runs once they are gone.",
 }
 
@@ -76,30 +77,25 @@ def in_cluster(cluster: ClusterSnapshot, pods: Sequence[Pod]) -> tuple[PodAnswer
 
 
 def in_namespace(
-    cluster: ClusterSnapshot, pods: Sequence[Pod], told: Mapping[str, Event]
+    cluster: ClusterSnapshot, pods: Sequence[Pod], published: Published
 ) -> tuple[PodAnswer, list[str]]:
-    """From what the controller has told the pods. `told` has the latest Event of each, by UID."""
-    namespace = pods[0].namespace
-    status = cluster.allocation.tenants[namespace].allocator.status
-    # Jobs are ordered by their part of the pool. What the tenant is assured of has about its proportions.
-    scale = resources.without_models(resources.parse(status.get("assured") or {}))
-    snapshot = replace(cluster.snapshot, rules=replace(cluster.snapshot.rules, pool=scale, worth={}))
-    codes = {each.uid: event.reason for each in snapshot.pods if (event := told.get(subject_of(each)))}
-    pod, found = _first(snapshot, pods, codes, cluster.now)
+    """From what the controller has published, which has all that bears on the order of a tenant's pods."""
+    namespace, listing = pods[0].namespace, published.listing
+
+    def as_known(pod: Pod) -> Pod:
+        found = published.row(pod) if pod.expected else None
+        return replace(pod, priority=found[0].priority) if found else pod
+
+    rules = replace(cluster.snapshot.rules, pool=listing.pool, worth=listing.worth)
+    snapshot = replace(cluster.snapshot, rules=rules, pods=list(map(as_known, cluster.snapshot.pods)))
+    why = {each.uid: reason for each in snapshot.pods if each.gated and (reason := published.why(each))}
+    pod, found = _first(snapshot, pods, {uid: each.code for uid, each in why.items()}, cluster.now)
     sentences = list(_of_place(found, snapshot, namespace))
-    is_by_priority = snapshot.rules.tenants[namespace].job_order == "Priority"
-    if is_by_priority and any(each.expected for each in snapshot.pods):
-        found.place, sentences = (
-            None,
-            ["Its place in line depends on PriorityClasses, which you may not see."],
-        )
-    if (event := told.get(subject_of(pod))) is None:
-        when = f"for a tenant's first {MOST_SUSPENDED} suspended jobs" if pod.expected else "within seconds"
-        return found, [*sentences, f"The controller has not said why. It does so {when}, if it is running."]
-    found.reason, found.message = event.reason, event.message
+    if pod.uid not in why:
+        return found, [*sentences, "The controller has not said why. It does so within seconds, if it runs."]
+    found.reason, found.message = why[pod.uid]
     found.remedy = _REMEDIES.get(found.reason, _ONCE_FREE)
-    said = f"{words.duration(max(0, cluster.now - event.at))} ago the controller said: {event.message}"
-    return found, [*sentences, said, found.remedy]
+    return found, [*sentences, found.message, found.remedy]
 
 
 def _first(
@@ -127,7 +123,8 @@ def _of_place(found: PodAnswer, snapshot: Snapshot, namespace: str) -> Iterator[
     else:
         order = snapshot.rules.tenants[namespace].job_order
         place = f"{words.ordinal(found.place)} of {found.line}{' pods' * (not found.name and found.line > 1)}"
-        yield f"{who} waits. It is {place} in the line of tenant {namespace}, in {order} order."
+        order += " order" + " within each user's turn" * bool(snapshot.rules.tenants[namespace].users)
+        yield f"{who} waits. It is {place} in the line of tenant {namespace}, in {order}."
 
 
 def _of_lack(found: PodAnswer, lack: Lack, share: Amounts, cluster: ClusterSnapshot) -> Iterator[str]:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fleetshare import __version__
-from fleetshare.admission import webhooks
+from fleetshare.admission import users, webhooks
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
+from fleetshare.api.listing import LISTING
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.workloads import table
 from fleetshare.cluster.workloads.adapters import Adapter
@@ -15,7 +16,7 @@ from fleetshare.install import network as networks
 from fleetshare.install import pods
 from fleetshare.install.network import ENFORCED_LEVEL, USUAL, Network
 from fleetshare.install.rights import CLUSTER_ROLE, RBAC, granting, leading, rule
-from fleetshare.kube.kinds import NAMESPACE, SERVICE_ACCOUNT, Json
+from fleetshare.kube.kinds import NAMESPACE, SERVICE_ACCOUNT, Json, Kind
 
 NAME = "fleetshare"
 DEFAULT_IMAGE = f"fleetshare:{__version__}"
@@ -28,7 +29,7 @@ _POD_LABELS = pods.labels(NAME)
 
 
 def crds(*, of_hub: bool = True) -> list[Json]:
-    return [ours(catalog.crd(each)) for each in (catalog.DEFINITIONS if of_hub else catalog.OF_CLUSTER)]
+    return [ours(catalog.crd(each)) for each in (catalog.DEFINITIONS if of_hub else catalog.IN_CLUSTER)]
 
 
 def namespace(network: Network = USUAL) -> Json:
@@ -63,12 +64,15 @@ def rights() -> list[Json]:
         *_of_jobs("patch", table.SUSPENDED),
         rule("batch", "jobs/status", "patch"),
         rule("apps", "deployments", "list watch"),
+        *_of_kinds("get", users.BETWEEN),
+        rule("authorization.k8s.io", "subjectaccessreviews", "create"),
         rule("policy", "poddisruptionbudgets", "list watch"),
         rule("", "resourcequotas", "get list watch create patch delete"),
         rule("", "events", "create"),
         *(rule(each.group, each.plural, "list watch") for each in catalog.OF_CLUSTER),
         *(rule(each.group, f"{each.plural}/status", "patch") for each in catalog.OF_CLUSTER),
         *(rule(each.group, each.plural, "get") for each in LIMITS),
+        rule(LISTING.group, LISTING.plural, "list watch create patch delete"),
         rule(ALLOCATOR_QUOTA.group, ALLOCATOR_QUOTA.plural, "create patch delete"),
         rule(
             "admissionregistration.k8s.io",
@@ -85,7 +89,7 @@ def rights() -> list[Json]:
     ]
     # As with ResourceQuota, a namespace's users may read what limits them, and not change it.
     reading = [
-        rule(each.group, each.plural, "get list watch") for each in catalog.OF_CLUSTER if each.namespaced
+        rule(each.group, each.plural, "get list watch") for each in catalog.IN_CLUSTER if each.namespaced
     ]
     aggregated = {f"{RBAC}/aggregate-to-{role}": "true" for role in ("view", "edit", "admin")}
 
@@ -100,9 +104,13 @@ def rights() -> list[Json]:
 
 
 def _of_jobs(verbs: str, adapters: Iterable[Adapter]) -> list[Json]:
+    return _of_kinds(verbs, (each.kind for each in adapters))
+
+
+def _of_kinds(verbs: str, kinds: Iterable[Kind]) -> list[Json]:
     plurals: dict[str, dict[str, None]] = {}
-    for each in adapters:
-        plurals.setdefault(each.kind.api_version.partition("/")[0], {})[each.kind.plural] = None
+    for each in kinds:
+        plurals.setdefault(each.group, {})[each.plural] = None
     return [rule(group, " ".join(own), verbs) for group, own in plurals.items()]
 
 
@@ -117,7 +125,7 @@ def _for_reading() -> list[Json]:
         rule("apps", "deployments", reads),
         rule("policy", "poddisruptionbudgets", reads),
         *_of_jobs(reads, table.ADAPTERS.values()),
-        *(rule(each.group, each.plural, reads) for each in catalog.OF_CLUSTER),
+        *(rule(each.group, each.plural, reads) for each in catalog.IN_CLUSTER),
         rule("", "configmaps", reads, PAUSE),
         rule("coordination.k8s.io", "leases", "get", LEASE_NAME),
     ]

@@ -9,7 +9,9 @@ from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.limits import ALLOCATOR_QUOTA
+from fleetshare.api.listing import LISTING
 from fleetshare.cluster import LEASE_NAME, PAUSE, SYSTEM_NAMESPACE
+from fleetshare.cluster.cache import custom
 from fleetshare.cluster.config import fleet_allocators
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.quota import model_limits, quota_writes, quotas
@@ -137,6 +139,8 @@ async def _undo(client: Client, report: Report) -> None:
     for limit in await marking.subjects(client, ALLOCATOR_QUOTA):
         if quotas.carries_models(limit.meta):
             await model_limits.remove(client, limit.meta)
+    for listing in await marking.subjects(client, LISTING):
+        await client.delete(custom.kind(LISTING), listing.meta.name, listing.meta.namespace)
     await marking.mark(client, catalog.OF_CLUSTER, _UNINSTALLED, keep_figures=False)
     if stuck:
         raise KubeError(

@@ -20,6 +20,10 @@ class Kind:
     kind: str
     plural: str
 
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         parts = ["", "apis" if "/" in self.api_version else "api", self.api_version]
         if namespace:

@@ -1,11 +1,9 @@
 """Events, as reports need them."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
-from fleetshare.engine.scheduler.model import Pod
 from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import EVENT, Meta, Wire, seconds, version_number
 
@@ -52,13 +50,3 @@ async def find(client: Client, namespace: str, *selectors: str) -> list[Event]:
     """The oldest first."""
     items = await client.items(EVENT, namespace, fieldSelector=",".join(selectors))
     return sorted(read(msgspec.convert(each, EventWire)) for each in items)
-
-
-def latest(found: Iterable[Event]) -> dict[str, Event]:
-    """By the UID of the subject."""
-    return {each.uid: each for each in sorted(found)}
-
-
-def subject_of(pod: Pod) -> str:
-    """The UID of the object that is told why it waits."""
-    return pod.source if pod.expected else pod.uid

@@ -14,6 +14,7 @@ from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
 from fleetshare.admission.reserver import Reserver
 from fleetshare.admission.server import Server
+from fleetshare.admission.users import Stamper
 from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache.watcher import Watcher
@@ -63,6 +64,7 @@ class Controller:
             self._identity,
             self._gatekeeper,
             Reserver(client, state),
+            Stamper(client, state),
             state,
             lambda: not self._watcher.unsynced,
         )

@@ -10,7 +10,7 @@ import msgspec
 
 from fleetshare.api.validation import suggest
 from fleetshare.cluster import GATE, MIN_PODS
-from fleetshare.cluster.cache import pods
+from fleetshare.cluster.cache import pods, stamps
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
@@ -127,7 +127,9 @@ class Cluster:
         like = self._like(row.tenant, row.gpus, row.model)
         pod = like.template
         assert pod is not None
-        pod = replace(pod, job=f"Job {row.job}" if pod.job == "StatefulSet " else pod.job, source=row.job)
+        job = f"Job {row.job}" if pod.job == "StatefulSet " else pod.job
+        has_users = row.tenant in self._state.with_users
+        pod = replace(pod, job=job, source=row.job, user=stamps.user(row.user) * has_users)
         return Job(row.job, row.tenant, row.submit, row.duration, like.gpus, like.pods, pod, like.charges)
 
     def _nameless_job(self, tenant: str, gpus: int, model: str) -> Job:

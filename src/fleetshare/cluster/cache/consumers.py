@@ -13,7 +13,16 @@ from msgspec.structs import astuple
 from fleetshare.cluster.cache.release_terms import ReleaseTerms
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler.model import UNRESTRICTED, Constraints, Expected, Flavor, Spread, Topology
+from fleetshare.engine.scheduler.model import (
+    NO_BUMP,
+    UNRESTRICTED,
+    Bump,
+    Constraints,
+    Expected,
+    Flavor,
+    Spread,
+    Topology,
+)
 from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import Meta
 
@@ -88,6 +97,7 @@ class Traits:
     """Those of the pod that would replace it, if its owner makes one."""
     group_size: int = 0
     """Of a LeaderWorkerSet's."""
+    user: str = ""
     other_gates: tuple[str, ...] = ()
     constraints: Constraints = UNRESTRICTED
     unseen_needs: bool = False
@@ -95,6 +105,7 @@ class Traits:
     unschedulable: Literal["", "room", "other"] = ""
     pinned: bool = False
     may_preempt: bool = True
+    bump: Bump = NO_BUMP
     expected: Expected = ""
     """It does not exist yet. Its owner is then that of its whole job."""
     is_held: bool = False

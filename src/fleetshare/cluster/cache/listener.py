@@ -32,7 +32,7 @@ class Listener:
         """It was written, or what it covers changed."""
 
     def queues_changed(self, namespace: str) -> None:
-        """It became a Queue tenant or stopped being one, or its `whenDown` or `suspendJobs` changed."""
+        """It became a Queue tenant or stopped being one, or its `State.mode` changed otherwise."""
 
     def reservations_changed(self, namespace: str, found: dict[str, Reservation]) -> None:
         """Those in its allocator's status did."""

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from fleetshare.cluster import (
+    BUMP,
     EVICT_AT,
     EVICTING,
     GATE,
@@ -15,6 +16,7 @@ from fleetshare.cluster import (
     RELEASED,
     REQUIRED_TOPOLOGY,
     TERMS,
+    USER,
 )
 from fleetshare.cluster.cache.consumers import ConsumerMeta
 from fleetshare.engine import resources, selectors
@@ -199,6 +201,8 @@ class _Annotations(Wire):
     released: str | None = msgspec.field(default=None, name=RELEASED)
     terms: str | None = msgspec.field(default=None, name=TERMS)
     evict_at: str | None = msgspec.field(default=None, name=EVICT_AT)
+    user: str | None = msgspec.field(default=None, name=USER)
+    bump: str | None = msgspec.field(default=None, name=BUMP)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
     required_topology: str | None = msgspec.field(default=None, name=REQUIRED_TOPOLOGY)
     preferred_topology: str | None = msgspec.field(default=None, name=PREFERRED_TOPOLOGY)

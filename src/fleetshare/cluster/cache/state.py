@@ -80,7 +80,8 @@ class State:
         self.observed: set[str] = set()
         self.lenient: set[str] = set()
         self.suspending: set[str] = set()
-        """Those with `whenDown: Allow`, and with `suspendJobs`."""
+        self.with_users: set[str] = set()
+        """Those with `whenDown: Allow`, with `suspendJobs`, and with `users`."""
         self.reservations: dict[str, dict[str, reservations.Reservation]] = {}
         """By namespace and review."""
         self.paused = False
@@ -130,8 +131,16 @@ class State:
     def is_gating(self, namespace: str) -> bool:
         return namespace in self.queues and not self.paused
 
+    def mode(self, namespace: str) -> tuple[bool, ...]:
+        """What decides which of its writes the webhook sees."""
+        return tuple(namespace in x for x in (self.queues, self.lenient, self.suspending, self.with_users))
+
     def has_live_share(self, namespace: str) -> bool:
         return namespace in self.queues or namespace in self.observed
+
+    def user_label(self, namespace: str) -> str | None:
+        users = self.allocators[namespace][0].spec.users if namespace in self.with_users else None
+        return users.label if users else None
 
     def limited(self, namespace: str) -> frozenset[str]:
         """The resources of pods that a tenant's `limit`, or that of a group above it, names."""
@@ -267,7 +276,7 @@ class State:
             self._tell(lambda each: each.namespace_changed(namespace))
 
     def _file_mode(self, namespace: str, tenant: Allocator | None) -> None:
-        before = namespace in self.queues, namespace in self.lenient, namespace in self.suspending
+        before = self.mode(namespace)
         mode, is_lenient = (
             (tenant.spec.enforcement, tenant.spec.when_down == "Allow") if tenant else ("", False)
         )
@@ -277,8 +286,9 @@ class State:
         (self.observed.add if mode == "Observe" else self.observed.discard)(namespace)
         (self.lenient.add if is_lenient else self.lenient.discard)(namespace)
         (self.suspending.add if tenant and tenant.spec.suspend_jobs else self.suspending.discard)(namespace)
+        (self.with_users.add if tenant and tenant.spec.users else self.with_users.discard)(namespace)
         self._mark_limits(namespace)
-        if before != (mode == "Queue", is_lenient, namespace in self.suspending):
+        if before != self.mode(namespace):
             self._tell(lambda each: each.queues_changed(namespace))
 
     def _put_pause(self, _key: Key, _old: bool | None, new: bool | None) -> None:

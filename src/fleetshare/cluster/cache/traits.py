@@ -6,7 +6,7 @@ from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 from fleetshare.cluster import GATE, MIN_PODS, RECLAIMABLE
-from fleetshare.cluster.cache import release_terms, wishes
+from fleetshare.cluster.cache import release_terms, stamps, wishes
 from fleetshare.cluster.cache.consumers import OwnerRef, Traits, Wishes
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.kube.kinds import seconds
@@ -41,6 +41,7 @@ def read(pod: PodWire) -> Traits:
         wished,
         constraints if comes_back else None,
         count(notes.group_size) or 0,
+        stamps.user(notes.user),
     )
     if spec.node_name:
         return _shared(lasting)
@@ -54,6 +55,7 @@ def read(pod: PodWire) -> Traits:
             _unschedulable(pod),
             notes.narrowed is not None,
             spec.preemption_policy != "Never",
+            stamps.bump(notes.bump),
         )
     )
 

@@ -1,5 +1,7 @@
 """Find the settings of allocators, groups and the policy that cannot be in force."""
 
+from collections import Counter
+
 from fleetshare.api.fields import ResourceMap
 from fleetshare.api.fleet import FleetAllocatorSpec
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec, Request
@@ -29,6 +31,11 @@ def resource_maps(spec: Sharing) -> dict[str, ResourceMap]:
         "spec.limit": spec.limit,
         "spec.keep": None if isinstance(spec, GroupSpec) else spec.keep,
     }
+    if not isinstance(spec, GroupSpec) and spec.users:
+        maps["spec.users.limit"] = spec.users.limit
+        maps |= {
+            f"spec.users.overrides[{i}].limit": each.limit for i, each in enumerate(spec.users.overrides)
+        }
     return {path: found for path, found in maps.items() if found}
 
 
@@ -122,6 +129,7 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
         "jobOrder": spec.job_order != "DRF",
         "minRuntime": spec.min_runtime is not None,
         "keep": spec.keep,
+        "users": spec.users is not None,
     }
     for name, is_set in of_queues.items():
         if is_set and not is_queue(allocator):
@@ -201,6 +209,10 @@ def of_amounts(spec: Sharing, share: Share, caps: dict[str, dict[str, int]]) -> 
     ):
         message = f"spec.keep is more than spec.guarantee ({listed(lower)}), and the lower figure holds"
         found.append(Problem("KeepAboveGuarantee", f"{message}; lower the one or raise the other."))
+    overrides = spec.users.overrides if not isinstance(spec, GroupSpec) and spec.users else ()
+    if twice := [name for name, times in Counter(each.name for each in overrides).items() if times > 1]:
+        message = f"spec.users.overrides names {twice[0][:256]} more than once, and the last holds"
+        found.append(Problem("DuplicateUser", f"{message}; remove the others."))
     if share.shrunk:
         found.append(
             Problem(

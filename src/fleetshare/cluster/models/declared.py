@@ -39,6 +39,7 @@ def names_other(spec: object, resource: str) -> bool:
     if isinstance(spec, AllocatorSpec):
         maps += [spec.request.resources, spec.request.unit] if spec.request else []
         maps += [spec.fleet.limit, spec.fleet.guarantee] if spec.fleet else []
+        maps += [spec.users.limit, *(each.limit for each in spec.users.overrides)] if spec.users else []
     maps += [getattr(spec, field, {}) for field in ("limit", "guarantee", "hard", "capacity")]
     return any(key.endswith(other(resource)) for each in maps for key in each or ())
 

@@ -15,10 +15,11 @@ from fleetshare.cluster.config.allocation import Allocation
 from fleetshare.cluster.config.snapshot import is_of_fleet
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import gates, pre_existing
-from fleetshare.cluster.queueing.events import WARNINGS, tell
+from fleetshare.cluster.queueing.events import tell, tell_why
 from fleetshare.cluster.queueing.evictions import Evictor
 from fleetshare.cluster.queueing.feed import Feed
 from fleetshare.cluster.queueing.grants import Grants
+from fleetshare.cluster.queueing.publisher import Publisher
 from fleetshare.cluster.queueing.status import StatusPublisher
 from fleetshare.cluster.queueing.suspender import Deadlines, write
 from fleetshare.cluster.queueing.tallies import Tallies
@@ -58,7 +59,7 @@ class Dispatcher:
         self.queues = (feed.lookups.queue, feed.observer.queue, self._grants.queue, self._deadlines.queue)
         self._client, self._state, self._events = client, state, events
         self._evictor = Evictor(client, state, events, feed.expectations, self.tallies)
-        self._status = StatusPublisher(state)
+        self._status, self._publisher = StatusPublisher(state), Publisher(client, state, feed)
         self._releases: asyncio.Queue[tuple[Admission, Consumer, int]] = asyncio.Queue()
         """Each with the pod as it was judged, and how often it has failed."""
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
@@ -92,6 +93,8 @@ class Dispatcher:
                     writers = [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._withdraw]
                     for work in (*writers, self._evict_late, self._give_notices, self._decide):
                         group.create_task(self._surviving(work))
+                    group.create_task(self._surviving(self._publisher.run))
+                    group.create_task(self._publisher.follow())
                     for each in self.queues:
                         group.create_task(each.run())
                     if take_over is not None:
@@ -128,8 +131,10 @@ class Dispatcher:
             recent.append(loop.time())
             feed.changed.clear()
             async with feed.lock:
-                due = await self._round()
+                changed_at, due = feed.pending_events.changed_at, await self._round()
                 self._has_decided_surely = self._is_sure
+                if feed.touched or changed_at != feed.pending_events.changed_at:
+                    self._publisher.decided()
 
     async def _round(self) -> float:
         """Return when to decide again."""
@@ -152,12 +157,11 @@ class Dispatcher:
         await self._run_cycles(scheduler, allocation, now, exact_shares=False)
         if status.due <= now:
             await self._run_cycles(scheduler, allocation, now, exact_shares=True)
+            events.changed_at = now
             await status.publish(scheduler.view(now), allocation, now)
         if events.due <= now:
-            for pod, reason in await feed.run(
-                lambda: events.take(scheduler.view(now), now, self._events.backlog)
-            ):
-                tell(self._events, self._state, pod, reason, warning=reason.code in WARNINGS)
+            for told in await feed.run(lambda: events.take(scheduler.view(now), now, self._events.backlog)):
+                tell_why(self._events, self._state, *told)
         due = min(scheduler.due, status.due, events.due, self._grants.due)
         return min(due, now + _RETRY_SECONDS) if scheduler.no_evictions else due
 

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from msgspec import structs
 
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.cluster.cache import priorities
+from fleetshare.cluster.cache import priorities, stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef, shared_labels
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
@@ -237,6 +237,7 @@ class Expectations(Listener):
             may_preempt=priority.may_preempt,
             constraints=constraints,
             group_size=part.size * bool(labels),
+            user=stamps.by_label(top.user, self._state.user_label(top.namespace), like.labels),
             expected="later" if part.is_late else "soon",
             is_held=is_held,
         )

@@ -52,6 +52,8 @@ class Feed(Listener):
         self.expectations = Expectations(state, self._arrived, self._look_again)
         self.observer = Observer(state, events, self.lock, lambda: self.scheduler, self._budgets)
         self.pending_events = PendingEvents()
+        self.touched: dict[str, None] = {}
+        """The namespaces whose queues have come, gone or changed, until the publisher takes them."""
         self._state, self._events, self._is_current = state, events, is_current
         self._neighbours = Neighbours()
         self._suspects: set[str] = set()
@@ -221,7 +223,8 @@ class Feed(Listener):
             self.pending_events.changed_at = time.time()
         async for key in in_turns(list(self._pods)):
             self._put(scheduler, key)
-            has_moved = has_moved or key[0] in self._limits
+            if key[0] in self._limits:
+                has_moved, self.touched[key[0]] = True, None
         self._succeeded = self._succeeded if self._pods else set()
         for each in news:
             each(scheduler, time.time())
@@ -265,6 +268,7 @@ class Feed(Listener):
         self._observed = {namespace for namespace, tenant in queues.items() if tenant.observed}
         topology = self.allocation.snapshot.policy_spec.topology if self.allocation else ()
         self.allocation = allocation
+        self.touched |= dict.fromkeys((old.keys() ^ new.keys()) | (was_observed ^ self._observed))
         if not queues:
             self.forget()
             self.observer.moved()
@@ -300,6 +304,7 @@ class Feed(Listener):
             if gone is not None and (new is None or new.uid != gone.uid):
                 scheduler.remove_pod(key[0], gone.uid, now, is_lost=gone.uid not in self._succeeded)
                 self._unwatch(key[0], gone)
+                self.pending_events.unwatch(gone.uid)
         member = self.lookups.put(key, None if limits is None else new)
         self._neighbours.note(key, new)
         self._spared.discard(key)
@@ -314,8 +319,7 @@ class Feed(Listener):
             )
             if membership.needs_sparing(pod, new, state.owners):
                 self._spared.add(key)
-            if pod.gated:
-                self.pending_events.watch(pod, now)
+            self.pending_events.watch(pod, now)
         if expected is not None:
             pod.created = expected.created  # it has waited as long as its job
         scheduler.set_pod(pod, now, in_place_of=expected.uid if expected else "")

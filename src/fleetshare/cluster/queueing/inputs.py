@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fleetshare.api.fields import duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
-from fleetshare.api.sharing import AllocatorSpec, PolicySpec
-from fleetshare.cluster.cache import disruption, nodes
+from fleetshare.api.sharing import AllocatorSpec, PolicySpec, Users
+from fleetshare.cluster.cache import disruption, nodes, stamps
 from fleetshare.cluster.cache.consumers import NO_WISHES, Consumer, Wishes
 from fleetshare.cluster.cache.live import Surges
 from fleetshare.cluster.cache.state import State
@@ -40,6 +40,8 @@ from fleetshare.engine.scheduler.model import (
     Surge,
     TenantRules,
     Topology,
+    UserRules,
+    UsersRules,
 )
 from fleetshare.kube.kinds import DEPLOYMENT, Key, seconds
 
@@ -115,6 +117,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
             None if (own := tenant.allocator.spec.min_runtime) is None else duration_seconds(own),
             of_pods(resources.parse(tenant.allocator.spec.keep)),
             seconds(tenant.allocator.status.get("owedSince")) or None,
+            _of_users(tenant.allocator.spec.users) if tenant.queued else None,
         )
         for namespace, tenant in allocation.tenants.items()
     }
@@ -209,6 +212,7 @@ def pod(
 
     quota = next((each for each in covering if each.job), None)
     membership.join(made, found, owners, member, quota and (quota.label, quota.min_pods))
+    made.user = traits.user
     made.source = traits.owner.uid if traits.owner else ""
     made.loses_work = not found.job.startswith(f"{DEPLOYMENT.kind} ")
     made.movable_to = traits.successor if made.recreated and traits.wishes.is_foreseen else None
@@ -282,6 +286,17 @@ def _with_charges(made: Pod, flavor: Flavor, covering: list[CoveringLimit], limi
     requests = made.given(flavor).requests
     limits = resources.without_models(limits) | resources.only_models(requests)
     return flavor._replace(charges=_charges(covering, requests, limits))
+
+
+def _of_users(users: Users | None) -> UsersRules | None:
+    if users is None:
+        return None
+    limit = resources.parse(users.limit)
+    overrides = {
+        stamps.user(each.name): UserRules(each.weight, limit | resources.parse(each.limit))
+        for each in users.overrides
+    }
+    return UsersRules(UserRules(1, limit), overrides)
 
 
 def _of_fleet(tenant: TenantShare) -> FleetRules | None:

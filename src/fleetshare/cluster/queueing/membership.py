@@ -28,6 +28,8 @@ def join(
     is_named, is_stated = made.job != own, made.min_count > 1
 
     top, of_job = owners.top_of(namespace, found), owners.batch_job(namespace, found)
+    if found.gated:
+        made.bump = max(traits.bump, top.bump) if top else traits.bump
     made.recreated = losses.is_recreated(found, top)
     if of_job and isinstance(job := of_job.plan, batch.Job) and job.remaining is not None:
         made.min_count = max(

@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from fleetshare.cluster import SUSPENDED
+from fleetshare.cluster import BUMP, SUSPENDED, USER
+from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
-from fleetshare.engine.scheduler.model import Toleration
+from fleetshare.engine.scheduler.model import Bump, Toleration
 from fleetshare.kube.kinds import Json, Kind, Meta, Wire, seconds
 
 OwnerKey: TypeAlias = tuple[str, str, str]
@@ -134,6 +135,8 @@ class Owner(msgspec.Struct, gc=False):
     has_deadline: bool
     can_be_suspended: bool
     is_kueues: bool
+    user: str
+    bump: Bump
 
     @property
     def kind(self) -> Kind:
@@ -207,6 +210,8 @@ class Adapter:
             facts.has_deadline,
             facts.can_be_suspended and bool(self.switch),
             facts.is_kueues or not (meta.labels or {}).keys().isdisjoint(_KUEUE),
+            stamps.user((meta.annotations or {}).get(USER)),
+            stamps.bump((meta.annotations or {}).get(BUMP)),
         )
 
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import msgspec
 
-from fleetshare.cluster import GATE, MARKS
+from fleetshare.cluster import BUMP, GATE, MARKS, USER
 from fleetshare.cluster.cache import pods
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import MIRROR, PodWire, Toleration
 from fleetshare.kube.kinds import Json, Wire
+
+_NOT_FROM_TEMPLATES = (*MARKS, MIRROR, USER, BUMP)
 
 
 class _Meta(Wire):
@@ -23,7 +25,9 @@ class Template(Wire):
     def pod(self, namespace: str, labels: Mapping[str, str]) -> Consumer | None:
         """With the labels that its operator adds."""
         own = self.metadata
-        notes = {name: text for name, text in (own.annotations or {}).items() if name not in (*MARKS, MIRROR)}
+        notes = {
+            name: text for name, text in (own.annotations or {}).items() if name not in _NOT_FROM_TEMPLATES
+        }
         meta = {"namespace": namespace, "labels": {**(own.labels or {}), **labels}, "annotations": notes}
         gated = {"schedulingGates": [{"name": GATE}], "nodeName": ""}
         wire = msgspec.convert({"metadata": meta, "spec": self.spec | gated}, PodWire)

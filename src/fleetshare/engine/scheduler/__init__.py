@@ -10,6 +10,9 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `pending`, `turns`, `flavors` | Classes of requests and what wakes them; whose turn it is; GPU models |
 | `limits`, `head_of_line` | Each limit as one check; when a tenant's later requests wait for its first |
 | `shares`, `entitlement` | From demand to shares, and from shares to a request's tier and rank |
+| `users`, `lines` | What each user has, and their share; their requests, in front of the classes |
+| `set_aside`, `among_users` | Gather room for the user whose turn it is; reclaim inside a tenant |
+| `lineup`, `listing` | The order in which a tenant's jobs will start; its jobs as `queue` lists them |
 | `transaction`, `placement`, `commit` | Try something out; choose nodes in that; make it so |
 | `domains`, `topology`, `peers` | The tree of racks; which one a gang gets; rules about other pods |
 | `steering`, `consolidation` | Have kube-scheduler follow our choice; move small pods to clear a node |

@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.transaction import FIRST, LAST, Transaction
-from fleetshare.engine.scheduler.workloads import PodSet
+from fleetshare.engine.scheduler.workloads import PodSet, by_user
 
 
 def take_place(store: Store, expected: Record, pod: Pod) -> bool:
@@ -59,7 +59,7 @@ def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: floa
         store.move(each, Phase.PENDING, since=min(now, each.created))
     store.settle(pod_set, now)
     request = pod_set.request(records, 1, store.tree.measure, 0, rest=bool(pod_set.admitted_minimums))
-    asked = Assignment(pod_set.queue, request.key, keys)
+    asked = Assignment(pod_set.queue, request.key._replace(users=by_user(records)), keys)
     shapes = (shape for shape, count in asked.needs for _ in range(count))
     slots, trial = [(shape, node) for shape, node in zip(shapes, nodes) if node], Transaction(store, FIRST)
     if limits.barring(asked) or limits.first_exceeded(trial.shared_limits(asked)):

@@ -5,6 +5,7 @@ from itertools import chain
 
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler import guests, limits, notices, reasons, reservations, steering, successors
+from fleetshare.engine.scheduler.among_users import AmongUsers
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
@@ -16,7 +17,7 @@ from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Transaction, When
 from fleetshare.engine.scheduler.victims import ByPriority, Reclaim
-from fleetshare.engine.scheduler.workloads import Unit
+from fleetshare.engine.scheduler.workloads import Unit, by_user
 
 _PAUSE_SECONDS = 1.0
 
@@ -66,6 +67,8 @@ def nominate(
         for tenant in {each.queue for each in going if each.queue}
     }
     told = {each: why[each.queue] for unit in (victims, *competing) for each in unit if each.queue}
+    if isinstance(rule, AmongUsers):
+        told = {each: reasons.for_a_user(rule.user, each, way) for each in victims}
     told |= {each: reasons.guest(way) for each in victims if each in rule.guests}
     told |= {each: reasons.moved(way, node.name) for each, (_, node) in moved.items()}
     borrowed = [each for each in victims if not (each in moved or each in rule.guests)]
@@ -93,10 +96,8 @@ def nominate(
 
 def succeed(trial: Transaction, asked: Assignment, pods: list[Record], kept: Succession) -> None:
     """Nominate a pod for the room that its predecessor is leaving."""
-    assert pods[0].pod_set is not None
-    request = next(each for each in pods[0].pod_set.requests if each.pods is pods)
     way = Entitlement(Tier.OWN_ROOM, asked, sorted(asked.of_pool.keys() - {"pods"}), True)
-    _hold(trial, Nomination(way, kept.queue.classes[request.key], pods, next(trial.store.serials)), kept)
+    _hold(trial, Nomination(way, kept.queue.classes[asked.of_class], pods, next(trial.store.serials)), kept)
 
 
 def end(store: Store, nomination: Nomination) -> None:
@@ -120,7 +121,8 @@ def give_up(store: Store, nomination: Nomination, now: float) -> None:
 def is_broken(nomination: Nomination) -> bool:
     """Whether its own pods have changed or gone, or a lowered limit no longer lets them go."""
     is_whole = all(each.nomination is nomination for each in nomination.pods)
-    return not is_whole or limits.is_overdrawn(nomination.asked, nomination.queue.leaving)
+    users = by_user(nomination.pods) if nomination.queue.users.rules else ()
+    return not is_whole or limits.is_overdrawn(nomination.asked, nomination.queue.leaving, users)
 
 
 def is_coming(store: Store, nomination: Nomination) -> bool:

@@ -18,6 +18,7 @@ from fleetshare.engine.scheduler import (
     notices,
     placement,
     reservations,
+    set_aside,
     steering,
     successors,
 )
@@ -58,7 +59,8 @@ class Cycle:
     @property
     def due(self) -> float:
         store, has_waiting = self.store, bool(self.pending.parked)
-        is_unfinished = store.changes or store.stale or self.pending.active or self.shares.are_wanted
+        is_stale = store.changes or store.stale or store.stale_users
+        is_unfinished = is_stale or self.pending.active or self.shares.are_wanted
         if is_unfinished and not self.awaits_binding:
             return self._now
         return min(store.timers.due, max(self.shares.due, self._now) if has_waiting else NEVER)
@@ -119,7 +121,8 @@ class Cycle:
         afresh = pending.active.get(waiting, False)
 
         # 4. Check its tenant's own limits.
-        is_behind = head_of_line.bars(store, waiting, now)
+        earlier = set_aside.bars(store, waiting, now)
+        is_behind = earlier is not None or head_of_line.bars(store, waiting, now)
         ways = [] if is_behind else [a for a in waiting.feasible if not limits.barring(a)]
 
         # 5. Place it where nothing is reserved, or else outside the reservations that rank before it.
@@ -139,6 +142,7 @@ class Cycle:
             if self.shares.due <= now:
                 return "needs shares"
         blocked = pending.park(waiting, "behind" if is_behind else "room" if ways else "limit")
+        blocked.behind = earlier
         if afresh or not ways:
             for each in entitlement.review(store, pending, waiting.queue, now):
                 if each is not waiting:
@@ -180,6 +184,10 @@ class Cycle:
             self.store.settle(pod_set, now)
             self.lifecycle.watch_gang(pod_set, now)
             self.pending.file(pod_set, now)
+            yield
+        users, self.store.stale_users = self.store.stale_users, {}
+        for user in users:
+            self.pending.file_user(user)
             yield
 
     def _update_demand(self) -> InTurns[None]:

@@ -107,7 +107,7 @@ def affinity(
         return (), key.shape
     to_flavor = key.flavor.affinity if key.flavor else ()
     limits = *(queue.rules.hard.values() if queue.rules else ()), *(each.limit for each in queue.path[:-1])
-    if any(resources.is_model(name) for each in limits for name in each):
+    if any(resources.is_model(r) for each in (*limits, queue.users.rules_of(pod.user).limit) for r in each):
         return (*to_flavor, *pod.affinity), key.shape
     is_set_aside = any(map(resources.is_model, queue.path[-1].set_aside))
     if key.non_preemptible or pod.min_count > 1 or not (pod.unseen_needs or is_steered) or is_set_aside:

@@ -46,6 +46,8 @@ def note(admitted: RequestClass, now: float) -> None:
 
 def left(store: Store, record: Record, now: float) -> None:
     """This pod is gone."""
+    if record.queue and record.node:
+        record.queue.ended_at = now
     if record.queue and (passed := record.queue.overtaken) and record in passed.by:
         del passed.by[record]
         if passed.until:
@@ -81,6 +83,8 @@ def bars(store: Store, waiting: RequestClass, now: float) -> bool:
 def _helps(store: Store, passed: Overtaken, asked: Assignment) -> bool:
     tenant = asked.queue
     if exceeded := [each for each in limits.own(asked) if each.exceeded()]:
+        if exceeded[0].kind == "user":  # that is no cause for other users to wait
+            return False
         keys = exceeded[0].exceeded()
     else:
         keys = entitlement.judge(store, asked, {}).lacking

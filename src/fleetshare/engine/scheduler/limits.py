@@ -1,22 +1,23 @@
 """Each limit as one check."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.flavors import Assignment
+from fleetshare.engine.scheduler.model import Items
 from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.workloads import by_limit
 
 Kind = Literal[
-    "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
+    "user", "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
     "group", "pool", "guarantees",
 ]  # fmt: skip
-OF_USE = ("hard", "tenant", "fleet part")
+OF_USE = ("user", "hard", "tenant", "fleet part")
 """A tenant's own limits that any pod of its can count against, until it is gone."""
 _PART_FOR_HEADS = 4
 
@@ -30,7 +31,7 @@ class Limit(NamedTuple):
     used: Amounts
     most: Amounts
     name: str = ""
-    """Of a hard limit."""
+    """Of a hard limit, or a user."""
 
     def exceeded(self) -> list[str]:
         used, most = self.used, self.most
@@ -40,8 +41,10 @@ class Limit(NamedTuple):
         """One of a tenant's own, as it is once these pods are gone."""
         used = dict(self.used)
         for each in records if self.kind in OF_USE else (p for p in records if p.key.non_preemptible):
-            taken = dict(dict(each.key.charges).get(self.name, ())) if self.name else each.requests
-            resources.add(used, taken, -1)
+            if self.kind == "hard":
+                resources.add(used, dict(dict(each.key.charges).get(self.name, ())), -1)
+            elif self.kind != "user" or each.alike.user == self.name:
+                resources.add(used, each.requests, -1)
         return self._replace(used=used)
 
 
@@ -60,6 +63,8 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
     if asked.ungated or tenant.rules is None:
         return
     fleet, hard = tenant.rules.fleet, tenant.rules.hard
+    if key.users and not asked.restores:
+        yield from of_users(asked, key.users)
     for name, charged in asked.charges.items():
         yield Limit("hard", tenant, charged, tenant.charged.get(name, {}), hard.get(name, {}), name)
     if (most := fleet.limit if fleet and of_fleet else tenant.limit) and (fleet or not asked.restores):
@@ -79,6 +84,16 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         yield Limit(kind, tenant, asked.non_preemptible, tenant.non_preemptible, most)
     else:
         yield Limit("assured", tenant, asked.non_preemptible, tenant.non_preemptible, _assured(asked))
+
+
+def of_users(asked: Assignment, parts: Iterable[tuple[str, Items]]) -> Iterator[Limit]:
+    """Each user's part counts as being of every model that the request is given."""
+    users, models = asked.queue.users, resources.only_models(asked.requests)
+    for name, items in parts:
+        user, part = users.by_name.get(name), dict(items)
+        part |= {r: min(n, part.get(resources.plain(r), 0)) for r, n in models.items()}
+        most = _widened(users.rules_of(name).limit, asked)
+        yield Limit("user", asked.queue, part, user.taken if user else {}, most, name)
 
 
 def shared(asked: Assignment) -> Iterator[Limit]:
@@ -137,9 +152,12 @@ def for_ever(asked: Assignment, *, of_fleet: bool = False) -> Limit | None:
     )
 
 
-def is_overdrawn(asked: Assignment, going: Iterable[Record] = ()) -> bool:
+def is_overdrawn(
+    asked: Assignment, going: Iterable[Record] = (), users: Iterable[tuple[str, Items]] = ()
+) -> bool:
     """For a request that is nominated, and so is counted already: whether its own limits are passed."""
-    limits = (x.less(going) if x.kind in OF_USE else x for x in own(asked) if x.kind != "budgets")
+    every = chain(own(asked), () if asked.ungated or asked.restores else of_users(asked, users))
+    limits = (x.less(going) if x.kind in OF_USE else x for x in every if x.kind != "budgets")
     return any(each._replace(asked=dict.fromkeys(each.asked, 0)).exceeded() for each in limits)
 
 

@@ -165,6 +165,17 @@ class Surge(NamedTuple):
 NO_SURGE = Surge()
 
 
+class Bump(NamedTuple):
+    """Puts a job before the others of its user. The latest goes first."""
+
+    at: float = 0
+    by_admin: bool = False
+    """Then before those of all its tenant's users."""
+
+
+NO_BUMP = Bump()
+
+
 @dataclass(slots=True)
 class Pod:
     """An unfinished pod. Never changed."""
@@ -237,6 +248,9 @@ class Pod:
     pinned: bool = False
     """Its release has added to its affinity."""
     expected: Expected = ""
+    user: str = ""
+    """Empty if that was not recorded."""
+    bump: Bump = NO_BUMP
 
     @property
     def role(self) -> Role:
@@ -274,6 +288,16 @@ class FleetRules(NamedTuple):
     """Its last step is not given back for that, or one that is larger than its share would never finish."""
 
 
+class UserRules(NamedTuple):
+    weight: int = 1
+    limit: Amounts = {}
+
+
+class UsersRules(NamedTuple):
+    default: UserRules = UserRules()
+    overrides: Mapping[str, UserRules] = {}
+
+
 @dataclass(frozen=True, slots=True)
 class TenantRules:
     queued: bool
@@ -294,6 +318,8 @@ class TenantRules:
     """The part of its guarantee that is never lent."""
     owed_since: float | None = None
     """As an earlier leader had it: since when some job of its has waited within its share."""
+    users: UsersRules | None = None
+    """If it is shared among those."""
 
 
 @dataclass(frozen=True, slots=True)

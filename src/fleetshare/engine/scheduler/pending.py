@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import flavors, limits, placement
+from fleetshare.engine.scheduler import flavors, limits, lines, placement
 from fleetshare.engine.scheduler.flavors import Assignment, Needs
 from fleetshare.engine.scheduler.nodes import Shape
 from fleetshare.engine.scheduler.pods import Record
@@ -17,11 +17,13 @@ from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Changes, Store, sort_in
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, LAST, Rank, Transaction, When, unreserved
+from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.scheduler.workloads import ClassKey, PodSet, Request
 
 if TYPE_CHECKING:
     from fleetshare.engine.scheduler.entitlement import Entitlement
     from fleetshare.engine.scheduler.reservations import Reservation
+    from fleetshare.engine.scheduler.set_aside import SetAside
 
 _ORDER = attrgetter("order")
 _FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.25, 8.0
@@ -47,6 +49,10 @@ class Blocked:
     """From the last search for victims."""
     due: float = NEVER
     """When it has waited long enough for those that it found."""
+    among_users: list[NoVictim] = field(default_factory=list)
+    """From the last search among the pods of its tenant's other users."""
+    behind: Record | None = None
+    """A pod of the earlier request that room is set aside for."""
 
 
 class RequestClass:
@@ -65,6 +71,7 @@ class RequestClass:
         self.entitled_at = 0.0
         """Its reservation's age counts from here, so that a long backlog gives its tenant no lead."""
         self.reservation: Reservation | None = None
+        self.set_aside: SetAside | None = None
         self.guests: dict[Record, None] = {}
         """The pods that were lent the room of its first request."""
         self.borrowed: Mapping[Queue, Amounts] = {}
@@ -85,7 +92,7 @@ class RequestClass:
         asked, queue = self.feasible[0], self.queue
         is_barring = queue.overtaken and queue.overtaken.until
         is_limited = queue.limit or queue.by_budget or asked.charges or asked.non_preemptible
-        return bool(is_limited or is_barring or self.key.role)
+        return bool(is_limited or is_barring or self.key.role or self.key.users)
 
 
 class Pending:
@@ -105,12 +112,38 @@ class Pending:
 
     def file(self, pod_set: PodSet, now: float) -> None:
         """Put its next requests in their classes, in place of those that it had."""
-        store, queue, firsts = self._store, pod_set.queue, dict[RequestClass, Request | None]()
+        store, queue = self._store, pod_set.queue
         old, pod_set.requests = pod_set.requests, []
         if pod_set.waiting:
             back_off = store.back_offs.get((queue.name, pod_set.name))
             pod_set.requests = list(pod_set.next_requests(store.tree.measure, back_off, now))
-        for requests, sign in ((old, -1), (pod_set.requests, 1)):
+        new = pod_set.requests
+        if queue.users.by_name or queue.users.rules:
+            old = [each for each in old if not lines.leave(store, each)]
+            new = [each for each in new if not lines.join(store, queue, each)]
+        if old or new:
+            self._replace(queue, old, new)
+
+    def file_user(self, user: User) -> None:
+        """Likewise the first request of each of their lines."""
+        self._replace(user.queue, *lines.firsts(self._store, user))
+        user.queue.users.changed(user)
+
+    def class_of(self, request: Request) -> RequestClass:
+        """For one that its user's limit keeps out of any, this makes one that is only to be read."""
+        queue, line = request.pods[0].queue, request.line
+        assert queue is not None
+        if line is None or line.filed:
+            return queue.classes[line.filed.key if line and line.filed else request.key]
+        waiting = RequestClass(queue, line.limited_key)
+        waiting.requests, waiting.blocked = [request], Blocked("limit")
+        waiting.assignments = flavors.assignments(queue, waiting.key, self._is_feasible)
+        waiting.feasible = list(filter(self._is_feasible, waiting.assignments))
+        return waiting
+
+    def _replace(self, queue: Queue, old: list[Request], new: list[Request]) -> None:
+        store, firsts = self._store, dict[RequestClass, Request | None]()
+        for requests, sign in ((old, -1), (new, 1)):
             for request in requests:
                 store.work["filings"] += 1
                 if (waiting := queue.classes.get(request.key)) is None:
@@ -222,8 +255,8 @@ class Pending:
         for waiting in self._without_victims if changes.started else ():
             if any(each.queue in changes.started for each in waiting.guests):
                 yield waiting, now
-        for tenant in {**changes.queues, **changes.started}:  # its own pods, for preemption by priority
-            if tenant.rules and tenant.rules.job_order == "Priority":
+        for tenant in {**changes.queues, **changes.started}:  # its own pods, by priority or for a user
+            if tenant.users.rules or (tenant.rules and tenant.rules.job_order == "Priority"):
                 yield from ((waiting, now) for waiting in tenant.classes.values())
 
     def could_use_room(self, gained: int) -> Iterator[RequestClass]:
@@ -251,16 +284,18 @@ class Pending:
         known, self._fit_ever = self._fit_ever, {}
         return any([self.fits_ever(needs) != fitted for needs, fitted in known.items()])  # noqa: C419
 
-    def _assign(self, waiting: RequestClass) -> None:
-        def is_feasible(asked: Assignment) -> bool:
-            return self.fits_ever(asked.needs) and limits.for_ever(asked) is None
+    def _is_feasible(self, asked: Assignment) -> bool:
+        return self.fits_ever(asked.needs) and limits.for_ever(asked) is None
 
+    def _assign(self, waiting: RequestClass) -> None:
         queue, old = waiting.queue, {(each.keys, bool(each.of_pool)): each for each in waiting.assignments}
-        found = flavors.assignments(queue, waiting.key, is_feasible)
+        found = flavors.assignments(queue, waiting.key, self._is_feasible)
         waiting.assignments = [old.get((each.keys, bool(each.of_pool)), each) for each in found]
-        if (feasible := list(filter(is_feasible, waiting.assignments))) != waiting.feasible:
+        if (feasible := list(filter(self._is_feasible, waiting.assignments))) != waiting.feasible:
             self._retire(waiting)
             waiting.feasible, self._store.stale_demand[queue] = feasible, None
+            for line in filter(None, (each.line for each in waiting.requests if queue.users.rules)):
+                queue.users.changed(line.user)
             if feasible and waiting.key.role == "worker":
                 queue.waiting_workers[waiting] = None
         self.activate(waiting)

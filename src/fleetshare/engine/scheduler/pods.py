@@ -241,9 +241,10 @@ class Record:
         return bool(self.nominated_node) and is_ours and has_no_place and not may_preempt
 
     @property
-    def turn(self) -> tuple[bool, int, float, int]:
+    def turn(self) -> tuple[bool, float, int, float, int]:
         """Within its job."""
-        return self.alike.role != "head", -self.alike.priority, self.since, self.serial
+        pod = self.template.pod
+        return pod.role != "head", -pod.bump.at, -pod.priority, self.since, self.serial
 
     @property
     def running_since(self) -> float:

@@ -1,9 +1,10 @@
-"""Whether and when a request preempts: by reclaim, by priority, and then by moving pods."""
+"""Whether and when a request preempts: by reclaim, by priority, for its user, and then by moving pods."""
 
 from itertools import chain
 from typing import Literal
 
-from fleetshare.engine.scheduler import commit, guests, limits, preemption, victims
+from fleetshare.engine.scheduler import among_users, commit, guests, limits, preemption, victims
+from fleetshare.engine.scheduler.among_users import AmongUsers
 from fleetshare.engine.scheduler.consolidation import Consolidation
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
@@ -22,7 +23,7 @@ from fleetshare.engine.words import devices_first
 _MOST_REASONS = 3
 _TURN_SECONDS = 0.5  # in which the request that has waited for the cap has that to itself
 
-_Kind = Literal["guests", "reclaim", "as one", "priority", "move"]
+_Kind = Literal["guests", "reclaim", "as one", "priority", "users", "move"]
 """Whom a search may take, in the order in which they are tried."""
 Outcome = Literal["nominated", "blocked", "needs shares"]
 
@@ -47,7 +48,8 @@ class Preemptor:
         store, lead, rules = self._store, waiting.first.pods[0], self._store.tree.rules
         present = guests.present(waiting)
         ways = _ways(rules, waiting, blocked, has_guests=bool(present))
-        if not (ways or (rules.evict and victims.priority_of(waiting) > -NEVER)):
+        has_users = rules.evict and waiting.queue.users.rules is not None
+        if not (ways or has_users or (rules.evict and victims.priority_of(waiting) > -NEVER)):
             return "blocked"
         at = max(waiting.first.since + rules.reclaim_after, waiting.search_at, waiting.queue.search_at)
         if at > now:
@@ -56,6 +58,10 @@ class Preemptor:
         # A job that was requeued may never start, whatever is evicted for it.
         is_able = self._may_evict and (lead.alike.namespace, lead.job) not in store.back_offs
         reasons, until, due, found_for = dict[NoVictim, None](), NEVER, NEVER, list[Entitlement]()
+        of_users = dict[NoVictim, None]()
+        if has_users:
+            ways += [("users", each) for each in among_users.ways(store, waiting, now)]
+            ways.sort(key=lambda each: each[0] == "move")
         for kind, way in ways if is_able else ():
             if kind == "as one" and way in found_for:
                 continue
@@ -63,7 +69,12 @@ class Preemptor:
             found_for += [way] * found
             if found and rule.due > now:
                 due, rule.reasons = min(due, rule.due), {NoVictim("patient"): None}
-            elif found and way.within and rule.trial.victims and not self._has_exact_shares:
+            elif (
+                found
+                and (way.within or kind == "users")
+                and rule.trial.victims
+                and not self._has_exact_shares
+            ):
                 return "needs shares"
             elif found and self._nominate(waiting, way, rule, now):
                 return "nominated"
@@ -72,22 +83,29 @@ class Preemptor:
                 until = min(until, rule.last_resort_at)
             if kind == "reclaim":
                 reasons |= rule.reasons or {NoVictim("no room"): None}
+            elif kind == "users":
+                of_users |= rule.reasons or {NoVictim("no room"): None}
+                due = (
+                    min(due, rule.since + rules.reclaim_within) if NoVictim("too large") in of_users else due
+                )
         # From then on more may be taken.
         if (overdue := victims.waits_since(waiting) + rules.reclaim_within) > now and reasons:
             until, due = min(until, overdue), min(due, overdue if NoVictim("too large") in reasons else NEVER)
         blocked.reasons, blocked.due = list(reasons)[:_MOST_REASONS], due
+        blocked.among_users = list(of_users)[:_MOST_REASONS]
         self._pending.found_no_victims(waiting, until, now)
         return "blocked"
 
     def _search(
         self, kind: _Kind, waiting: RequestClass, way: Entitlement, present: dict[Record, None], now: float
     ) -> InTurns[tuple[Reclaim, bool]]:
-        store, rank = self._store, waiting.rank if kind == "priority" else (way.tier, *waiting.rank[1:])
+        is_inside = kind in ("priority", "users")
+        store, rank = self._store, waiting.rank if is_inside else (way.tier, *waiting.rank[1:])
         trial, asked = Transaction(store, rank, When.SOON), way.asked
-        if kind == "priority":
+        if is_inside:
             store.work["searches"] += 1
-            found = yield from preemption.search(by_priority := ByPriority(trial, way, waiting, now))
-            return by_priority, found and bool(trial.victims)
+            inside = (AmongUsers if kind == "users" else ByPriority)(trial, way, waiting, now)
+            return inside, (yield from preemption.search(inside)) and bool(trial.victims)
         rule = (Consolidation if kind == "move" else Reclaim)(trial, way, waiting, now)
         rule.capped_until, rule.as_one = self._ready_at(waiting, 1, now), kind == "as one"
         if rule.as_one and not (rule.any_size or rule.guaranteed):

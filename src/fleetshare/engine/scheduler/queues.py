@@ -12,6 +12,7 @@ from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import FleetRules, Items, Rules, TenantRules
 from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.timers import NEVER
+from fleetshare.engine.scheduler.users import Users
 
 if TYPE_CHECKING:
     from fleetshare.engine.scheduler.head_of_line import Overtaken
@@ -90,6 +91,9 @@ class Queue:
         self.search_at = 0.0
         """None of its requests looks for victims before this."""
         self.overtaken: Overtaken | None = None
+        self.users = Users(self)
+        self.ended_at = 0.0
+        """When a pod of its last left a node."""
         self.cool_downs: dict[Hashable, float] = {}
         """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
         self.refused: dict[str, frozenset[tuple[str, ...]]] = {}

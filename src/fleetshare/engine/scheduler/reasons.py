@@ -8,7 +8,8 @@ from fleetshare.engine.scheduler.entitlement import Entitlement
 from fleetshare.engine.scheduler.model import Reason
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
-from fleetshare.engine.words import amount, amounts, duration, listing, number
+from fleetshare.engine.scheduler.users import User
+from fleetshare.engine.words import amount, amounts, duration, listing, number, user_title
 
 STRANDED = "It was kept to one GPU model or domain, or off reserved nodes, and no node takes it."
 NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires has no room for another."
@@ -55,6 +56,16 @@ def preempted(by: Record) -> Reason:
     return Reason("Displaced", text)
 
 
+def for_a_user(winner: User, victim: Record, way: Entitlement) -> Reason:
+    loser, names = winner.queue.users.get(victim.alike.user), way.lacking
+    text = (
+        f"Evicted for {user_title(winner.name)} of the same tenant, who waits for "
+        f"{amounts(way.asked.of_pool, names)} and uses {of_own_share(winner, names)} of their share, while "
+        f"{user_title(loser.name)} had {amounts(loser.counted, names)}."
+    )
+    return Reason("Reclaimed", text)
+
+
 def moved(way: Entitlement, to: str) -> Reason:
     waits = f"{way.asked.queue.name}, which waits for {amounts(way.asked.of_pool, way.lacking)}"
     return Reason("Moved", f"Evicted to clear its node for {waits}. Its successor has room on {to}.")
@@ -95,3 +106,7 @@ def requeued(why: str, back_off: float | None) -> Reason:
 def of_share(use: Amounts, share: Amounts, names: Sequence[str]) -> str:
     parts = [f"{number(r, use.get(r, 0))} of {amount(r, share.get(r, 0))}" for r in resources.finest(names)]
     return listing(parts)
+
+
+def of_own_share(user: User, names: Sequence[str]) -> str:
+    return of_share(user.counted, {name: user.queue.users.share(user, name) for name in names}, names)

@@ -69,7 +69,11 @@ class Scheduler:
         is_remeasured = (old.pool, old.worth) != (rules.pool, rules.worth)
         for name, tenant in store.tree.tenants.items():
             is_reordered = old.tenants.get(name, new := rules.tenants[name]).job_order != new.job_order
-            is_reordered |= is_remapped
+            is_reordered |= is_remapped or bool(tenant.users.rules) != bool(new.users)
+            if is_remeasured or is_reordered or tenant.users.rules != new.users:
+                store.recount_users(tenant, new.users)
+                for user in tenant.users.by_name.values():
+                    store.stale_users[user] = None
             for pod_set in tenant.pod_sets.values() if is_remeasured or is_reordered else ():
                 if pod_set.waiting and (pod_set.used or is_reordered):
                     store.stale[pod_set] = None

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod
+from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, UsersRules
 from fleetshare.engine.scheduler.nodes import NodeIndex, NodeState, Shape
 from fleetshare.engine.scheduler.pods import Phase, Record, Template, Templates
 from fleetshare.engine.scheduler.queues import Queue, Tree
 from fleetshare.engine.scheduler.timers import NEVER, Timers
+from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Workload
 
 if TYPE_CHECKING:
@@ -90,6 +91,7 @@ class Store:
         # These are also taken during a cycle.
         self.stale: dict[PodSet, None] = {}
         """Their next requests may have changed."""
+        self.stale_users: dict[User, None] = {}
         self.stale_demand: dict[Queue, None] = {}
         self.overbooked: dict[NodeState, None] = {}
         self.misnominated: dict[Record, None] = {}
@@ -192,6 +194,12 @@ class Store:
             if taken != _taken(record) or was_gated != record.gated or not (taken and taken[0] == "used"):
                 self.changes.queues[queue] = self.stale_demand[queue] = None
                 self.changes.freed |= bool(taken) and taken != _taken(record)
+
+    def recount_users(self, tenant: Queue, rules: UsersRules | None) -> None:
+        tenant.users.follow(rules)
+        for each in self.pods.get(tenant.name, {}).values() if rules else ():
+            if (each.phase in _TOTAL or each.nomination) and not each.alike.of_node:
+                tenant.users.count(each, 1)
 
     def reserve(self, reservation: "ReservedRoom", slots: "Slots", new_rank: "Rank" = ()) -> None:
         """Keep these slots for it, in place of those that it had."""
@@ -306,6 +314,8 @@ class Store:
         if record.nomination:
             queue.add("nominated", of_pool, sign)
         if total or record.nomination:
+            if queue.users.rules and not alike.of_node:
+                self.stale_users[queue.users.count(record, sign)] = None
             for name, items in key.charges:
                 resources.add(queue.charged.setdefault(name, {}), dict(items), sign)
                 if not queue.charged[name]:
@@ -379,9 +389,14 @@ class Store:
             minimums = pod_set.waiting_minimums if is_pending else pod_set.admitted_minimums
             _tally(minimums, alike.min_count, sign)
         if record.is_waiting and not record.nomination:
-            sort_in(pods := pod_set.waiting.setdefault((record.source, record.key), []), record, _TURN, sign)
+            like = record.source, record.key, alike.user
+            sort_in(pods := pod_set.waiting.setdefault(like, []), record, _TURN, sign)
             if not pods:
-                del pod_set.waiting[record.source, record.key]
+                del pod_set.waiting[like]
+            if alike.bump.at and not (alike.bump.by_admin or alike.user in queue.users.by_name):
+                self.stale_users[queue.users.get(alike.user)] = None
+                own = (s for s in queue.pod_sets.values() if any(k[2] == alike.user for k in s.waiting))
+                self.stale.update(dict.fromkeys(own if queue.users.rules is None else ()))
 
     def _join_workload(self, pod_set: PodSet, record: Record, sign: int) -> None:
         assert record.alike.membership is not None

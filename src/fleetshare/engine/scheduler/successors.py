@@ -83,7 +83,8 @@ def takers(
     pod_set = kept.queue.pod_sets.get(kept.pod.job)
     for request in pod_set.requests if pod_set else ():
         is_alike = len(request.pods) == 1 and not request.key.ungated and _succeeds(request.pods[0], kept)
-        for asked in kept.queue.classes[request.key].feasible if is_alike else ():
+        key = request.class_key if is_alike else None
+        for asked in kept.queue.classes[key].feasible if key else ():
             trial = Transaction(store, kept.rank, when)
             is_placed = not (
                 limits.barring(asked) or placement.fill(trial, asked.needs[0][0], 1, kept.by_node)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from heapq import heappop, heappush
+from heapq import heappop, heappush, heapreplace
 from itertools import count, pairwise
 from typing import Any
 
@@ -91,7 +91,10 @@ class Order:
             queue = heappop(self._heaps[queue])[2]
             self._listed.remove(queue)
         self._taken_from = queue.path
-        found: RequestClass = heappop(self._heaps[queue])[2]
+        heap = self._heaps[queue]
+        while queue.users.rules and (top := heap[0][2]).requests and top.first.order > heap[0][0]:
+            heapreplace(heap, (top.first.order, next(self._serials), top))  # its user has had a turn since
+        found: RequestClass = heappop(heap)[2]
         return found
 
     def _list_again(self) -> None:

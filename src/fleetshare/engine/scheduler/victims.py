@@ -85,6 +85,9 @@ class Reclaim(Rule):
 
     @property
     def due(self) -> float:
+        return self._patience_ends()
+
+    def _patience_ends(self) -> float:
         """With `Patient`: when its GPUs times its wait equal the work that its victims had done before."""
         rules, size = self.tree.rules, sum(shape.gpus * count for shape, count in self.asked.needs)
         if not rules.patient:
@@ -241,7 +244,7 @@ class ByPriority(Reclaim):
     def __init__(self, trial: Transaction, way: Entitlement, waiting: RequestClass, now: float) -> None:
         super().__init__(trial, way, waiting, now)
         self._priority, self._own = priority_of(waiting), waiting.first.pods[0].pod_set
-        self.tenants = {waiting.queue: None}
+        self.tenants, self._user = {waiting.queue: None}, waiting.first.pods[0].alike.user
 
     @property
     def due(self) -> float:
@@ -252,7 +255,7 @@ class ByPriority(Reclaim):
         going = [*self.trial.victims, *tenant.leaving]
         for limit in limits.own(self.asked):
             if keys := (limit.less(going) if limit.kind in limits.OF_USE else limit).exceeded():
-                yield tenant, [f"{limit.name} {key}" for key in keys] if limit.name else keys
+                yield tenant, [f"{limit.name} {key}" for key in keys] if limit.kind == "hard" else keys
         # What it would borrow on top could be reclaimed, and its victims would be back for the next round.
         lost, scarce = self.trial.lost.get(tenant, {}), partial(entitlement.is_scarce, self.trial.store)
         more = {r: n - lost.get(r, 0) for r, n in resources.without_models(self.asked.of_pool).items()}
@@ -267,7 +270,8 @@ class ByPriority(Reclaim):
         own = self._own
         related = own.workload.admitted if own and own.workload else {}
         is_own = any(p in related or (p.pod_set is own and p.alike.min_count > 1) for p in unit)
-        return not is_own and all(each.alike.priority < self._priority for each in unit)
+        is_of_another = tenant.users.rules and any(each.alike.user != self._user for each in unit)
+        return not (is_own or is_of_another) and all(each.alike.priority < self._priority for each in unit)
 
     def _above(self, tenant: Queue, resource: str) -> int:
         return PLENTY

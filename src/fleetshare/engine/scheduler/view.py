@@ -1,15 +1,18 @@
 """Read-only queries, for status, Events, `explain`, the dashboard and a fleet's hub."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.values import Work
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import entitlement, limits, waits
+from fleetshare.engine.scheduler import entitlement, limits, listing, waits
+from fleetshare.engine.scheduler.listing import JobName, Listed
 from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
 from fleetshare.engine.scheduler.pods import Phase
@@ -17,9 +20,14 @@ from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.shares import as_claims, demand, in_order
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.turns import Order
-from fleetshare.engine.scheduler.waits import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level
+from fleetshare.engine.scheduler.waits import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level, place
 
-__all__ = ["LENT", "UPDATE_CURE", "Lack", "Loan", "Reserved", "View", "admission_failed", "no_such_level"]
+__all__ = [
+    "LENT", "UPDATE_CURE", "JobName", "Lack", "Listed", "Loan", "Reserved", "View", "admission_failed",
+    "no_such_level", "place",
+]  # fmt: skip
+
+_FEW = 16
 
 
 class Loan(NamedTuple):
@@ -110,8 +118,11 @@ class View:
         records = self._store.records() if namespace is None else self._store.pods.get(namespace, {}).values()
         return (each.pod for each in records)
 
-    def is_gated(self, pod: Pod) -> bool:
-        return (record := self._store.find(pod)) is not None and record.gated
+    def next_of(self, namespace: str, uids: Iterable[str]) -> Pod | None:
+        """Among the first few of these that wait behind our gate, the one whose turn comes first."""
+        records = filter(None, map(self._store.pods.get(namespace, {}).get, uids))
+        gated = islice((each for each in records if each.gated and each.phase is not Phase.ASSUMED), _FEW)
+        return first.pod if (first := min(gated, key=attrgetter("turn"), default=None)) else None
 
     def waiting(self, namespace: str, uid: str) -> Pod | None:
         """The pod, if it waits for nothing but its turn, its gang, its volumes or room."""
@@ -138,11 +149,15 @@ class View:
         """None if it does not wait behind our gate, or is about to go."""
         return self._waits.of(record) if (record := self._store.find(pod)) else None
 
+    def listing(self, tenant: str, job_of: Callable[[str], JobName]) -> Iterator[list[Listed] | None]:
+        """`job_of` takes a pod's name. It yields None where it may pause, and last of all the list."""
+        return listing.of(self._store, self._pending, self._waits_to_keep, self._tree.tenants[tenant], job_of)
+
     def lack(self, pod: Pod) -> Lack | None:
         record = self._store.find(pod)
         if record is None or record.queue is None or (request := waits.request_of(record)) is None:
             return None
-        tenant, waiting = record.queue, record.queue.classes[request.key]
+        tenant, waiting = record.queue, self._pending.class_of(request)
         asked = ([each.asked for each in waiting.entitlements] or waiting.feasible or waiting.assignments)[0]
         if (limit := limits.barring(asked)) and limit.kind != "heads":
             over = {k: limit.used.get(k, 0) + limit.asked[k] - limit.most[k] for k in limit.exceeded()}
@@ -178,7 +193,11 @@ class View:
 
     @cached_property
     def _waits(self) -> Waits:
-        return Waits(self._store, self._no_evictions, self._now)
+        return Waits(self._store, self._pending, self._no_evictions, self._now)
+
+    @cached_property
+    def _waits_to_keep(self) -> Waits:
+        return Waits(self._store, self._pending, self._no_evictions, self._now, to_keep=True)
 
     def _work_of(self, tenant: Queue) -> Work:
         """As if this cluster were given all of the tenant's limit."""

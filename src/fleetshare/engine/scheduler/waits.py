@@ -2,33 +2,46 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import entitlement, limits, placement, topology
+from fleetshare.engine.scheduler import among_users, entitlement, limits, lineup, placement, topology
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
 from fleetshare.engine.scheduler.model import Reason
 from fleetshare.engine.scheduler.nodes import NodeSet
-from fleetshare.engine.scheduler.pending import NoVictim, RequestClass
+from fleetshare.engine.scheduler.pending import NoVictim, Pending, RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
-from fleetshare.engine.scheduler.reasons import of_share
+from fleetshare.engine.scheduler.reasons import of_own_share, of_share
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, Transaction, When
+from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.scheduler.workloads import PodSet, Request
-from fleetshare.engine.words import amount, amounts, be, devices_first, duration, listing, noun, number
+from fleetshare.engine.words import (
+    amount,
+    amounts,
+    be,
+    devices_first,
+    duration,
+    listing,
+    noun,
+    number,
+    time_mark,
+    user_title,
+)
 
 LENT = " Borrowed: "
 """Begins the last sentence of a reason, if any is."""
 UPDATE_CURE = "To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
 
 _MOST_NAMED, _NO_PLACE = 3, "It holds no place in the queue"
-_DISTANCE = {"RoomHeld": 0, "LimitReached": 2, "CannotFit": 3}
+_DISTANCE = {"RoomHeld": 0, "LimitReached": 2, "UserLimitReached": 2, "CannotFit": 3}
 _LIMITS = {
+    "user": "the limit of {name}",
     "hard": "the limit of {name}",
     "tenant": "the tenant's limit",
     "fleet part": "this cluster's part of the tenant's limit in the fleet",
@@ -71,9 +84,16 @@ def refusal(limit: Limit) -> str:
 class Waits:
     """Puts in words what is stored of each parked class, with the figures of the moment."""
 
-    def __init__(self, store: Store, no_evictions: str, now: float) -> None:
+    def __init__(
+        self, store: Store, pending: Pending, no_evictions: str, now: float, *, to_keep: bool = False
+    ) -> None:
+        """Words that are `to_keep` have no place and no borrowers, and their times are marks for `as_of`."""
         self._store, self._rules, self._no_evictions, self._now = store, store.tree.rules, no_evictions, now
+        self._pending, self._to_keep = pending, to_keep
         self._of_class, self._on_nodes = cache(self._word_class), cache(self._add_up_nodes)
+        self._of_line = cache(lambda line: pending.class_of(line.requests[0]))
+        self._of_user, self._contended = cache(self._word_user), cache(partial(among_users.contended, store))
+        self._places = cache(lambda tenant: lineup.recent_places(store, pending, tenant, now))
         self.borrowers = cache(self._find_borrowers)
 
     def of(self, record: Record) -> Reason | None:
@@ -95,13 +115,14 @@ class Waits:
             nodes = listing(names if len(names) < 6 else [*names[:4], f"{len(names) - 4} more"]) or "the pool"
             text = f"It gets {asked} once the pods that are leaving {nodes} are gone."
             if nomination.noticed:
-                text += f" Their notice ends in {duration(round(max(0, nomination.evict_at - self._now)))}."
+                text += f" Their notice ends in {self._span(max(nomination.evict_at, self._now))}."
             return Reason("Reclaiming", text)
         if pod_set.is_early(pod.role):
             return Reason("HeadFirst", "It is a worker, and waits for the pods that start its job.")
         if (request := request_of(record)) is None or record.source in pod_set.unschedulable:
             return self._of_pod_set(pod_set, record.source)
-        waiting, who = pod_set.queue.classes[request.key], "It"
+        line, who = request.line, "It"
+        waiting = self._of_line(line) if line else pod_set.queue.classes[request.key]
         if request.key.completes_gang:
             who = f"The rest of its gang, {len(request.pods)} more of {pod_set.min_count} pods,"
         elif len(request.pods) > 1:
@@ -109,7 +130,14 @@ class Waits:
         if (found := self._of_class(waiting, who, pod.non_preemptible or "its gang has such a pod")) is None:
             return None
         code, text, loans = found
-        return Reason(code, f"{text}{_place(waiting, request) if waiting.feasible else ''}{loans}")
+        if line and line.waits_for and waiting.feasible:
+            code, whose = "UserLimitReached", f"the limit of {user_title(line.user.name)}"
+            text, loans = f"{who} waits for pod {line.waits_for.name}, which goes first under {whose}.", ""
+        elif line and waiting.feasible and code != "UserLimitReached":
+            text += self._of_user(waiting, line.user)
+        if self._to_keep:
+            return Reason(code, text)
+        return Reason(code, f"{text}{self._place(waiting, request) if waiting.feasible else ''}{loans}")
 
     def stranded(self, way: Entitlement) -> Amounts:
         """What is free, if that is enough for an entitled request, and lies on too many nodes."""
@@ -121,13 +149,40 @@ class Waits:
         free = {r: max(self._on_nodes(s.nodes, r, When.NOW)[1] for s, _ in needs) for r in short}
         return free if all(n >= way.asked.requests[r] for r, n in free.items()) else {}
 
+    def _span(self, at: float) -> str:
+        """From now until then, or since then."""
+        return time_mark(at) if self._to_keep else duration(round(abs(at - self._now)))
+
+    def _place(self, waiting: RequestClass, request: Request) -> str:
+        tenant = waiting.queue
+        if not tenant.users.by_name:
+            able = (each.requests for each in tenant.classes.values() if each.feasible and not each.ungated)
+            ahead = sum(bisect_left(each, request.order, key=lambda other: other.order) for each in able)
+            return place(ahead, tenant.name)
+        found = self._places(tenant).get(request.pods[0].pod_set)
+        return "" if found is None else place(found, tenant.name)
+
+    def _word_user(self, waiting: RequestClass, user: User) -> str:
+        if waiting.queue.users.rules is None or not (names := self._contended(waiting.feasible[0])):
+            return ""
+        who = f"Within {waiting.queue.name}, {user_title(user.name)}"
+        text = f" {who} uses {of_own_share(user, names)} of their share."
+        blocked, line = waiting.blocked, waiting.first.line
+        if blocked and blocked.among_users and line and line.user is user:
+            why = self._no_evictions or "; or ".join(map(_no_victim, blocked.among_users))
+            text += f" None is reclaimed from other users{self._until(blocked.due)}: {why}."
+        return text
+
+    def _until(self, due: float) -> str:
+        return f" for another {self._span(due)}" if self._now < due < NEVER else ""
+
     def _of_pod_set(self, pod_set: PodSet, source: str) -> Reason:
         back_off = self._store.back_offs.get((pod_set.queue.name, pod_set.name))
         if count := pod_set.unschedulable.get(source):
             pods = f"{count} released pod{'s' * (count > 1)}"
             return Reason("JobStuck", f"No node has taken {pods} of its job; see their Events.")
         if back_off and back_off.until > self._now:
-            wait = duration(round(back_off.until - self._now))
+            wait = self._span(back_off.until)
             return Reason("JobStuck", f"Its job could not start, and is tried again in {wait}.")
         if pod_set.nominated:
             return Reason("Reclaiming", f"Room is being made for {pod_set.nominated} pods of its gang.")
@@ -139,9 +194,12 @@ class Waits:
         """Its code, its text, and who has borrowed. With a choice of models, it tells of the nearest few."""
         if waiting.feasible and waiting.blocked is None:
             return None
+        if waiting.blocked and (lead := waiting.blocked.behind):
+            whose = f" of {user_title(lead.alike.user)}" * bool(lead.alike.user)
+            return "BehindLargerJob", f"{who} waits while room is gathered for pod {lead.name}{whose}.", ""
         if waiting.blocked and waiting.blocked.cause == "behind" and (passed := waiting.queue.overtaken):
             needs = amounts(passed.waiting.assignments[0].of_pool, self._rules.pool)
-            waited = f"has been overtaken for {duration(round(self._now - passed.since))}"
+            waited = f"has been overtaken for {self._span(passed.since)}"
             text = f"{who} waits for pod {passed.lead.name}, which needs {needs} and {waited}."
             return "BehindLargerJob", text, ""
         entitled = [each.asked for each in waiting.entitlements]
@@ -182,7 +240,10 @@ class Waits:
             if limit.kind.startswith("assured"):
                 text += f" It is one of those because {why_protected}."
                 text += " Only its FleetAllocator's guarantee admits those." * bool(asked.queue.fleet)
-            return "CannotFit" if never else "LimitReached", text
+            return (
+                "CannotFit" if never else "UserLimitReached" if limit.kind == "user" else "LimitReached",
+                text,
+            )
         if not placement.place(Transaction(store, FIRST), asked.needs):
             return "NoRoom", self._of_nodes(asked, who, When.NOW)
         if limit := limits.first_exceeded(limits.shared(asked)):
@@ -224,8 +285,7 @@ class Waits:
             return code, f"{text} {kept}. None is reclaimed for a job that has just failed to start."
         reasons = "; or ".join(map(_no_victim, waiting.blocked.reasons if waiting.blocked else ()))
         if why := self._no_evictions or reasons:
-            wait = (waiting.blocked.due if waiting.blocked else NEVER) - self._now
-            when = f" for another {duration(round(wait))}" if 0 < wait < NEVER else ""
+            when = self._until(waiting.blocked.due if waiting.blocked else NEVER)
             text += f" None is reclaimed for it{when}: {why}."
             return "ReclaimBlocked" if code == "NoRoom" else code, text
         return code, f"{text} {kept}. Reclaim is tried once it has waited {duration(rules.reclaim_after)}."
@@ -304,21 +364,21 @@ def no_such_level(level: str, levels: Sequence[str]) -> str:
 def request_of(record: Record) -> Request | None:
     """The next of its pod set that has its like, or else any."""
     gated = [each for each in (record.pod_set.requests if record.pod_set else ()) if not each.key.ungated]
+    gated.sort(key=lambda each: each.pods[0].alike.user != record.alike.user)
     alike = (each for each in gated if any(key is record.key for key, _ in each.key.keys))
     return next(alike, gated[0] if gated else None)
 
 
-def _place(waiting: RequestClass, request: Request) -> str:
-    others = (each.requests for each in waiting.queue.classes.values() if each.feasible and not each.ungated)
-    ahead = sum(bisect_left(each, request.order, key=lambda other: other.order) for each in others)
+def place(ahead: int, tenant: str) -> str:
     if not ahead:
-        return f" This job is next in {waiting.queue.name}."
+        return f" This job is next in {tenant}."
     jobs, are = ("job", "is") if ahead == 1 else ("jobs", "are")
-    return f" {ahead} {jobs} of {waiting.queue.name} {are} ahead."
+    return f" {ahead} {jobs} of {tenant} {are} ahead."
 
 
 def _past(limit: Limit) -> str:
-    name, keys = _LIMITS[limit.kind].format(name=limit.name, queue=limit.queue.name), limit.exceeded()
+    whose = user_title(limit.name) if limit.kind == "user" else limit.name
+    name, keys = _LIMITS[limit.kind].format(name=whose, queue=limit.queue.name), limit.exceeded()
     keys = list({noun(key): key for key in resources.finest(keys)}.values())
     text = f"needs {amounts(limit.asked, keys)}, but {name} is {amounts(limit.most, keys)}"
     if not (used := [key for key in keys if limit.used.get(key, 0)]):

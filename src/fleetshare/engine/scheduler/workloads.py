@@ -23,6 +23,7 @@ from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.timers import NEVER
 
 if TYPE_CHECKING:
+    from fleetshare.engine.scheduler.lines import Line
     from fleetshare.engine.scheduler.reservations import Nomination
 
 _STARTING_SECONDS = 600.0  # a head that has run this long with no worker is taken to need none
@@ -33,6 +34,7 @@ Keys: TypeAlias = tuple[tuple[Key, int], ...]
 """So many pods with each, the hardest to place first."""
 Unit: TypeAlias = tuple[Record, ...]
 """Pods that are evicted together."""
+Order: TypeAlias = tuple[float, ...]
 
 
 class ClassKey(NamedTuple):
@@ -54,6 +56,8 @@ class ClassKey(NamedTuple):
     """Those that its gang already has."""
     places: tuple[Path, frozenset[Path]]
     """If it names a topology: where the rest of its job is, and where that has been refused."""
+    users: tuple[tuple[str, Items], ...] = ()
+    """Those whose limits may bar it, each with their part of it."""
 
     @property
     def ungated(self) -> bool:
@@ -67,11 +71,21 @@ class Request:
     pods: list[Record]
     """In the order of its keys."""
     key: ClassKey
-    order: tuple[float, ...]
-    """Within its tenant."""
+    order: Order
+    """Within its tenant. It begins with whether it completes a gang, and when an admin bumped it."""
     since: float
     repeats: int
     """How many such its pod set has waiting."""
+    line: "Line | None" = None
+    own_order: Order = ()
+    """In that."""
+
+    @property
+    def class_key(self) -> ClassKey | None:
+        """Of the class that it is in, or will come to. None while its user's limit keeps it out of any."""
+        if self.line is None:
+            return self.key
+        return self.line.filed.key if self.line.filed else None
 
 
 @dataclass(slots=True, eq=False)
@@ -137,8 +151,8 @@ class PodSet:
     members: int = 0
     confined: int = 0
     """How many of them require one domain."""
-    waiting: dict[tuple[str, Key], list[Record]] = field(default_factory=dict)
-    """By source and key, each by `turn`."""
+    waiting: dict[tuple[str, Key, str], list[Record]] = field(default_factory=dict)
+    """By source, key and user, each by `turn`."""
     admitted: dict[Record, None] = field(default_factory=dict)
     """Past the gate, and not terminating."""
     nominations: "dict[Nomination, int]" = field(default_factory=dict)
@@ -210,7 +224,7 @@ class PodSet:
 
     def ready(self) -> list[list[Record]]:
         """Its gated pods that may go."""
-        return [pods for key, pods in self.waiting.items() if not key[1].ungated and self._may_go(*key)]
+        return [pods for k, pods in self.waiting.items() if not k[1].ungated and self._may_go(k[0], k[1])]
 
     def next_requests(self, measure: Measure, back_off: BackOff | None, now: float) -> Iterator[Request]:
         is_gang, failures = self.min_count > 1, back_off.times if back_off else 0
@@ -219,7 +233,7 @@ class PodSet:
         # The rest of a gang waits for its minimum, also while room is being made for that.
         awaits_minimum = missing > 0 or (is_gang and self.nominated and not self.admitted_minimums)
         singly = not (is_backing_off or awaits_minimum)
-        for (source, key), pods in self.waiting.items():
+        for (source, key, _), pods in self.waiting.items():
             if key.ungated or (singly and self._may_go(source, key)):
                 yield self.request(pods[:1], len(pods), measure, failures, rest=False)
         if missing > 0 and not is_backing_off and (ready := self.ready()):
@@ -277,15 +291,25 @@ class PodSet:
             places = self._near(lead.source, rest), self.queue.refused.get(lead.job, frozenset())
         protects = self._protects(pods, rest)
         key = ClassKey(keys, rest, protects, role, priority, failures * has_choice, models, places)
+        if len(pods) > 1 and self.queue.users.rules and len(parts := by_user(pods)) > 1:
+            key = key._replace(users=parts)
         weight, request = lead.alike.job_rules
         after = resources.total(self.used, *(each.requests for each in pods)) if request else {}
         is_past = any(after.get(name, 0) > amount for name, amount in (request or {}).items())
-        order: tuple[float, ...] = (self.since, self.serial, *lead.turn)
+        order: Order = (self.since, self.serial, *lead.turn)
         if job_order == "DRF":
             order = (not weight, by.dominant(self.used) / (weight or 1), since, max(p.serial for p in pods))
         elif job_order == "Priority":
             order = (-lead.alike.priority, *order)
-        return Request(pods, key, (not rest, is_past, *order), since, times)
+        bump = lead.alike.bump
+        return Request(pods, key, (not rest, -bump.at * bump.by_admin, is_past, *order), since, times)
+
+
+def by_user(pods: Iterable[Record]) -> tuple[tuple[str, Items], ...]:
+    found: dict[str, dict[str, int]] = {}
+    for each in pods:
+        resources.add(found.setdefault(each.alike.user, {}), each.requests)
+    return tuple((name, tuple(amounts.items())) for name, amounts in sorted(found.items()))
 
 
 def by_limit(charges: Iterable[tuple[str, Amounts | Items]]) -> dict[str, int]:

@@ -16,6 +16,8 @@ from fleetshare.engine.scheduler.model import (
     Node,
     Pod,
     Reason,
+    UserRules,
+    UsersRules,
 )
 from fleetshare.engine.simulator.driver import ANYWHERE, MOMENT, Simulation, Snapshot
 
@@ -130,10 +132,14 @@ def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: 
         for each in snapshot.pods
         if each.namespace == namespace and each.uid not in leaving_out and each.gone_by is None
     ]
+    tenant = replace(snapshot.rules.tenants[namespace], hard={}, fleet=None)
+    if users := tenant.users:
+        weights = {name: UserRules(each.weight) for name, each in users.overrides.items()}
+        tenant = replace(tenant, users=UsersRules(overrides=weights))
     rules = replace(
         snapshot.rules,
         tree=(Tenant(namespace),),
-        tenants={namespace: replace(snapshot.rules.tenants[namespace], hard={}, fleet=None)},
+        tenants={namespace: tenant},
         elastic=frozenset(),
         unbounded=frozenset(snapshot.rules.pool),
     )

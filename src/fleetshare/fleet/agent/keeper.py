@@ -164,6 +164,10 @@ def _spec(each: Slice) -> Json:
         name: each.settings[name] for name in each.settings.keys() & {"jobOrder", "minRuntime", "whenDown"}
     }
     spec |= {"suspendJobs": True} if each.settings.get("suspendJobs") else {}
+    if users := each.settings.get("users"):
+        spec["users"] = msgspec.json.decode(users)
+        for override in spec["users"].get("overrides", ()):
+            override.setdefault("weight", 1)
     return spec | {name: amounts for name, amounts in (("limit", each.limit), ("keep", each.keep)) if amounts}
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from fleetshare.api.fields import ResourceMap
 from fleetshare.api.fleet import NAMESPACE_PATTERN, FleetAllocatorSpec
 from fleetshare.api.sharing import GroupSpec
@@ -100,6 +102,7 @@ class Tenants:
             resources.tighten(limit, _of_pods(self._groups[name].spec.limit))
         own = {"jobOrder": spec.job_order, "minRuntime": spec.min_runtime, "whenDown": spec.when_down}
         own |= {"suspendJobs": "true" * spec.suspend_jobs}
+        own |= {"users": msgspec.json.encode(spec.users).decode()} if spec.users else {}
         settings = {name: value for name, value in own.items() if value and value != "DRF"}
         selector = chosen.requirements if chosen else ()
         self.of[namespace] = FleetTenant(allocator.meta.name, claim, above, selector, limit, settings)

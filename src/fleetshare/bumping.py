@@ -1,0 +1,88 @@
+"""`fleetshare bump`. It annotates the job, and the webhook sees that the user may."""
+
+import time
+
+from fleetshare.admission import users
+from fleetshare.cluster import BUMP, USER
+from fleetshare.cluster.cache import stamps
+from fleetshare.cluster.queueing import listings
+from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
+from fleetshare.cluster.workloads.adapters import Owner
+from fleetshare.engine.scheduler.model import Bump
+from fleetshare.engine.words import user_title
+from fleetshare.explain import owners
+from fleetshare.explain.asking import Subject
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ForbiddenError, KubeError, NotFoundError
+from fleetshare.kube.kinds import POD, Json, Kind
+from fleetshare.report.status import NO_CRDS
+
+_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
+
+
+async def bump(client: Client, subject: Subject, namespace: str, *, undo: bool) -> str:
+    """Return what was done. A job whose owner we don't watch is bumped by the pods of its that wait."""
+    namespace = namespace or client.default_namespace
+    try:
+        await (reader := ReadOnlyView(client, namespace)).load()
+    except NotFoundError:
+        raise KubeError(NO_CRDS) from None
+    if namespace not in (state := reader.state).queues:
+        raise KubeError(f"namespace {namespace} has no queue; check --namespace")
+    top, pods = _find(reader, subject, namespace)
+    name = f"{top.kind.kind.lower()}/{top.name}" if top else "/".join(filter(None, subject))
+    if not (undo or pods or (top and top.is_ours)):
+        raise KubeError(
+            f"{name} does not wait in the queue; `fleetshare explain {name}` says where it stands"
+        )
+
+    right = {"resourceAttributes": users.ADMINS_MAY | {"namespace": namespace}}
+    is_admin = (await client.create(_REVIEW.new("", spec=right)))["status"]["allowed"]
+    text = None if undo else stamps.of_bump(Bump(time.time(), is_admin))
+    if undo:
+        pods = [each for each in pods if state.store.pods[namespace][each].traits.bump.at]
+    targets = [(top.kind, top.name)] * bool(top and (top.bump.at or not undo)) if top else []
+    for kind, each in targets + [(POD, each) for each in pods if undo or not top]:
+        await _annotate(client, kind, each, namespace, text)
+
+    if undo:
+        return f"{name} has its usual place{' again' * bool(targets or pods)}."
+    if is_admin:
+        return f"{name} now goes before the other jobs of {namespace}."
+    return f"{name} now goes before your other jobs. Only an admin of {namespace} can put it before others'."
+
+
+def _find(reader: ReadOnlyView, subject: Subject, namespace: str) -> tuple[Owner | None, list[str]]:
+    """Its top owner if that is known, and its pods that wait. The kind `job`, or none, stands for any."""
+    state, (kind, name) = reader.state, subject
+    pods = state.store.pods.get(namespace, {})
+    jobs = {each: listings.job_of(state, namespace, each) for each in pods}
+    if kind == "pod" or (not kind and name in pods):
+        owner, named = (
+            state.owners.top_of(namespace, pods[name]) if name in pods else None,
+            [name] * (name in pods),
+        )
+    else:
+        owner = owners.find(state, namespace, kind or "job", name)
+        kinds = {each for each, own in jobs.values() if own == name}
+        meant = {each for each in kinds if kind in ("", "job", each.lower(), f"{each.lower()}s")}
+        if len(meant) > 1 and not owner:
+            raise KubeError(f"write {' or '.join(f'{each.lower()}/{name}' for each in sorted(meant))}")
+        named = [each for each, job in jobs.items() if job[1] == name and job[0] in meant]
+    if top := owner and state.owners.top(owner):
+        named = list(state.pods_of(top.key))
+    elif not named:
+        raise KubeError(
+            f"there is no {kind or 'job'} {name} in namespace {namespace}; `fleetshare queue` lists them"
+        )
+    return top, [each for each in named if pods[each].gated]
+
+
+async def _annotate(client: Client, kind: Kind, name: str, namespace: str, text: str | None) -> None:
+    try:
+        found: Json = await client.patch(kind, name, namespace, {"metadata": {"annotations": {BUMP: text}}})
+    except ForbiddenError as error:
+        raise KubeError(str(error).rpartition("denied the request: ")[2]) from None
+    if (notes := found["metadata"].get("annotations", {})).get(BUMP) != text:
+        whose = user_title(notes.get(USER, ""))
+        raise KubeError(f"only an admin of namespace {namespace} may bump a job of {whose}")

@@ -1,0 +1,129 @@
+"""What is in a QueueListing, and the name by which it knows a pod's job."""
+
+import base64
+import hashlib
+import zlib
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from fleetshare.api.listing import LISTING, ListingSpec
+from fleetshare.cluster import JOB_LABEL
+from fleetshare.cluster.cache import custom
+from fleetshare.cluster.cache.state import State
+from fleetshare.engine import resources
+from fleetshare.engine.resources import Amounts
+from fleetshare.engine.scheduler.model import Reason, Rules
+from fleetshare.engine.scheduler.view import JobName, Listed
+from fleetshare.kube.client import Client
+from fleetshare.kube.informer import Informer
+from fleetshare.kube.kinds import POD, Meta, Wire
+
+KIND, NAME = custom.kind(LISTING), LISTING.only_name
+POD_GROUP = "PodGroup"
+"""In place of a kind, for pods that have only our label in common."""
+MOST_JOBS, _MOST_BYTES = 50_000, 512 * 2**10
+
+
+class Stored(Wire):
+    metadata: Meta
+    spec: ListingSpec = msgspec.field(default_factory=ListingSpec)
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """A later release may add fields at the end."""
+
+    kind: str
+    name: str
+    user: str
+    state: Literal["Running", "Released", "Waiting"]
+    since: int
+    pods: int
+    requests: int
+    reason: int
+    """These two are indexes."""
+    is_in_line: bool
+    is_bumped: bool
+    priority: int
+    apart: dict[str, int]
+    """By name, some pods that have another reason."""
+
+
+class Listing(msgspec.Struct):
+    rows: list[Row] = []
+    requests: list[dict[str, str]] = []
+    reasons: list[Reason] = []
+    """Their times are marks, for `words.as_of`."""
+    left_out: int = 0
+    pool: Amounts = {}
+    worth: Amounts = {}
+    """By these two a tenant's jobs are ordered."""
+    fault: str = ""
+    """Why it could not be read."""
+
+    def places(self) -> list[int | None]:
+        """One for each row."""
+        numbers = iter(range(1, len(self.rows) + 1))
+        return [next(numbers) if each.state == "Waiting" else None for each in self.rows]
+
+
+def job_of(state: State, namespace: str, name: str) -> JobName:
+    """Of the pod of this name: its highest owner that is known, or else its group or itself."""
+    if (pod := state.store.pods.get(namespace, {}).get(name)) is None:
+        return POD.kind, name
+    if top := state.owners.top_of(namespace, pod):
+        return top.kind.kind, top.name
+    if pod.traits.owner:
+        kind, _, owner = pod.job.partition(" ")
+        return kind, owner
+    return (POD_GROUP, group) if (group := pod.labels.get(JOB_LABEL)) else (POD.kind, name)
+
+
+def written(jobs: list[Listed], rules: Rules) -> ListingSpec:
+    """With as many of the first jobs as fit."""
+    most = MOST_JOBS
+    while len(data := zlib.compress(msgspec.json.encode(_listing(jobs, most, rules)))) > _MOST_BYTES:
+        most = min(most, len(jobs)) * _MOST_BYTES // len(data) * 9 // 10
+    return ListingSpec(digest=hashlib.sha256(data).hexdigest()[:32], data=base64.b64encode(data).decode())
+
+
+def read(data: str) -> Listing:
+    try:
+        return msgspec.json.decode(zlib.decompress(base64.b64decode(data)), type=Listing)
+    except (ValueError, zlib.error) as error:
+        return Listing(fault=str(error))
+
+
+def informer(client: Client, namespace: str, on_change: Callable[[], None]) -> Informer[Listing]:
+    return Informer(
+        client, KIND, Stored, lambda each: read(each.spec.data), lambda *_: on_change(), namespace=namespace
+    )
+
+
+def _listing(jobs: list[Listed], most: int, rules: Rules) -> Listing:
+    requests: dict[tuple[tuple[str, int], ...], int] = {}
+    reasons: dict[Reason, int] = {}
+
+    def index(reason: Reason | None) -> int:
+        return reasons.setdefault(reason or Reason("", ""), len(reasons))
+
+    rows = [
+        Row(
+            *each.job,
+            each.user,
+            each.state,
+            int(each.since),
+            each.pods,
+            requests.setdefault(tuple(each.requests.items()), len(requests)),
+            index(each.reason),
+            each.is_in_line,
+            each.is_bumped,
+            each.priority,
+            {name: index(reason) for name, reason in each.apart.items()},
+        )
+        for each in jobs[:most]
+    ]
+    amounts = [resources.render({name: n for name, n in each if name != "pods"}) for each in requests]
+    scale = (rules.pool, rules.worth) if any(each.is_in_line for each in rows) else ()
+    return Listing(rows, amounts, list(reasons), len(jobs) - len(rows), *scale)

@@ -1,0 +1,103 @@
+"""Gather room in a tenant's share, and under its limits, for the job whose turn it is among its users.
+
+That is its first job which is bumped, within its user's share, or of a user who runs nothing. Later jobs wait
+unless they leave room for it. If it gets no nearer for a while they go again, under `head_of_line`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from heapq import nsmallest
+from operator import attrgetter
+
+from fleetshare.engine import resources
+from fleetshare.engine.scheduler import among_users, limits, placement
+from fleetshare.engine.scheduler.flavors import Assignment
+from fleetshare.engine.scheduler.limits import Limit
+from fleetshare.engine.scheduler.pending import RequestClass
+from fleetshare.engine.scheduler.pods import Record
+from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS
+from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.transaction import LAST, Transaction
+
+_MOST_JUDGED = 8
+_ORDER = attrgetter("first.order")
+
+
+@dataclass(slots=True)
+class SetAside:
+    lead: Record
+    since: float
+    """When a later job first had to wait."""
+    has_lapsed: bool = False
+
+
+def bars(store: Store, waiting: RequestClass, now: float) -> Record | None:
+    """A pod of the earlier job that it has to wait for, if it has to."""
+    tenant, key, order = waiting.queue, waiting.key, waiting.first.order
+    if len(tenant.classes) == 1 or key.completes_gang or waiting.ungated or key.role == "worker":
+        return None
+    earlier = [c for c in tenant.classes.values() if c.first.order < order and _is_candidate(c)]
+    if not earlier or waiting.feasible[0].surges or all(map(limits.barring, waiting.feasible)):
+        return None
+    for first in nsmallest(_MOST_JUDGED, earlier, key=_ORDER):
+        if bounds := next(filter(None, (list(_bounds(store, first, x)) for x in first.feasible)), None):
+            is_barred = not any(_leaves_room(bounds, each) for each in waiting.feasible)
+            if not (is_barred and any(_could_go(store, each, bounds) for each in waiting.feasible)):
+                return None
+            if _goes_on(store, first, now):
+                return first.first.pods[0]
+    return None
+
+
+def _is_candidate(first: RequestClass) -> bool:
+    lead, kept = first.first.pods[0], first.set_aside
+    if first.ungated or not first.feasible or (kept and kept.lead is lead and kept.has_lapsed):
+        return False
+    return bool(first.queue.users.rules or lead.alike.bump.at)
+
+
+def _bounds(store: Store, first: RequestClass, asked: Assignment) -> Iterator[Limit]:
+    """Those under which room is set aside for it. None if it is not its turn."""
+    tenant, lead = first.queue, first.first.pods[0].alike
+    own = [each for each in limits.own(asked) if each.kind in limits.OF_USE and each.kind != "user"]
+    names, barring = among_users.contended(store, asked), limits.barring(asked)
+    if barring and not names:
+        return
+    if not lead.bump.at:
+        user = tenant.users.get(lead.user)
+        is_idle = user.rules.weight and user.counted.keys().isdisjoint(names or asked.of_pool)
+        if not (is_idle or tenant.users.is_within(user, asked.of_pool, names)):
+            return
+    yield from own
+    if barring is None and names and all(asked.of_pool[r] <= tenant.share.get(r, 0) for r in names):
+        share = {name: tenant.share[name] for name in names}
+        yield Limit("tenant", tenant, asked.of_pool, {name: tenant.counted(name) for name in names}, share)
+
+
+def _leaves_room(bounds: list[Limit], later: Assignment) -> bool:
+    after = (x._replace(asked=_charge(x, later), used=resources.total(x.used, x.asked)) for x in bounds)
+    return not any(key in x.asked for x, each in zip(bounds, after) for key in each.exceeded())
+
+
+def _could_go(store: Store, later: Assignment, bounds: list[Limit]) -> bool:
+    """Or could reclaim room. Otherwise nothing is kept from it, and the time does not count."""
+    is_within = not any(x._replace(asked=_charge(x, later)).exceeded() for x in bounds)
+    return is_within or placement.place(Transaction(store, LAST), later.needs)
+
+
+def _charge(limit: Limit, asked: Assignment) -> resources.Amounts:
+    return asked.charges.get(limit.name, {}) if limit.kind == "hard" else asked.requests
+
+
+def _goes_on(store: Store, first: RequestClass, now: float) -> bool:
+    """It gets nearer as its tenant's pods end, and once it is entitled, as its reservation gains room."""
+    if (kept := first.set_aside) is None or kept.lead is not first.first.pods[0]:
+        kept = first.set_aside = SetAside(first.first.pods[0], now)
+    nearer = first.queue.ended_at
+    if first.entitlements:
+        nearer = max(first.entitled_at, first.reservation.gained_at if first.reservation else 0)
+    until = max(kept.since, nearer) + PATIENCE_SECONDS
+    if now < until:
+        store.timers.set((first.queue, "set aside"), until)
+    kept.has_lapsed = now >= until
+    return not kept.has_lapsed

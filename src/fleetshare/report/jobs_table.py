@@ -1,0 +1,148 @@
+"""Print `fleetshare queue`. Its table may have 50,000 rows, which is too many for `rich`."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import msgspec
+from rich.cells import cell_len
+
+from fleetshare.engine import resources, words
+from fleetshare.kube.kinds import Json
+from fleetshare.report import layout
+from fleetshare.report.jobs import Job, Jobs
+from fleetshare.report.output import printable, say, warn
+
+_WIDEST_USER = 32
+_FIGURES = {"PLACE", "PODS", "GPUS", "AGE"}
+_SHORT = {
+    "NoRoom": "no room",
+    "RoomHeld": "room is reserved for earlier jobs",
+    "ReclaimBlocked": "no room; none is reclaimed yet",
+    "Reclaiming": "room is being made",
+    "GuaranteedToOthers": "room is guaranteed to others",
+    "LimitReached": "at a limit",
+    "UserLimitReached": "at its user's limit",
+    "BehindLargerJob": "room is gathered for an earlier job",
+    "WorkersFirst": "earlier jobs' workers go first",
+    "HeadFirst": "waits for its head",
+    "CannotFit": "can never run as it is",
+    "GangIncomplete": "its gang lacks pods",
+    "JobStuck": "could not start",
+    "OtherGate": "another controller holds it",
+    "OwnerUnknown": "its job is not ready",
+    "VolumeNotReady": "a volume is not ready",
+    "ReleaseFailed": "its release is refused",
+    "": "starting",
+}
+
+
+def show(found: Jobs, *, as_json: bool, has_namespaces: bool) -> None:
+    if as_json:
+        layout.show_json(_as_json(found))
+    else:
+        _tables(found, has_namespaces)
+    for each in found.warnings:
+        warn(each)
+
+
+def shower(*, as_json: bool, has_namespaces: bool) -> Callable[[Jobs], None]:
+    """A terminal is drawn anew at each look. A pipe gets one table, or one line of JSON, for each change."""
+    shown: list[Jobs] = []
+
+    def again(found: Jobs) -> None:
+        if [found] == shown and (as_json or not sys.stdout.isatty()):
+            return
+        shown[:] = [found]
+        if as_json:
+            print(msgspec.json.encode(_as_json(found)).decode(), flush=True)
+        else:
+            layout.console().clear()
+            say(time.strftime("As of %H:%M:%S"))
+            _tables(found, has_namespaces, layout.console().height - 5 if sys.stdout.isatty() else None)
+        for each in found.warnings:
+            warn(each)
+
+    return again
+
+
+def _as_json(found: Jobs) -> Json:
+    jobs = [
+        {
+            "namespace": each.namespace,
+            "kind": each.row.kind,
+            "name": each.row.name,
+            "user": each.row.user,
+            "state": each.row.state,
+            "place": each.place,
+            "requests": each.requests,
+            "reason": each.reason,
+            "expectedStart": None,
+        }
+        for each in found.jobs
+    ]
+    return {"jobs": jobs} | ({} if found.clusters is None else {"clusters": found.clusters})
+
+
+def _tables(found: Jobs, has_namespaces: bool, most: int | None = None) -> None:
+    if found.clusters is not None:
+        rows = [
+            (x["namespace"], x["cluster"], _amounts(x["used"]), _amounts(x["waiting"]), x["state"] or "")
+            for x in found.clusters
+        ]
+        _table(("NAMESPACE", "CLUSTER", "RUNNING", "WAITING", "STATE"), rows)
+        say("For the jobs, ask a cluster: `fleetshare queue --context CLUSTER`.")
+    if found.jobs:
+        now, gpus, skip = time.time(), cache(_gpus), int(not has_namespaces)
+        jobs = _fitting(found.jobs, most)
+        headers = ("NAMESPACE", "PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "REASON")
+        _table(headers[skip:], [_row(x, gpus(tuple(x.requests.items())), now)[skip:] for x in jobs])
+        if len(jobs) < len(found.jobs):
+            say(f"and {len(found.jobs) - len(jobs)} more")
+    elif found.clusters is None:
+        say("No job runs or waits.")
+
+
+def _fitting(jobs: list[Job], most: int | None) -> list[Job]:
+    """On a screen, running jobs leave half of it to the first that wait."""
+    if most is None or len(jobs) <= most:
+        return jobs
+    running, waiting = ([each for each in jobs if bool(each.place) == waits] for waits in (False, True))
+    running = running[: max(most // 2, most - len(waiting))]
+    return running + waiting[: most - len(running)]
+
+
+def _row(job: Job, gpus: str, now: float) -> tuple[str, ...]:
+    row, user = job.row, printable(job.row.user).replace("system:serviceaccounts:", "accounts:", 1) or "-"
+    if len(user) > _WIDEST_USER:  # an OIDC name ends in what tells it apart, and an address begins so
+        user = f"{user[: _WIDEST_USER // 2 - 3]}...{user[-_WIDEST_USER // 2 :]}"
+    reason = _SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped if job.place else ""
+    who = job.namespace, str(job.place or "-"), printable(f"{row.kind.lower()}/{row.name}"), user
+    return *who, row.state, str(row.pods), gpus, _age(now - row.since), printable(reason)
+
+
+def _gpus(requests: Sequence[tuple[str, str]]) -> str:
+    return str(
+        sum(resources.only_gpus(resources.without_models(resources.parse(dict(requests)))).values()) // 1000
+    )
+
+
+def _amounts(quantities: Mapping[str, str]) -> str:
+    found = {name: amount for name, amount in resources.parse(quantities).items() if amount}
+    return words.totals(resources.only_gpus(found) or found) if found else "-"
+
+
+def _age(seconds: float) -> str:
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
+    return f"{max(0, int(seconds // size))}{unit}"
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    columns = []
+    for column in zip(headers, *rows, strict=True):
+        sizes = [len(each) if each.isascii() else cell_len(each) for each in column]
+        gaps = [" " * (widest - size) for widest in [max(sizes)] for size in sizes]
+        columns.append(map(str.__add__, *((gaps, column) if column[0] in _FIGURES else (column, gaps))))
+    print("\n".join("  ".join(each).rstrip() for each in zip(*columns, strict=True)), flush=True)

@@ -1,0 +1,39 @@
+"""Why a tenant's pods wait, from its QueueListing. The `view` role may read that."""
+
+from contextlib import suppress
+
+from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.queueing import listings
+from fleetshare.cluster.queueing.listings import Listing, Row
+from fleetshare.engine.scheduler.model import Pod, Reason
+from fleetshare.engine.scheduler.view import place
+from fleetshare.engine.words import as_of
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ForbiddenError
+
+
+class Published:
+    def __init__(self, listing: Listing, state: State, now: float) -> None:
+        self.listing, self._state, self._now = listing, state, now
+        placed = zip(listing.rows, listing.places(), strict=True)
+        self._rows = {(row.kind, row.name, row.user): (row, number) for row, number in placed if number}
+
+    def row(self, pod: Pod) -> tuple[Row, int] | None:
+        """With its place."""
+        return self._rows.get((*listings.job_of(self._state, pod.namespace, pod.name), pod.user))
+
+    def why(self, pod: Pod) -> Reason | None:
+        if (found := self.row(pod)) is None:
+            return None
+        row, number = found
+        code, text = self.listing.reasons[row.apart.get(pod.name, row.reason)]
+        if row.is_in_line and pod.name not in row.apart and code != "Reclaiming":
+            text += place(number - 1, pod.namespace)
+        return Reason(code, as_of(text, self._now)) if code else None
+
+
+async def read(client: Client, namespace: str) -> Listing:
+    with suppress(ForbiddenError):
+        if found := await client.find(listings.KIND, listings.NAME, namespace):
+            return listings.read(found["spec"].get("data", ""))
+    return Listing()
