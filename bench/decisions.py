@@ -8,17 +8,27 @@ from dataclasses import replace
 
 from fleetshare.engine.claims import Tenant
 from fleetshare.engine.scheduler import Scheduler
-from fleetshare.engine.scheduler.model import NODE_NAME, Flavor, Node, Pod, Rules, TenantRules
+from fleetshare.engine.scheduler.model import (
+    NODE_NAME,
+    Flavor,
+    Node,
+    Pod,
+    Rules,
+    TenantRules,
+    UserRules,
+    UsersRules,
+)
 
-GPU, SAMPLES = "nvidia.com/gpu", 200
+GPU, SAMPLES, ROUNDS = "nvidia.com/gpu", 200, 5
 NODE = {"cpu": 64_000, "pods": 110_000, GPU: 8000}
 REQUESTS = {"cpu": 1000, "pods": 1000, GPU: 1000}
 
 
-def measure(nodes, tenants, models):
+def measure(nodes, tenants, models, users=0, limit=0):
     """With as many pods waiting as running, and an event every 10 ms. Return milliseconds.
 
-    With `models`, the nodes are of those in turn, and each waiting pod could use any.
+    With `models`, the nodes are of those in turn, and each waiting pod could use any. `users` are
+    spread over the tenants, each with this `limit` of GPUs.
     """
     keys = [f"{GPU}@{name}" for name in models]
     flavors = tuple(Flavor((key,)) for key in keys)
@@ -28,7 +38,8 @@ def measure(nodes, tenants, models):
         {"cpu": NODE["cpu"] * nodes, GPU: NODE[GPU] * nodes},
     )
     pool |= {key: pool[GPU] // len(keys) for key in keys}
-    each = TenantRules(True, {name: amount // tenants for name, amount in pool.items()})
+    of_users = UsersRules(UserRules(1, {GPU: limit * 1000} if limit else {})) if users else None
+    each = TenantRules(True, {name: amount // tenants for name, amount in pool.items()}, users=of_users)
     queue.set_rules(Rules(pool, tuple(map(Tenant, names)), dict.fromkeys(names, each)), 0)
 
     def of_model(node, amounts):
@@ -37,6 +48,7 @@ def measure(nodes, tenants, models):
     def new_pod(now, node="", **fields):
         number, requests = next(numbers), of_model(node, REQUESTS) if node else REQUESTS
         fields |= {"node": node, "flavors": () if node else flavors}
+        fields |= {"user": f"user-{number % users}@example.com"} if users else {}
         queue.set_pod(
             pod := Pod(str(number), names[number % tenants], "", requests, created=now, **fields), now
         )
@@ -81,3 +93,10 @@ def main():
         arrival, mean_arrival, hand_over, mean_hand_over = measure(nodes, tenants, models)
         figures = f"{arrival:9.2f} ({mean_arrival:5.2f}) {hand_over:13.2f} ({mean_hand_over:5.2f})"
         print(f"{nodes:5} {nodes * 16:7} {tenants:8} {len(models):7} {figures}")
+    print(f"\nThe same with 5,000 nodes and 20 tenants, in turns. The median of {ROUNDS} rounds")
+    print("users  limit    a pod arrives    a GPU is handed on")
+    cases = (0, 0), (10_000, 0), (10_000, 4)
+    rounds = [[measure(5000, 20, (), *each) for each in cases] for _ in range(ROUNDS)]
+    for (users, limit), own in zip(cases, zip(*rounds, strict=True), strict=True):
+        arrival, _, hand_over, _ = map(statistics.median, zip(*own, strict=True))
+        print(f"{users:5} {limit or '':6} {arrival:16.2f} {hand_over:21.2f}")

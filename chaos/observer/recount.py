@@ -53,7 +53,7 @@ def of_hub(hub: View, clusters: Sequence[View]) -> Complaints:
 def _reasons(view: View) -> Complaints:
     told = {each["involvedObject"].get("uid") for each in view.all("events") if each.get("reason") in _WAITS}
     for pod in view.pods.values():
-        if pod.gated and pod.uid not in told:
+        if pod.gated and told.isdisjoint((pod.uid, pod.owner)):
             yield REASONS, f"{view.site}/{pod.namespace}/{pod.name} is gated, and no Event says why"
 
 

@@ -40,6 +40,11 @@ async def test_a_hub_explains_previews_and_finds_a_stale_cluster(fleet):
         "Weight",
     )
 
+    waits = json.loads((await fleetshare("queue", "-n", a, *reader)).stdout)["clusters"]
+    assert {each["cluster"]: each["waiting"][GPU] for each in waits} == {"c1": "10", "c2": "2"}
+    table = (await fleetshare("queue", "-A", *reader[:2])).stdout
+    assert [a, "c2", "8", "GPUs", "2", "GPUs"] in [line.split() for line in table.splitlines()]
+
     change = yaml.safe_dump(FLEET.new(a, spec={"weight": 3})).encode()
     seen = json.loads((await fleetshare("plan", "--live", "-f", "-", *reader, stdin=change)).stdout)
     assert [(each["before"][GPU], each["share"][GPU]) for each in seen["tenants"]] == [

@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 
+from fleetshare.cluster import USER
 from fleetshare.cluster.workloads import table
 from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.kinds import POD
@@ -61,7 +62,8 @@ async def two_teams_and_a_guarantee(queue, job, suspend_jobs):
     await queue.world.node("cpus", gpu=0)
     teams = [await queue.tenant(suspendJobs=suspend_jobs) for _ in range(2)]
     for each in teams:
-        await queue.api.create(job.of(each))
+        as_alice = "--as=alice", "--as-group=system:masters", "--validate=false"
+        await queue.world.kubectl("create", *as_alice, "-f", "-", stdin=msgspec.json.encode(job.of(each)))
     for each in teams:
         await queue.told(each, "CannotFit")
         if suspend_jobs and job.is_suspended:
@@ -69,6 +71,9 @@ async def two_teams_and_a_guarantee(queue, job, suspend_jobs):
             assert await queue.states(each) == {}
     await asyncio.gather(queue.world.node("n0", 4), queue.world.node("n1", 4))
     first, _ = await one_of_them_runs(queue, job, teams)
+    assert {each["metadata"]["annotations"].get(USER) for each in await queue.api.items(POD, first)} == {
+        "alice"
+    }
 
     await queue.pods(serving := await queue.tenant(guarantee={GPU: 4}), 1, gpu=4)
     await queue.wait(serving, Running=1)

@@ -105,6 +105,12 @@ def test_an_eviction_worked_by_hand(simulate, flags, saved):
     assert result["sizes"] == [{"gpus": 8, "jobs": 2, "meanWaitHours": 0.1472, "p95WaitHours": 0.2778}]
 
 
+@pytest.mark.parametrize(("spec", "start"), [({}, 300), ({"users": {}}, 100)])
+def test_the_users_of_a_trace_take_turns_where_their_tenant_has_users(simulate, spec, start):
+    trace = HEADER + "".join(f"s{number},a,alice,0,100,8\n" for number in range(3)) + "mine,a,bob,5,100,8\n"
+    assert starts(simulate(trace, (node("n"), tenant("a", **spec)))[1])["mine"] == start
+
+
 def test_an_evicted_job_is_back_in_the_queue_ten_seconds_after_its_gpus_are_free(simulate):
     objects = node("n"), tenant("a"), tenant("b", guarantee={GPU: 8})
     _, runs = simulate(f"{HEADER}x,a,,0,9000,8\ny,b,,1000,1,8\n", objects)

@@ -1,7 +1,8 @@
 """Record whose each new job and pod is, and let only its user or an admin bump it.
 
-An object is its creator's. But it is its owner's if its creator is that owner's controller: one who may write
-the owner's status or finalizers, which a namespace's own users may not, or the owning pod itself.
+An object is its creator's. But it is its owner's if its creator is that owner's controller: the owning pod
+itself, or one who may write the owner's status or finalizers. Kubeflow's roles give people that right in
+their own namespace, so a person must have it in all.
 """
 
 import time
@@ -91,14 +92,15 @@ class Stamper:
         async def ask() -> bool:
             for part, verb in (("status", "update"), ("finalizers", "update"), ("status", "patch")):
                 right = {"group": kind.group, "resource": kind.plural, "subresource": part, "verb": verb}
-                if await self._may(creator, write.namespace, right):
+                if await self._may(creator, where, right):
                     return True
             return False
 
         creator = write.creator
+        where = write.namespace if creator.username.startswith("system:") else ""
         if owner.uid in creator.extra.get(_POD_UID, ()):
             return True
-        return await self._kept((creator.username, creator.groups, write.namespace, kind), ask)
+        return await self._kept((creator.username, creator.groups, where, kind), ask)
 
     async def _stamp_of(self, namespace: str, kind: Kind, owner: Reference) -> str:
         async def read() -> str:

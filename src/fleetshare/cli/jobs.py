@@ -20,7 +20,7 @@ def queue(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List running and waiting jobs, in the order that they will start."""
+    """List running jobs, and waiting ones in their order."""
     from fleetshare.kube.client import Client
     from fleetshare.report import jobs, jobs_table
 
@@ -47,7 +47,7 @@ def bump(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Put a job before your others, or as an admin first in its tenant."""
+    """Put a job before your others, or as an admin before all."""
     from fleetshare import bumping
     from fleetshare.explain.asking import Subject
 

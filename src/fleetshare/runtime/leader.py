@@ -134,7 +134,7 @@ class Leader:
                     takeover.catch_up, client, self.watcher, gating, quota_reconciler.is_current
                 )
                 group.create_task(dispatcher.run(catch_up if self.hub_kubeconfig else None))
-                for part in (quota_reconciler, *helpers):
+                for part in (quota_reconciler, dispatcher.publisher, *helpers):
                     group.create_task(part.run())
                 if registrar:
                     registrar.on_verdict += [limit_reconciler.review_all, quota_reconciler.review_queues]

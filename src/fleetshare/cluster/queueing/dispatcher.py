@@ -59,7 +59,7 @@ class Dispatcher:
         self.queues = (feed.lookups.queue, feed.observer.queue, self._grants.queue, self._deadlines.queue)
         self._client, self._state, self._events = client, state, events
         self._evictor = Evictor(client, state, events, feed.expectations, self.tallies)
-        self._status, self._publisher = StatusPublisher(state), Publisher(client, state, feed)
+        self._status, self.publisher = StatusPublisher(state), Publisher(client, state, feed)
         self._releases: asyncio.Queue[tuple[Admission, Consumer, int]] = asyncio.Queue()
         """Each with the pod as it was judged, and how often it has failed."""
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
@@ -93,8 +93,6 @@ class Dispatcher:
                     writers = [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._withdraw]
                     for work in (*writers, self._evict_late, self._give_notices, self._decide):
                         group.create_task(self._surviving(work))
-                    group.create_task(self._surviving(self._publisher.run))
-                    group.create_task(self._publisher.follow())
                     for each in self.queues:
                         group.create_task(each.run())
                     if take_over is not None:
@@ -134,7 +132,7 @@ class Dispatcher:
                 changed_at, due = feed.pending_events.changed_at, await self._round()
                 self._has_decided_surely = self._is_sure
                 if feed.touched or changed_at != feed.pending_events.changed_at:
-                    self._publisher.decided()
+                    self.publisher.decided()
 
     async def _round(self) -> float:
         """Return when to decide again."""

@@ -107,7 +107,8 @@ class PendingEvents:
 
     def _watch(self, pod: Pod, now: float) -> None:
         obstacles = pod.other_gates, bool(pod.awaits_volume)
-        like = pod.uid if pod.expected else (pod.namespace, pod.source or pod.job or pod.uid, *obstacles)
+        job = pod.source or (pod.job if pod.min_count > 1 or pod.job.startswith("job ") else pod.uid)
+        like = pod.uid if pod.expected else (pod.namespace, job, *obstacles)
         if (waiter := self._waiters.get(like)) is None:
             waiter = self._waiters[like] = _Waiter(like, pod.namespace, now)
             heappush(self._looks, (now + _FIRST_SECONDS, next(self._serials), waiter))

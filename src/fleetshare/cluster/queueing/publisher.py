@@ -62,10 +62,12 @@ class Publisher:
         self._has_moved = True
         self._woken.set()
 
-    async def follow(self) -> None:
-        await self._stored.run()
-
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._stored.run())
+            await self._keep_up()
+
+    async def _keep_up(self) -> None:
         await self._stored.synced.wait()
         while True:
             if self._has_moved and not self._later:
@@ -88,9 +90,9 @@ class Publisher:
             self._later.pop(namespace, None)
             try:
                 await self._publish(namespace)
-            except KubeError as error:
+            except Exception as error:  # one tenant's must not stop the others'
                 extra = {"namespace": namespace, "error": without_token(str(error))}
-                log.warning("cannot publish a queue", extra=extra)
+                log.warning("cannot publish a queue", extra=extra, exc_info=not isinstance(error, KubeError))
                 self._later[namespace], self._not_before[namespace] = None, time.monotonic() + _RETRY_SECONDS
             if time.monotonic() > until:
                 return
