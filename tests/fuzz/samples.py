@@ -134,7 +134,13 @@ OBJECTS = [
         ("persistentvolumes", _object("disk", "", _VOLUME)),
         ("storageclasses", _object("fast", "", {}) | {"volumeBindingMode": "WaitForFirstConsumer"}),
         ("priorityclasses", _object("high", "", {}) | {"value": 9, "globalDefault": True}),
-        ("quotagroups", _object("research", "", _TERMS)),
+        ("namespaces", _object("team", "", {}, labels={"app": "train"})),
+        (
+            "quotagroups",
+            _object(
+                "research", "", _TERMS | {"members": {"namespaceSelector": _SELECTOR, "template": _TERMS}}
+            ),
+        ),
         ("quotaallocators", _object("team", "team", _ALLOCATOR, {"assured": {GPU: "1"}})),
         (
             "gpuquotas",

@@ -393,6 +393,218 @@ spec:
                   maxItems: 0
               parent: {type: string, description: The QuotaGroup that it belongs to. Groups nest 16 deep., pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$',
                 maxLength: 253}
+              members:
+                type: object
+                description: Each namespace that it selects, and that has no allocator, gets one.
+                properties:
+                  namespaceSelector:
+                    type: object
+                    description: '`{}` selects all but `kube-system` and our own.'
+                    properties:
+                      matchLabels:
+                        type: object
+                        description: Labels that must have these values.
+                        additionalProperties: {type: string, pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'}
+                        maxProperties: 64
+                        x-kubernetes-validations:
+                        - {rule: 'self.all(k, k.matches(''^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                            || (k.matches(''^$'') && !k.matches(''^$'')))', message: a key cannot be enforced; write a label
+                            like job or example.com/job, messageExpression: '''%s cannot be enforced; write a label like job
+                            or example.com/job''.format([self.filter(k, !(k.matches(''^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                            || (k.matches(''^$'') && !k.matches(''^$''))))[0]])'}
+                      matchExpressions:
+                        type: array
+                        description: All must hold.
+                        items:
+                          type: object
+                          properties:
+                            key: {type: string, description: The label., pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                            operator:
+                              type: string
+                              description: How to compare.
+                              enum: [DoesNotExist, Exists, In, NotIn]
+                            values:
+                              type: array
+                              description: For `In` and `NotIn`.
+                              items: {type: string}
+                          required: [key, operator]
+                          x-kubernetes-validations:
+                          - {rule: '(self.operator in [''In'', ''NotIn'']) == (has(self.values) && size(self.values) > 0)',
+                            message: 'give values with In and NotIn, and none with Exists and DoesNotExist'}
+                        maxItems: 64
+                  template:
+                    type: object
+                    description: The spec of each one's QuotaAllocator.
+                    properties:
+                      weight: {type: integer, description: 'Its part, relative to its siblings. With 0 it gets only what they
+                          don''t want.', minimum: 0, maximum: 1000000}
+                      request:
+                        type: object
+                        description: What a Quota tenant wants. Without it, the whole pool.
+                        properties:
+                          resources:
+                            type: object
+                            description: A total. An absent key means zero.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          unit:
+                            type: object
+                            description: One unit of work, which is granted whole or not at all.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          count: {type: integer, description: How many units it wants., minimum: 0, maximum: 2147483647}
+                        x-kubernetes-validations:
+                        - {rule: '!(has(dyn(self).resources) && has(dyn(self).unit))', message: 'give either resources, or
+                            unit and count, not both'}
+                        - {rule: has(dyn(self).unit) == has(self.count), message: 'unit and count go together: give both or
+                            neither'}
+                      guarantee:
+                        type: object
+                        description: The floor of the share. An absent key means zero.
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          maxLength: 64
+                          minimum: 0
+                          not:
+                            enum: [true, false]
+                          minProperties: 1
+                          maxProperties: 0
+                          minItems: 1
+                          maxItems: 0
+                      limit:
+                        type: object
+                        description: The ceiling of the share. An absent key means no bound.
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          maxLength: 64
+                          minimum: 0
+                          not:
+                            enum: [true, false]
+                          minProperties: 1
+                          maxProperties: 0
+                          minItems: 1
+                          maxItems: 0
+                      group: {type: string, description: The QuotaGroup that it belongs to., pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$',
+                        maxLength: 253}
+                      enforcement:
+                        type: string
+                        description: '`Quota` refuses pods past the share; in a `Queue` they wait or borrow; `Observe` only
+                          reports.'
+                        enum: [Observe, Queue, Quota]
+                      jobOrder:
+                        type: string
+                        description: The order of jobs in a queue. With `Priority` a pod also preempts its tenant's lower
+                          ones.
+                        enum: [DRF, FIFO, Priority]
+                      minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                        maxLength: 32}
+                      keep:
+                        type: object
+                        description: The part of its guarantee that is never lent.
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          maxLength: 64
+                          minimum: 0
+                          not:
+                            enum: [true, false]
+                          minProperties: 1
+                          maxProperties: 0
+                          minItems: 1
+                          maxItems: 0
+                      suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
+                      whenDown:
+                        type: string
+                        description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
+                        enum: [Allow, Refuse]
+                      fleet:
+                        type: object
+                        description: Set by the agent, for a tenant of the fleet.
+                        properties:
+                          slice:
+                            type: object
+                            description: What it is due of the fleet's part of this cluster.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          limit:
+                            type: object
+                            description: Its limit in the whole fleet, of which `spec.limit` is a part.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          guarantee:
+                            type: object
+                            description: Its guarantee in the whole fleet.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          firm:
+                            type: object
+                            description: This cluster's part of that, for pods that cannot be reclaimed.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          served: {type: boolean, description: 'It waits here, and has a slice elsewhere.'}
+                          recalled: {type: boolean, description: 'What it uses past `spec.limit` is to be taken back, for
+                              its group.'}
+                          keepsOne: {type: boolean, description: 'Even so, its last pod or gang is not.'}
+                required: [namespaceSelector]
+                x-kubernetes-validations:
+                - {rule: '!has(self.template) || !(has(self.template.group) || has(self.template.fleet))', message: 'leave
+                    group and fleet out of the template, since its tenants are in this group'}
             default: {}
           status:
             type: object

@@ -72,6 +72,8 @@ def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:
             f"this pod is in no job, so its gang can never form; give its pods one {JOB_LABEL} label"
         )
     if not own.reclaimable and (allocators := state.allocators.get(namespace)):
+        if (group := state.groups.get(allocators[0].spec.group)) and group.spec.members:
+            return found  # it may use what the group is assured of, which only the queue knows
         with suppress(quantity.QuantityError):
             assured = resources.parse(allocators[0].status.get("assured") or {})
             if terms := allocators[0].spec.fleet:

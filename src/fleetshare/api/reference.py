@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetshare.api.catalog import DEFINITIONS
 from fleetshare.api.schema import Shape, shape_of
+from fleetshare.api.sharing import ALLOCATOR
 
 _INTRO = """\
 # API reference
@@ -40,7 +41,8 @@ def _rows(path: str, shape: Shape) -> Iterator[str]:
         default = "required" if field.required else "" if field.default is None else f"`{field.default}`"
         rules = "".join(f" {rule.message.capitalize()}." for rule in field.rules)
         yield f"| `{path}.{name}` | {_type(field)} | {default} | {field.description}{rules} |"
-        yield from _rows(f"{path}.{name}", field)
+        if field.fields != shape_of(ALLOCATOR.spec).fields:  # a template's are listed already
+            yield from _rows(f"{path}.{name}", field)
         if field.item is not None and name != "conditions":
             yield from _rows(f"{path}.{name}[]", field.item)
 

@@ -21,7 +21,7 @@ class Shape:
     """The cure for a value that misses the pattern."""
     default: str | int | None = None
     is_late: bool = False
-    """Its default is not for the API server to fill in."""
+    """Its default, and those of its fields, are not for the API server to fill in."""
     required: bool = False
     fields: dict[str, "Shape"] = field(default_factory=dict)
     item: "Shape | None" = None
@@ -78,13 +78,14 @@ def openapi(struct: type[Fields], *, defaults: bool) -> dict[str, Any]:
 
 
 def _openapi(shape: Shape, defaults: bool) -> dict[str, Any]:
+    defaults = defaults and not shape.is_late
     item = shape.item and _openapi(shape.item, defaults)
     rules = [{"rule": rule.cel, "message": rule.message} for rule in shape.rules]
     rules += [shape.keys.validation()] if shape.keys else []
     return _given(
         type={"quantity": None, "map": "object"}.get(shape.type, shape.type),
         description=shape.description or None,
-        default=shape.default if defaults and not shape.is_late else None,
+        default=shape.default if defaults else None,
         properties={name: _openapi(inner, defaults) for name, inner in shape.fields.items()} or None,
         required=[name for name, inner in shape.fields.items() if inner.required] or None,
         additionalProperties=item if shape.type == "map" else None,

@@ -17,7 +17,7 @@ from fleetshare.api.fields import (
     doc,
     extend,
 )
-from fleetshare.api.labels import LabelKey
+from fleetshare.api.labels import LabelKey, LabelSelector
 from fleetshare.api.workloads import PodSelector, WorkloadKind
 
 _Weight = Annotated[
@@ -130,6 +130,19 @@ class AllocatorStatus(Fields, frozen=True):
     conditions: Conditions = ()
 
 
+class Members(Fields, frozen=True):
+    rules: ClassVar = (
+        Rule(
+            "!has(self.template) || !(has(self.template.group) || has(self.template.fleet))",
+            lambda members: all(members.get("template", {}).get(each) is None for each in ("group", "fleet")),
+            "leave group and fleet out of the template, since its tenants are in this group",
+        ),
+    )
+
+    namespace_selector: Annotated[LabelSelector, doc("`{}` selects all but `kube-system` and our own.")]
+    template: Annotated[AllocatorSpec, LATE, doc("The spec of each one's QuotaAllocator.")] = AllocatorSpec()
+
+
 class GroupSpec(Fields, frozen=True):
     weight: _Weight = 1
     guarantee: Annotated[
@@ -137,6 +150,9 @@ class GroupSpec(Fields, frozen=True):
     ] = {}
     limit: _Limit = {}
     parent: Annotated[ObjectName, doc("The QuotaGroup that it belongs to. Groups nest 16 deep.")] = ""
+    members: Annotated[
+        Members | None, doc("Each namespace that it selects, and that has no allocator, gets one.")
+    ] = None
 
 
 class FleetGroupStatus(Fields, frozen=True):

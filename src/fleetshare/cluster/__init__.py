@@ -2,7 +2,7 @@
 
 `cache/` holds what watches tell us, and `config/` turns that into shares. `quota/` enforces those with
 ResourceQuotas, and `queueing/` with a scheduling gate. `limits/` keeps the hard limits. `workloads/` knows
-the kinds of job, and `models/` the kinds of GPU.
+the kinds of job, and `models/` the kinds of GPU. `members/` gives allocators to the namespaces of a group.
 
 Three files serve them all: `problems.py` says why a setting is not in force, `status.py` writes that to the
 object, and `pausing.py` reports a pause.
@@ -19,6 +19,9 @@ MANAGED_BY_US = {"app.kubernetes.io/managed-by": "fleetshare"}
 
 PROTECTED_NAMESPACES = ("kube-system", SYSTEM_NAMESPACE)
 """Nothing is enforced here, so that the cluster and Fleetshare itself can always start."""
+
+MEMBER = "fleetshare.dev/member"
+"""On an allocator that is made from a group's template. `members/allocators.py` has the format."""
 
 # On pods.
 GATE = "fleetshare.dev/fair-share"

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,10 +13,13 @@ from fleetshare.api import catalog, validation
 from fleetshare.api.definition import Definition
 from fleetshare.api.fields import Fields
 from fleetshare.api.fleet import FLEET_ALLOCATOR
+from fleetshare.api.sharing import ALLOCATOR
+from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.state import Feed, State
+from fleetshare.cluster.members import allocators
 from fleetshare.engine import quantity
 from fleetshare.files import documents
-from fleetshare.kube.kinds import NODE, POD, RESOURCE_QUOTA, Json, Key
+from fleetshare.kube.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Json, Key
 
 _DEFINITIONS = {definition.kind: definition for definition in catalog.DEFINITIONS}
 _GROUPS = {definition.group for definition in catalog.DEFINITIONS}
@@ -73,7 +76,19 @@ def load(paths: Sequence[str], remarks: Remarks) -> State:
     for found, key, record in records(objects, remarks):
         if record is not None:
             found.feed.put(key, None, record)
+    settle_members(state, next(each.put for each in state.feeds if each.kind.kind == ALLOCATOR.kind))
     return state
+
+
+def settle_members(state: State, put: Callable[[Key, Any, Any], None]) -> None:
+    """Do in our own copy what the controller would do for the groups' `members`."""
+    for namespace in state.members.namespaces:
+        for old, spec in state.members.changes(namespace):
+            new = custom.from_manifest(ALLOCATOR, allocators.manifest(namespace, spec)) if spec else None
+            if old and new:
+                same = {"annotations": new.meta.annotations, "generation": old.meta.generation + 1}
+                new = replace(old, meta=msgspec.structs.replace(old.meta, **same), spec=new.spec)
+            put((namespace, old.meta.name if old else allocators.NAME), old, new)
 
 
 def find(paths: Sequence[str], feeds: Iterable[Feed[Any]], remarks: Remarks) -> Iterator[Found]:
@@ -125,7 +140,7 @@ def is_name(value: object) -> bool:
 
 
 def is_namespaced(kind: str) -> bool:
-    return _DEFINITIONS[kind].namespaced if kind in _DEFINITIONS else kind != NODE.kind
+    return _DEFINITIONS[kind].namespaced if kind in _DEFINITIONS else kind not in (NODE.kind, NAMESPACE.kind)
 
 
 def _nothing_to_plan(paths: Sequence[str], labels: list[str]) -> str:

@@ -8,6 +8,7 @@ from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
+from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.workloads import table
 from fleetshare.cluster.workloads.adapters import Adapter
@@ -54,6 +55,7 @@ def ours(manifest: Json, labels: Json | None = None) -> Json:
 def rights() -> list[Json]:
     cluster_rules = [
         rule("", "nodes pods persistentvolumeclaims persistentvolumes", "list watch"),
+        rule("", "namespaces", "get list watch"),
         rule("storage.k8s.io", "storageclasses", "list watch"),
         rule("", "pods", "get patch"),
         rule("", "pods/status", "patch"),
@@ -69,7 +71,7 @@ def rights() -> list[Json]:
         *(rule(each.group, each.plural, "list watch") for each in catalog.OF_CLUSTER),
         *(rule(each.group, f"{each.plural}/status", "patch") for each in catalog.OF_CLUSTER),
         *(rule(each.group, each.plural, "get") for each in LIMITS),
-        rule(ALLOCATOR_QUOTA.group, ALLOCATOR_QUOTA.plural, "create patch delete"),
+        *(rule(each.group, each.plural, "create patch delete") for each in (ALLOCATOR, ALLOCATOR_QUOTA)),
         rule(
             "admissionregistration.k8s.io",
             f"{webhooks.CONFIGURATION.plural} {webhooks.GATING.plural}",
@@ -112,7 +114,7 @@ def _for_reading() -> list[Json]:
     return [
         rule("", "nodes pods persistentvolumeclaims persistentvolumes resourcequotas events", reads),
         rule("storage.k8s.io", "storageclasses", reads),
-        rule("", "namespaces", "list"),
+        rule("", "namespaces", reads),
         rule("scheduling.k8s.io", "priorityclasses", reads),
         rule("apps", "deployments", reads),
         rule("policy", "poddisruptionbudgets", reads),

@@ -9,8 +9,11 @@ from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
 from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.limits import ALLOCATOR_QUOTA
+from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, PAUSE, SYSTEM_NAMESPACE
+from fleetshare.cluster.cache import custom
 from fleetshare.cluster.config import fleet_allocators
+from fleetshare.cluster.members import allocators as members
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.quota import model_limits, quota_writes, quotas
 from fleetshare.install import agent, freeing, helm, hub, manifests, marking
@@ -123,8 +126,11 @@ async def _undo(client: Client, report: Report) -> None:
         report(f"configmap/{PAUSE} deleted")
     stuck = await freeing.set_free(client, report)
     with suppress(NotFoundError):  # of the CRD
-        for each in map(fleet_allocators.from_manifest, await client.items(fleet_allocators.KIND)):
-            if each.mark is not None:
+        for item in await client.items(fleet_allocators.KIND):
+            if (member := custom.from_manifest(ALLOCATOR, item)) and members.is_ours(member):
+                await members.delete(client, member.meta)
+                report(f"quotaallocator/{member.meta.name} in {member.meta.namespace} deleted")
+            elif (each := fleet_allocators.from_manifest(item)).mark is not None:
                 done = (
                     "deleted" if await fleet_allocators.give_back(client, each) else "has its own spec again"
                 )

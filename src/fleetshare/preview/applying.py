@@ -56,9 +56,8 @@ async def read(client: Client, found: Sequence[Found], remarks: Remarks) -> list
 
     records = manifests.records(await asyncio.gather(*map(applied, found)), remarks)
     stop_at_errors(remarks)
-    named = {
-        key[0] for _, key, _ in records if key[0] and f"{NAMESPACE.kind} {key[0]}" not in remarks.skipped
-    }
+    named = {key[0] for _, key, _ in records if key[0]}
+    named -= {key[1] for each, key, _ in records if each.feed.kind == NAMESPACE}
     with suppress(ForbiddenError):
         if named and (absent := named - {each["metadata"]["name"] for each in await client.items(NAMESPACE)}):
             remarks.notes.append(

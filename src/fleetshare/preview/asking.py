@@ -12,6 +12,7 @@ from fleetshare.files import manifests
 from fleetshare.files.manifests import Remarks
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError, NotFoundError
+from fleetshare.kube.kinds import NAMESPACE
 from fleetshare.preview import cluster, fleet
 from fleetshare.preview.cluster import NodeChanges
 from fleetshare.preview.outcome import Preview
@@ -27,14 +28,15 @@ async def run(client: Client, paths: Sequence[str], of_nodes: NodeChanges) -> Pr
     found = list(manifests.find(paths, (*State().feeds, _OF_HUB), remarks := Remarks()))
     stop_at_errors(remarks)
     kinds = {each.feed.kind.kind for each in found}
-    is_local = bool(of_nodes or kinds - {FLEET_ALLOCATOR.kind, GROUP.kind})
+    is_local = bool(of_nodes or kinds - {FLEET_ALLOCATOR.kind, GROUP.kind, NAMESPACE.kind})
     if is_local and FLEET_ALLOCATOR.kind in kinds:
         raise KubeError(
             "a preview is of the fleet or of one cluster; put the FleetAllocators in one of their own"
         )
     try:
         if not is_local and (view := await fleet_view.read(client)):
-            made = await fleet.preview(client, view, found, remarks)
+            of_fleet = [each for each in found if each.feed.kind != NAMESPACE]
+            made = await fleet.preview(client, view, of_fleet, remarks)
         elif FLEET_ALLOCATOR.kind in kinds:
             raise KubeError(
                 "FleetAllocators belong on a hub, and this is none that you may read; check --context"
@@ -45,7 +47,7 @@ async def run(client: Client, paths: Sequence[str], of_nodes: NodeChanges) -> Pr
         raise KubeError(f"{error}. A preview takes the ClusterRole fleetshare-reader") from None
     except NotFoundError:
         raise KubeError(status.NO_CRDS) from None
-    if skipped := [each for each in remarks.skipped if not each.startswith("Namespace ")]:
-        remarks.notes.append(f"not previewed: {words.some(skipped)}")
+    if remarks.skipped:
+        remarks.notes.append(f"not previewed: {words.some(remarks.skipped)}")
     made.warnings[:0] = remarks.notes
     return made

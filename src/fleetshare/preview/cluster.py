@@ -8,12 +8,13 @@ import msgspec
 
 from fleetshare.cluster.config.allocation import TenantShare
 from fleetshare.cluster.config.hierarchy import Hierarchy
+from fleetshare.cluster.members import allocators
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts, listed, render
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.simulator.forecast import Happening
-from fleetshare.files.manifests import Found, Remarks
+from fleetshare.files.manifests import Found, Remarks, settle_members
 from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import NODE, POD, Key
 from fleetshare.preview import applying, nodes
@@ -37,7 +38,12 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
     used = {name: state.used(name, each.share) for name, each in before.allocation.tenants.items()}
 
     for feed, key, record in changes:
-        nodes.put(reader, feed.kind, key, record)
+        if feed.kind != POD:
+            nodes.put(reader, feed.kind, key, record)
+    settle_members(state, lambda key, _, new: nodes.put(reader, allocators.KIND, key, new))
+    for feed, key, record in changes:
+        if feed.kind == POD:  # last, since they are gated if their namespace then has a queue
+            nodes.put(reader, POD, key, record)
     for like, count in of_nodes.copies.items():
         nodes.add(reader, like, count)
     drained = await nodes.drain(client, reader, of_nodes.drained)

@@ -17,6 +17,7 @@ from fleetshare.cluster.cache.watcher import Watcher
 from fleetshare.cluster.config.scaling import ScalingWatch
 from fleetshare.cluster.limits.counting import Counter
 from fleetshare.cluster.limits.reconciler import LimitReconciler
+from fleetshare.cluster.members.reconciler import MemberReconciler
 from fleetshare.cluster.pausing import PauseReporter
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.queueing.dispatcher import Dispatcher
@@ -119,7 +120,8 @@ class Leader:
             scaling.allocated,
             metering.allocated,
         ]
-        helpers = limit_reconciler, orphaned_gates, Resumer(client, state, self.events), scaling, surges
+        resumer, members = Resumer(client, state, self.events), MemberReconciler(fenced, self.watcher)
+        helpers = limit_reconciler, orphaned_gates, resumer, scaling, surges, members
         queues: list[WorkQueue[Any]] = [
             *quota_reconciler.queues,
             *dispatcher.queues,

@@ -8,7 +8,18 @@ import msgspec
 from fleetshare.api import validation
 from fleetshare.api.definition import Definition, Spec
 from fleetshare.api.fields import Fields
-from fleetshare.kube.kinds import Json, Kind, Meta
+from fleetshare.cluster import MEMBER
+from fleetshare.kube.kinds import Json, Kind, Meta, Wire
+
+
+class _Annotations(Wire):
+    member: str | None = msgspec.field(default=None, name=MEMBER)
+    last_applied: str = msgspec.field(default="", name="kubectl.kubernetes.io/last-applied-configuration")
+
+
+class Manager(Wire):
+    operation: str = ""
+    subresource: str = ""
 
 
 class CustomMeta(Meta):
@@ -17,6 +28,8 @@ class CustomMeta(Meta):
     deletion_timestamp: str | None = None
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[Json, ...] = ()
+    annotations: _Annotations | None = None
+    managed_fields: tuple[Manager, ...] = ()
 
 
 class CustomWire(msgspec.Struct):

@@ -1,5 +1,7 @@
 """The changes of which the state tells the leader's parts."""
 
+from collections.abc import Iterable
+
 from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.limits.hard_limits import Limit
@@ -21,6 +23,9 @@ class Listener:
 
     def namespace_changed(self, namespace: str) -> None:
         """One of its allocators or quotas changed."""
+
+    def members_changed(self, namespaces: Iterable[str]) -> None:
+        """Their labels changed, or the `members` of a group."""
 
     def status_changed(self, kind: Kind, name: str) -> None:
         """A group or the policy was written."""

@@ -21,6 +21,8 @@ from fleetshare.cluster.cache.store import Store
 from fleetshare.cluster.config.snapshot import Allocator, LimitInForce, Snapshot, is_tenant
 from fleetshare.cluster.limits import reservations
 from fleetshare.cluster.limits.hard_limits import Limits
+from fleetshare.cluster.members import selection
+from fleetshare.cluster.members.allocators import is_ours as is_member
 from fleetshare.cluster.models.charging import Models, Stale
 from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch
@@ -34,6 +36,7 @@ from fleetshare.kube.kinds import (
     CONFIG_MAP,
     DISRUPTION_BUDGET,
     JOB,
+    NAMESPACE,
     NODE,
     POD,
     PRIORITY_CLASS,
@@ -73,6 +76,7 @@ class State:
         # These lists are replaced, never changed, so that a snapshot can share them.
         self.allocators: dict[str, list[Allocator]] = {}
         self.quotas: dict[str, list[quotas.Quota]] = {}
+        self.members = selection.Selection(self.groups, self.allocators)
         self.claims: dict[str, dict[str, volumes.Claim]] = {}
         self.storage, self.failures = storage.Storage(), Failures()
         self.queues: dict[str, int] = {}
@@ -108,6 +112,7 @@ class State:
                 )
                 for each in LIMITS
             ),
+            Feed(NAMESPACE, selection.NamespaceWire, selection.read, self._put_namespace),
             Feed(CLAIM, volumes.ClaimWire, volumes.read, self._put_claim),
             Feed(RESOURCE_QUOTA, quotas.QuotaWire, quotas.read, self._put_quota),
             Feed(NODE, nodes.NodeWire, nodes.read, self._put_node),
@@ -179,6 +184,7 @@ class State:
             limits,
             self.models.catalog.facts(),
             self.unavailable,
+            self.members.troubles(),
         )
 
     def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
@@ -207,6 +213,12 @@ class State:
     def set_unavailable(self, names: frozenset[str]) -> None:
         if names != self.unavailable:
             self.unavailable = names
+            self._tell(lambda each: each.rules_changed())
+
+    def set_refusal(self, namespace: str, refusal: tuple[str, str] | None) -> None:
+        before = self.members.refusals.pop(namespace, None)
+        self.members.refusals |= {namespace: refusal} if refusal else {}
+        if refusal != before:
             self._tell(lambda each: each.rules_changed())
 
     def set_surges(self, namespace: str, found: Surges | None) -> None:
@@ -242,18 +254,27 @@ class State:
         self.groups.pop(key[1], None)
         if new is not None:
             self.groups[key[1]] = new
+        namespaces = self.members.put_group(key[1], old, new)
+        self._tell(lambda each: each.members_changed(namespaces))
         self._note_spec(old, new)
         if old is None or new is None or old.revision != new.revision:
             self._tell(lambda each: each.limits_changed())
         self._tell(lambda each: each.status_changed(custom.kind(GROUP), key[1]))
 
+    def _put_namespace(self, key: Key, _old: object, new: selection.Labels | None) -> None:
+        if self.members.put_namespace(key[1], new):
+            self._tell(lambda each: each.rules_changed())
+        self._tell(lambda each: each.members_changed([key[1]]))
+
     def _put_allocator(self, key: Key, old: Allocator | None, new: Allocator | None) -> None:
         namespace, limited = key[0], self.limited(key[0])
         found = _replace(self.allocators, namespace, old, new)
-        found.sort(key=lambda allocator: (allocator.meta.creation_timestamp or "~", allocator.meta.name))
+        found.sort(key=lambda each: (is_member(each), each.meta.creation_timestamp or "~", each.meta.name))
         self.store.set_tenant(namespace, bool(found) and is_tenant(found[0]))
         self._file_mode(namespace, found[0] if found and is_tenant(found[0]) else None)
         self._note_spec(old, new)
+        if old and new and is_member(old) != is_member(new):
+            self._tell(lambda each: each.rules_changed())
         if self.limited(namespace) != limited:
             self._tell(lambda each: each.limits_changed())
         before, reserved = self.reservations.pop(namespace, {}), reservations.read(found[0]) if found else {}

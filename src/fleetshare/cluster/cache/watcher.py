@@ -13,11 +13,11 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.discovery import served
 from fleetshare.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
 from fleetshare.kube.informer import Informer
-from fleetshare.kube.kinds import JOB, NODE, PRIORITY_CLASS, STORAGE_CLASS, VOLUME, Json, Kind
+from fleetshare.kube.kinds import JOB, NAMESPACE, NODE, PRIORITY_CLASS, STORAGE_CLASS, VOLUME, Json, Kind
 
-FOR_FORESIGHT = {VOLUME.kind, STORAGE_CLASS.kind, PRIORITY_CLASS.kind}
-"""Without the right to read these, more is left to kube-scheduler."""
-_OF_CLUSTER = {NODE.kind, GROUP.kind, POLICY.kind, *FOR_FORESIGHT}
+DISPENSABLE = {VOLUME.kind, STORAGE_CLASS.kind, PRIORITY_CLASS.kind, NAMESPACE.kind}
+"""Without the right to read these, more is left to kube-scheduler, and groups' members stay as they are."""
+_OF_CLUSTER = {NODE.kind, GROUP.kind, POLICY.kind, *DISPENSABLE}
 _OPTIONAL = {GROUP.kind, POLICY.kind, *(each.kind for each in LIMITS)}
 """Deleting the CRD of one of these stops none of the others."""
 _DISCOVERY_SECONDS = 5
@@ -47,8 +47,8 @@ class Watcher:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             for kind, informer in self.informers.items():
-                excuse = ForbiddenError if kind in FOR_FORESIGHT else NotFoundError
-                group.create_task(informer.run(optional=kind in _OPTIONAL | FOR_FORESIGHT, excuse=excuse))
+                excuse = ForbiddenError if kind in DISPENSABLE else NotFoundError
+                group.create_task(informer.run(optional=kind in _OPTIONAL | DISPENSABLE, excuse=excuse))
             await self.follow_operators()
 
     async def follow_operators(self) -> None:

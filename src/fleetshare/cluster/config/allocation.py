@@ -125,6 +125,7 @@ def allocate(snapshot: Snapshot) -> Allocation:
     for name, group in snapshot.groups.items():
         share = division.groups[name]
         found = checks.of_group(group, share, pool) + hierarchy.problems(name)
+        found += snapshot.members.of_groups.get(name, ())
         result.groups[name] = GroupShare(group, found, share.amounts)
     for namespace, tenant in result.tenants.items():
         spec, share = tenant.allocator.spec, division.tenants[namespace]
@@ -175,6 +176,7 @@ def _tenant(
         if not (terms.scopes or terms.labels or quotas.carries_models(hard_limit.meta)):
             caps[f"{kind} {hard_limit.meta.name}"] = demands.cap(terms, demand, pool.amounts)
     found = checks.of_tenant(allocator, roles, pool) + hierarchy.problems(spec.group)
+    found += snapshot.members.of_namespaces.get(namespace, ())
     outcome = TenantShare(allocator, hierarchy.line(spec.group), found, caps)
     if allocator.faults:
         frozen = roles.carrier.share if roles.carrier else {}

@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from fleetshare.api.sharing import ALLOCATOR
-from fleetshare.cluster import MANAGED_BY_US
+from fleetshare.cluster import MANAGED_BY_US, MEMBER
 from fleetshare.cluster.cache import custom
+from fleetshare.cluster.members import allocators as members
 from fleetshare.cluster.quota import quotas
 from fleetshare.kube.client import Client
 from fleetshare.kube.edits import edit, put
@@ -29,6 +30,7 @@ class _Meta(Meta):
     generation: int = 0
     creation_timestamp: str = ""
     annotations: dict[str, str] = {}
+    managed_fields: tuple[custom.Manager, ...] = ()
 
 
 class Wire(msgspec.Struct):
@@ -54,6 +56,15 @@ def read(wire: Wire) -> Local:
     is_offered = bool(quotas.asks_for_adoption(meta.annotations))
     revision, mark = (meta.uid, meta.generation), meta.annotations.get(MARK)
     return Local(meta.namespace, meta.name, revision, meta.creation_timestamp, wire.spec, mark, is_offered)
+
+
+def read_unless_member(wire: Wire) -> Local | None:
+    """One that is made from a group's template gives way to the fleet's by itself."""
+    if MEMBER in wire.metadata.annotations:
+        found = custom.from_manifest(ALLOCATOR, msgspec.to_builtins(wire))
+        if found and members.is_ours(found):
+            return None
+    return read(wire)
 
 
 def from_manifest(manifest: Json) -> Local:

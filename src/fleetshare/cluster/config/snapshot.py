@@ -9,6 +9,7 @@ from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec
 from fleetshare.cluster import PROTECTED_NAMESPACES
 from fleetshare.cluster.cache.custom import Custom
 from fleetshare.cluster.cache.store import Supply
+from fleetshare.cluster.members.selection import Troubles
 from fleetshare.cluster.models.catalog import Facts
 from fleetshare.cluster.quota import quotas
 from fleetshare.engine.resources import Amounts
@@ -37,6 +38,7 @@ class Snapshot:
     limits: Mapping[str, list[LimitInForce]]
     models: Facts
     unavailable: frozenset[str]
+    members: Troubles
 
     @property
     def policy_spec(self) -> PolicySpec:

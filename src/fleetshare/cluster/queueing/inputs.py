@@ -141,6 +141,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         consolidate=policy.consolidate,
         topology=tuple(dict.fromkeys(policy.topology)),
         bind_timeout=max(duration_seconds(policy.bind_timeout), _SHORTEST_BIND_SECONDS),
+        joint=frozenset(name for name, each in allocation.groups.items() if each.group.spec.members),
     )
 
 

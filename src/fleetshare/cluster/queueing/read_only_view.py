@@ -11,7 +11,7 @@ from functools import cached_property
 
 from fleetshare.cluster.cache import disruption
 from fleetshare.cluster.cache.consumers import Consumer
-from fleetshare.cluster.cache.watcher import FOR_FORESIGHT, Watcher
+from fleetshare.cluster.cache.watcher import DISPENSABLE, Watcher
 from fleetshare.cluster.config.allocation import Allocation, allocate
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.queueing.expectations import Expectations
@@ -70,7 +70,7 @@ class ReadOnlyView:
     async def load(self) -> None:
         """Raise if a right or a CRD is missing."""
         for kind, informer in self.watcher.informers.items():
-            is_optional = kind in (CONFIG_MAP.kind, *FOR_FORESIGHT)  # the first says only if it is paused
+            is_optional = kind in (CONFIG_MAP.kind, *DISPENSABLE)  # the first says only if it is paused
             with suppress(*[ForbiddenError] * is_optional):
                 await informer.load()
         await self.watcher.load_operators()

@@ -9,6 +9,7 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `nodes`, `queues`, `workloads` | The index of nodes; the tree of queues; a job's next request |
 | `pending`, `turns`, `flavors` | Classes of requests and what wakes them; whose turn it is; GPU models |
 | `limits`, `head_of_line` | Each limit as one check; when a tenant's later requests wait for its first |
+| `joint` | What a group's tenants may have together of pods that are not preemptible |
 | `shares`, `entitlement` | From demand to shares, and from shares to a request's tier and rank |
 | `transaction`, `placement`, `commit` | Try something out; choose nodes in that; make it so |
 | `domains`, `topology`, `peers` | The tree of racks; which one a gang gets; rules about other pods |

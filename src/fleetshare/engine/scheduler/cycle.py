@@ -172,6 +172,7 @@ class Cycle:
         self.lifecycle.place_the_displaced()
         yield from self.file(self._now)
         yield from self.pending.reconsider(self.store.changes)
+        self.shares.follow_joints(self._now)
         yield from self._update_demand()
 
     def file(self, now: float) -> InTurns[None]:

@@ -1,6 +1,7 @@
 """Each limit as one check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from fleetshare.engine.scheduler.workloads import by_limit
 
 Kind = Literal[
     "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
-    "group", "pool", "guarantees",
+    "group", "pool", "guarantees", "assured jointly",
 ]  # fmt: skip
 OF_USE = ("hard", "tenant", "fleet part")
 """A tenant's own limits that any pod of its can count against, until it is gone."""
@@ -70,7 +71,7 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         yield Limit("heads", tenant, {"": 1}, {"": PLENTY * _bars_heads(asked)}, {"": PLENTY})
     if tenant.by_budget and not (key.completes_gang or asked.restores):
         used = {name: tenant.counted(name) for name in tenant.overprotected()}
-        yield Limit("budgets", tenant, asked.of_pool, used, {name: tenant.assured[name] for name in used})
+        yield Limit("budgets", tenant, asked.of_pool, used, {r: tenant.may_protect()[r] for r in used})
     if not asked.non_preemptible:
         return
     if fleet:
@@ -78,7 +79,7 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         kind = "assured" if of_fleet else "assured part"
         yield Limit(kind, tenant, asked.non_preemptible, tenant.non_preemptible, most)
     else:
-        yield Limit("assured", tenant, asked.non_preemptible, tenant.non_preemptible, _assured(asked))
+        yield _protecting(tenant, asked.non_preemptible, partial(_assured, asked))
 
 
 def shared(asked: Assignment) -> Iterator[Limit]:
@@ -121,7 +122,7 @@ def past_the_gate(tenant: Queue, amounts: Amounts) -> Iterator[Limit]:
     for queue in tenant.path[:-1]:
         kind: Kind = "group" if queue is not tenant else "fleet part" if tenant.fleet else "tenant"
         yield Limit(kind, queue, amounts, _promised(queue, queue.limit), queue.limit)
-    yield Limit("assured", tenant, resources.only_gpus(amounts), tenant.non_preemptible, tenant.assured)
+    yield _protecting(tenant, resources.only_gpus(amounts), dict)
 
 
 def for_ever(asked: Assignment, *, of_fleet: bool = False) -> Limit | None:
@@ -183,9 +184,19 @@ def _bars_heads(asked: Assignment) -> bool:
     return any(_PART_FOR_HEADS * lone[name] > most[name] for name in most.keys() & more.keys())
 
 
-def _assured(asked: Assignment) -> Amounts:
+def _protecting(tenant: Queue, amounts: Amounts, widened: Callable[[Amounts], Amounts]) -> Limit:
+    """The limit on pods that are not preemptible. Nothing that its group has keeps it from its own part."""
+    if (joint := tenant.joint) is None:
+        return Limit("assured", tenant, amounts, tenant.non_preemptible, widened(tenant.assured))
+    most, others = widened(joint.most(tenant)), joint.of_others(tenant)
+    own = widened(dict.fromkeys(most, 0) | joint.own[tenant])
+    resources.tighten(others, {name: n - own[name] for name, n in most.items() if own[name]})
+    return Limit("assured jointly", tenant, amounts, resources.total(tenant.non_preemptible, others), most)
+
+
+def _assured(asked: Assignment, most: Amounts) -> Amounts:
     """A drain may restore what it had. An update may add one pod, which no other's guarantee could need."""
-    tenant, most = asked.queue, asked.queue.assured
+    tenant = asked.queue
     if asked.surges:
         before, beyond = dict(asked.surge.protected), asked.beyond
         most = {name: max(amount, before.get(name, 0)) for name, amount in most.items()}

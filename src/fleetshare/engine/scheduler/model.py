@@ -327,6 +327,8 @@ class Rules:
     """Node labels, the widest first."""
     bind_timeout: float = 60
     """For a gang to be bound whole."""
+    joint: frozenset[str] = frozenset()
+    """The groups whose Queue tenants are assured together, for pods that are not preemptible."""
 
     def lingers(self, pod: Pod) -> bool:
         """Whether it counts as running while it is deleted, since it has more time to stop than we allow."""

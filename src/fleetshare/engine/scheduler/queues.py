@@ -9,6 +9,7 @@ from fleetshare.engine import borrowing, resources
 from fleetshare.engine.claims import Group, Tenant, Total
 from fleetshare.engine.measure import Measure
 from fleetshare.engine.resources import Amounts
+from fleetshare.engine.scheduler.joint import Joint
 from fleetshare.engine.scheduler.model import FleetRules, Items, Rules, TenantRules
 from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.timers import NEVER
@@ -44,6 +45,8 @@ class Queue:
         self.owed_members: Amounts = {}
         self.assured: Amounts = {}
         """The most that a tenant may have of pods that are not preemptible."""
+        self.joint: Joint | None = None
+        """In place of that, if it has one with the other tenants of its group."""
         self.unpromised: Amounts = {}
         """What the guarantees of the other tenants leave of the pool."""
         self.keep: Amounts = {}
@@ -153,7 +156,15 @@ class Queue:
 
     def overprotected(self) -> list[str]:
         """The resources in which disruption budgets take its pods that are not preemptible past `assured`."""
-        return [r for r in self.by_budget if self.non_preemptible.get(r, 0) > self.assured.get(r, NEVER)]
+        most = self.may_protect() if self.by_budget else {}
+        return [r for r in self.by_budget if self.non_preemptible.get(r, 0) > most.get(r, NEVER)]
+
+    def may_protect(self) -> Amounts:
+        """`assured`, or as much more as the other tenants of its group leave it."""
+        if self.joint is None:
+            return self.assured
+        most, others = self.joint.most(self), self.joint.of_others(self)
+        return {r: max(n, most.get(r, 0) - others.get(r, 0)) for r, n in self.assured.items()}
 
     def excess(self) -> dict[str, int]:
         """How far that is above its share."""
@@ -234,6 +245,7 @@ class Tree:
         self.rules, self.measure, self.root = Rules(), Measure({}, {}), Queue("")
         self.tenants: dict[str, Queue] = {}
         self.groups: dict[str, Queue] = {}
+        self.joints: list[Joint] = []
 
     def arrange(self, rules: Rules) -> None:
         """A tenant that goes, or changes between Quota and Queue, must have no pods counted."""
@@ -244,12 +256,13 @@ class Tree:
         promised = _promised(rules.tree, rules.tenants)
         whole = {name: amount - promised[name] for name, amount in rules.pool.items() if name in promised}
         for name, tenant in self.tenants.items():
-            tenant.assured = self._assured(tenant, rules.tenants[name].fixed_share, promised)
+            tenant.assured = self._assured(tenant.guarantee, rules.tenants[name].fixed_share, promised)
             tenant.unpromised = {r: left + tenant.guarantee.get(r, 0) for r, left in whole.items()}
             tenant.bind_timeout = rules.bind_timeout
             if tenant.max_grace != rules.max_grace:
                 tenant.max_grace = rules.max_grace
                 tenant.preemptible.forget_order()
+        self._join(promised)
 
     def level(self, queue: Queue) -> tuple[bool, bool, float]:
         if queue.level is None:
@@ -282,7 +295,22 @@ class Tree:
             else:
                 _enter(queue, own)
 
-    def _assured(self, tenant: Queue, share: Amounts, promised: Amounts) -> Amounts:
+    def _join(self, promised: Amounts) -> None:
+        by_group: dict[Queue, list[Queue]] = {}
+        for tenant in self.tenants.values():
+            tenant.joint = None
+            if tenant.queued and not tenant.observed and tenant.path[1].name in self.rules.joint:
+                by_group.setdefault(tenant.path[1], []).append(tenant)
+        self.joints = []
+        for members in by_group.values():
+            share = resources.total(*(self.rules.tenants[each.name].fixed_share for each in members))
+            guarantee = resources.total(*(each.guarantee for each in members))
+            assured = self._assured(guarantee, dict.fromkeys(self.rules.pool, 0) | share, promised)
+            self.joints.append(joint := Joint(members, assured))
+            for each in members:
+                each.joint = joint
+
+    def _assured(self, guarantee: Amounts, share: Amounts, promised: Amounts) -> Amounts:
         """All of its fixed share may be of one model, if that is worth no more, and is not promised."""
         if not self.measure.has_models:
             return share
@@ -290,7 +318,7 @@ class Tree:
         for models in self.measure.kinds.values():
             value = sum(share.get(name, 0) * worth[name] for name in models)
             for name in models:
-                unpromised = self.rules.pool[name] - promised.get(name, 0) + tenant.guarantee.get(name, 0)
+                unpromised = self.rules.pool[name] - promised.get(name, 0) + guarantee.get(name, 0)
                 affordable = resources.shareable(name, value // worth[name])
                 most[name] = max(share.get(name, 0), min(affordable, unpromised))
         return most

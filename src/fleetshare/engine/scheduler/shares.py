@@ -44,6 +44,15 @@ class Shares:
         if self._lagging_since is None and (not tenant.queued or _moves_shares(tenant, old, tree.rules.pool)):
             self._lagging_since = now
 
+    def follow_joints(self, now: float) -> None:
+        """What one tenant takes of a joint limit, or gives back, changes what the others could run."""
+        store = self._store
+        for joint in (each for each in store.tree.joints if each.has_moved()):
+            self.are_exact = False
+            self._lagging_since = now if self._lagging_since is None else self._lagging_since
+            for member in (each for each in joint.members if each.classes):
+                store.changes.queues[member] = store.stale_demand[member] = None
+
     @property
     def due(self) -> float:
         """When they should next be divided, if anything depends on them."""
@@ -195,6 +204,7 @@ def _claims(
     """And the sum of what they want."""
     found: list[Tenant | Group] = []
     wanted, usable, owed, reserved = (dict[str, int]() for _ in range(4))
+    of_joints: dict[Queue, Amounts] = {}
     for member in members:
         if isinstance(member, Group):
             queue = tree.groups[member.name]
@@ -204,8 +214,11 @@ def _claims(
         elif (queue := tree.tenants[member.name]).queued:
             want, held = demands.get(queue, Total({})), resources.total(queue.used, queue.nominated)
             devices = {name: amount for name, amount in held.items() if resources.is_device(name)}
-            floor = _up_to(member.guarantee, want)
-            found.append(Tenant(member.name, member.weight, want, floor, member.limit, devices))
+            least = floor = _up_to(member.guarantee, want)
+            if queue.joint:
+                of_joints = of_joints or queue.joint.floors()
+                resources.raise_to(least := _up_to(of_joints[queue], want), floor)
+            found.append(Tenant(member.name, member.weight, want, least, member.limit, devices))
         else:
             floor, name = _of_quota(queue), member.name
             want = Total(floor, _any_model(tree, floor))

@@ -233,6 +233,8 @@ class Store:
         if protected != pod_set.protected:
             resources.add(queue.non_preemptible, pod_set.protected, -1)
             resources.add(queue.non_preemptible, protected)
+            if queue.joint:
+                queue.joint.recount(queue)
             pod_set.protected, self.changes.queues[queue] = dict(protected), None
         if workload:
             self.count_lone_heads(workload, now)
@@ -314,6 +316,8 @@ class Store:
                 resources.add(
                     queue.non_preemptible, resources.only_gpus(of_pool) if alike.of_node else of_pool, sign
                 )
+                if queue.joint:
+                    queue.joint.recount(queue)
                 if alike.by_budget:
                     resources.add(queue.by_budget, of_pool, sign)
 

@@ -83,7 +83,7 @@ class View:
         """How far disruption budgets take its pods that cannot be reclaimed past `assured`."""
         queue = self._tree.tenants[tenant]
         return {
-            r: min(queue.by_budget[r], queue.non_preemptible[r] - queue.assured[r])
+            r: min(queue.by_budget[r], queue.non_preemptible[r] - queue.may_protect()[r])
             for r in queue.overprotected()
         }
 

@@ -33,6 +33,8 @@ _LIMITS = {
     "tenant": "the tenant's limit",
     "fleet part": "this cluster's part of the tenant's limit in the fleet",
     "assured": "what the tenant may have of pods that cannot be reclaimed",
+    "assured jointly": "what QuotaGroup {group} may have of pods that cannot be reclaimed, beside what its "
+    "other tenants are guaranteed,",
     "assured part": "this cluster's part of the guarantee, for pods that cannot be reclaimed,",
     "budgets": "the most that the tenant may use, while disruption budgets keep what it has borrowed,",
     "group": "the limit of QuotaGroup {queue}",
@@ -318,7 +320,8 @@ def _place(waiting: RequestClass, request: Request) -> str:
 
 
 def _past(limit: Limit) -> str:
-    name, keys = _LIMITS[limit.kind].format(name=limit.name, queue=limit.queue.name), limit.exceeded()
+    group, keys = limit.queue.path[1].name if limit.queue.joint else "", limit.exceeded()
+    name = _LIMITS[limit.kind].format(name=limit.name, queue=limit.queue.name, group=group)
     keys = list({noun(key): key for key in resources.finest(keys)}.values())
     text = f"needs {amounts(limit.asked, keys)}, but {name} is {amounts(limit.most, keys)}"
     if not (used := [key for key in keys if limit.used.get(key, 0)]):

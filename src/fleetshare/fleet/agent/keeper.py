@@ -38,7 +38,11 @@ class Keeper:
         self.troubles: dict[str, Trouble] = {}
         self._client, self._on_change = client, on_change
         self._informer = Informer(
-            client, fleet_allocators.KIND, fleet_allocators.Wire, fleet_allocators.read, self._put
+            client,
+            fleet_allocators.KIND,
+            fleet_allocators.Wire,
+            fleet_allocators.read_unless_member,
+            self._put,
         )
         self._locals: dict[str, dict[str, Local]] = {}
         self._specs: Mapping[str, Json] | None = None

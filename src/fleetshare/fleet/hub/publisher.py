@@ -19,6 +19,12 @@ from fleetshare.kube.workqueue import WorkQueue
 _GATHER_SECONDS = 0.25
 _LAZY_SECONDS = 10.0  # a ClusterShare is large, and is not rewritten for each of its generations
 
+_NO_MEMBERS = Problem(
+    "NotSupported",
+    "spec.members selects this cluster's own namespaces, and no controller runs here; remove it, and give "
+    "each tenant of the fleet a FleetAllocator.",
+)
+
 
 class Publisher:
     def __init__(self, writer: StatusWriter, informers: Mapping[str, Informer[Any]]) -> None:
@@ -81,6 +87,8 @@ class Publisher:
         fleet = None
         if standing := self._groups.get(live.meta.name):
             own = replace(live, status=live.status.get("fleet", {}))
-            ready = status.condition(own, standing.problems, f"Tenants in it: {standing.count}.")
+            is_unkept = live.spec.members is not None and not status.ready_condition(live.status)
+            problems = standing.problems + [_NO_MEMBERS] * is_unkept
+            ready = status.condition(own, problems, f"Tenants in it: {standing.count}.")
             fleet = standing.fields(plan.pool) | {"conditions": [ready]}
         await self._writer.write(GROUP, live, {"fleet": fleet}, None)
