@@ -19,7 +19,7 @@ async def test_sharing_a_cluster_among_teams(world):
     await queue.pods("vision", 13)
     await queue.wait("vision", Running=12, Gated=1)
     assert "No fault found" in await guide.follow()
-    assert guide.left == []
+    assert len(guide.left) == 1  # test_members.py follows that
 
 
 def crd_of_old_tool(definition):

@@ -9,6 +9,8 @@ from playwright.async_api import expect
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.kube.kinds import DEPLOYMENT
 from tests import browser, monitoring
+from tests.cluster.test_members import Teams
+from tests.cluster.world import GROUP
 from tests.fleet.rig import FLEET
 from tests.guides import Guide
 from tests.helpers import GPU, eventually, fleetshare
@@ -84,3 +86,20 @@ async def test_the_dashboard_shows_tenants_by_clusters(fleet):
         await browser.shows(page, "places", f"{a} 8 / 8 +12 0 / 0 +10 8 / 8 +2", f"{b} 8 / 8 +2 8 / 8 +2")
         await expect(page.locator("#places thead th")).to_have_text(["Tenant", "The fleet", "c1", "c2"])
         await expect(page.locator("#warnings")).to_be_hidden()
+
+
+async def test_a_groups_members_give_way_to_the_fleet_and_a_hub_says_that_it_keeps_none(fleet):
+    teams = Teams(fleet.c1.world, "team")
+    await teams.group("local")
+    a = await teams.member("local")
+    await fleet.api.create(teams.manifest("all"))
+    await fleet.tenant(a, group="all")
+    await teams.has(a, fleet=(None, 1))
+
+    async def reason():
+        status = await fleet.hub.status("", "all", GROUP)
+        return "fleet" in status and status["fleet"]["conditions"][0]["reason"]
+
+    await eventually(reason, "NotSupported")
+    await fleet.api.delete(FLEET, a)
+    await teams.has(a, member=("local", 1))

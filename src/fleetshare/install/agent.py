@@ -2,7 +2,6 @@
 
 from fleetshare.admission import webhooks
 from fleetshare.admission.certificates import SECRET_NAME
-from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.install import manifests as controller
 from fleetshare.install import multikueue, pods
@@ -44,11 +43,8 @@ def manifests(image: str, cluster: str, network: Network = USUAL) -> list[Json]:
 
 
 def rights() -> list[Json]:
-    """Beside the controller's: to keep the fleet's allocators and two tokens, and to clean up."""
-    everywhere = [
-        rule("", "namespaces", "create"),
-        rule(ALLOCATOR.group, ALLOCATOR.plural, "create patch delete"),
-    ]
+    """Beside the controller's: to make the fleet's namespaces, to keep two tokens, and to clean up."""
+    everywhere = [rule("", "namespaces", "create")]
     own = [
         rule("", "serviceaccounts/token", "create", multikueue.NAME),
         rule("", "configmaps", "get", "kube-root-ca.crt"),
