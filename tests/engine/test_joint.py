@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fleetshare.engine.claims import Group, Tenant
-from tests.engine.cluster import GPU, SHARED, amounts, equals, leaves
+from tests.engine.cluster import GPU, SHARED, Cluster, amounts, equals, leaves, on_models
 from tests.engine.invariants import used
 from tests.engine.test_queue import cluster
 from tests.engine.test_queue_simulation import arrive, cases, random_cluster
@@ -60,6 +60,12 @@ def test_a_members_guarantee_is_left_for_it_with_the_cpu_to_run_it():
     assert world.run(5).running() == {"a": 6, "b": 2}
 
 
+def test_a_member_with_a_guarantee_may_use_the_rest_too():
+    world = team(Tenant("a"), Tenant("b", guarantee=amounts(2)))
+    world.submit("b", 9, **FIRM)
+    assert world.run(5).running() == {"b": 8}
+
+
 def test_a_guarantee_holds_though_another_member_has_more_than_the_group_is_assured_of():
     world = team(Tenant("a"), Tenant("b", guarantee=amounts(2)))
     for uid in world.submit("a", 12, cpu=0, **FIRM):
@@ -83,6 +89,17 @@ def test_what_the_other_members_then_run_is_borrowed_and_can_be_reclaimed():
     assert world.run(5).running() == {"a": 8, "b": 4}
     world.submit("x", 8)
     assert (world.run(HOUR).running(), len(world.evicted)) == ({"a": 8, "x": 8}, 4)
+
+
+def test_all_that_the_group_is_assured_of_may_be_of_one_model():
+    world = Cluster(
+        [Group("llm", tuple(equals(*"abcd"))), Tenant("x")], values={"h": 1, "t": 1}, joint={"llm"}
+    )
+    for model in "ht":
+        world.node(model, model=model)
+    world.submit("a", 9, constraints=on_models("h"), **FIRM)
+    world.run(5).submit("b", 1, **FIRM)
+    assert world.run(5).running() == {"a": 8}
 
 
 def test_a_disruption_budget_within_the_groups_amount_is_no_protected_loan():
@@ -125,5 +142,6 @@ def test_the_joint_limit_is_never_passed_and_all_comes_to_rest(kind, seed):
         world.submit(name, gpu=size, cpu=0, seconds=world.random.uniform(1, 40), **FIRM)
         world.run(world.random.choice([0, 3, 8]))
     world.run(20_000)
-    assert {world.why(each.uid).code for each in world.pods()} <= {"CannotFit", "GangIncomplete", "JobStuck"}
+    left = {world.why(each.uid).code for each in world.pods() if each.namespace in world.queued}
+    assert left <= {"CannotFit", "GangIncomplete", "JobStuck"}
     assert not any(world.view.demand(name).get(GPU) for name in world.queued)

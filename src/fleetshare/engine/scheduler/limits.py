@@ -190,7 +190,7 @@ def _protecting(tenant: Queue, amounts: Amounts, widened: Callable[[Amounts], Am
         return Limit("assured", tenant, amounts, tenant.non_preemptible, widened(tenant.assured))
     most, others = widened(joint.most(tenant)), joint.of_others(tenant)
     own = widened(dict.fromkeys(most, 0) | joint.own[tenant])
-    resources.tighten(others, {name: n - own[name] for name, n in most.items() if own[name]})
+    others = {r: min(n, most[r] - own[r]) if own.get(r) else n for r, n in others.items()}
     return Limit("assured jointly", tenant, amounts, resources.total(tenant.non_preemptible, others), most)
 
 
