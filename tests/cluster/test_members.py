@@ -63,26 +63,23 @@ async def test_the_guide(world):
 
 
 async def test_a_label_makes_a_member_and_losing_it_frees_its_pods_and_evicts_no_one(world, queue, teams):
-    await world.node(gpu=12)
+    await world.node()
     await teams.group("llm")
-    a, b, c = [await teams.member("llm") for _ in range(3)]
-    for each in (a, b, c):
-        await queue.deployment(each, 4)
-        await queue.wait(each, Running=4)
-    for each in (a, b, c):
+    a, b, other = await teams.member("llm"), await teams.member("llm"), await queue.tenant()
+    shares = {a: 2, b: 2, other: 4}
+    for each, share in shares.items():
+        await queue.deployment(each, share)
+        await queue.wait(each, Running=share)
+    for each, share in shares.items():
         await queue.pods(each, 2)
-        await queue.wait(each, Running=4, Gated=2)
+        await queue.wait(each, Running=share, Gated=2)
 
     await teams.put(a, None)
     await teams.has(a)
-    await queue.wait(a, Running=4, Pending=2)
-
-    async def of_group():
-        return (await world.status("", "llm", GROUP))["share"][GPU]
-
-    await eventually(of_group, "8")
-    await queue.stays_still()
-    assert [await queue.states(each) for each in (b, c)] == [{"Running": 4, "Gated": 2}] * 2
+    await queue.wait(a, Running=2, Pending=2)
+    await world.wait_shares({other: 3})
+    assert f"Pending pods of {a}" in await queue.told(b, "ReclaimBlocked")
+    await queue.wait(other, Running=4, Gated=2)
 
     assert await queue.evictions() == 0
 
@@ -90,9 +87,8 @@ async def test_a_label_makes_a_member_and_losing_it_frees_its_pods_and_evicts_no
     await world.crash(world.replicas[-1])
     await world.api.delete(GROUP, "llm")
     world.start()
-    for each in (b, c):
-        await teams.has(each)
-        await queue.wait(each, Running=4, Pending=2)
+    await teams.has(b)
+    await queue.wait(b, Running=2, Pending=2)
 
 
 async def test_ours_follows_the_template_and_what_is_not_ours_is_left_alone(world, queue, teams):

@@ -322,3 +322,21 @@ class TestNotice:
         group("a", *"q" * stays)
         assert [round(at) for at, _, _ in world.run(HOUR).evicted] == [310] * 4 * stays
         assert len(self.withdrawn(world)) == 4 * (not stays)
+
+
+@pytest.mark.parametrize(
+    ("guarantee", "cpu", "evictions"),
+    [(0, 1, 0), (3, 1, 1), (0, 64, 1)],
+    ids=["share", "guarantee", "no fit"],
+)
+def test_no_share_is_reclaimed_for_the_pods_of_a_tenant_that_has_gone(guarantee, cpu, evictions):
+    b, x = Tenant("b", guarantee=amounts(guarantee)), Tenant("x", guarantee=amounts(3))
+    world = cluster([Tenant("a", weight=0), b, x], reclaim_after=100)
+    world.submit("b", 2)
+    world.submit("x", 6)
+    (freed,), _ = world.run(5).submit("a", cpu=cpu), world.submit("b")
+    world.run(5).tree = (b, x)
+    world.rearrange()
+    assert len(world.run(200).evicted) == evictions
+    world.end(freed)
+    assert world.run(20).running() == {"b": 3, "x": 5}

@@ -194,6 +194,8 @@ def competing(rule: Reclaim) -> tuple[Units, str]:
     """
     trial, tenants = rule.trial, rule.trial.store.tree.tenants.values()
     nodes, gone = sum({node.bit for _, node in trial.slots}), set(trial.victims)
+    if rule.guaranteed is None and (former := _set_free_to_take(trial)):
+        return [], former
     units, staying, taken = list[Unit](), "", dict[str, int]()
     for tenant in (each for each in tenants if each.unschedulable and nodes and each is not rule.asked.queue):
         own = trial.store.pods[tenant.name].values()
@@ -218,6 +220,22 @@ def competing(rule: Reclaim) -> tuple[Units, str]:
     loans = {r: sum(max(0, q.used.get(r, 0) - q.share.get(r, 0)) for q in tenants if q.queued) for r in taken}
     is_in_vain = any(amount + rule.asked.of_pool[name] > loans[name] for name, amount in taken.items())
     return units, staying * is_in_vain
+
+
+def _set_free_to_take(trial: Transaction) -> str:
+    """A namespace that has stopped being a tenant, if a pod that waited there would get the victims' room."""
+    freed: dict[NodeState, dict[str, int]] = {}
+    for victim in trial.victims if trial.store.set_free else ():
+        if node := victim.node:
+            resources.add(freed.setdefault(node, dict(node.free)), victim.requests)
+    for record, is_limited in trial.store.set_free.items():
+        pod, shape = record.pod, record.key.shape
+        is_held = pod.other_gates or (pod.gated and is_limited) or pod.unschedulable == "other"
+        if pod.node or pod.gone_by is not None or is_held:
+            continue
+        if any(shape.nodes.bits & node.bit and shape.times_in(room) for node, room in freed.items()):
+            return pod.namespace
+    return ""
 
 
 def _would_take(observed: Iterable[Record], lacking: list[str], trial: Transaction) -> bool:

@@ -55,6 +55,9 @@ class Scheduler:
         names = (n for n in {**old.tenants, **rules.tenants} if _mode(old, n) != _mode(rules, n))
         moved = [record for name in names for record in store.pods.get(name, {}).values()]
         for record in moved:
+            store.set_free.pop(record, None)
+            if record.alike.namespace not in rules.tenants and not record.bound_to:
+                store.set_free[record] = bool(record.key.charges)
             store.move(record, Phase.OUTSIDE, record.node if record.bound_to else None)
         for nomination in [each for each in store.nominations if each.pods[0].queue is None]:
             commit.end(store, nomination)

@@ -85,6 +85,8 @@ class Store:
         """By rank."""
         self.nominations: dict[Nomination, None] = {}
         self.successions: dict[Succession, None] = {}
+        self.set_free: dict[Record, bool] = {}
+        """Unbound when their tenant went. Each with whether a hard limit may keep its gate."""
 
         self.changes, self.decisions = Changes(), Decisions()
         # These are also taken during a cycle.
@@ -113,6 +115,7 @@ class Store:
     def remove(self, record: Record) -> None:
         self.move(record, Phase.OUTSIDE)
         self.reprieved.pop(record, None)
+        self.changes.victims |= self.set_free.pop(record, None) is not None
         del (own := self.pods[record.alike.namespace])[record.uid]
         if not own:
             del self.pods[record.alike.namespace]
