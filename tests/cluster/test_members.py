@@ -91,6 +91,27 @@ async def test_a_label_makes_a_member_and_losing_it_frees_its_pods_and_evicts_no
     await queue.wait(b, Running=2, Pending=2)
 
 
+async def test_no_one_is_evicted_while_a_change_reaches_the_members_one_by_one(world, queue, teams):
+    await world.node(gpu=24, cpu=64)
+    await teams.group("llm")
+    members = [await world.namespace() for _ in range(24)]
+    for each in members:
+        await teams.put(each, "llm")
+    for each in members:
+        await world.ready(each, name=NAME)
+        await queue.pods(each, 1)
+    for each in members:
+        await queue.wait(each, Running=1)
+    for each in members:
+        await queue.pods(each, 1, "more")
+
+    await teams.group("llm", weight=100)
+    for each in members:
+        await teams.has(each, member=("llm", 100))
+        await world.ready(each, name=NAME)
+    assert await queue.evictions() == 0
+
+
 async def test_ours_follows_the_template_and_what_is_not_ours_is_left_alone(world, queue, teams):
     await world.node()
     await teams.group("llm")

@@ -270,10 +270,12 @@ class State:
         namespace, limited = key[0], self.limited(key[0])
         found = _replace(self.allocators, namespace, old, new)
         found.sort(key=lambda each: (is_member(each), each.meta.creation_timestamp or "~", each.meta.name))
+        self.members.review(namespace)
         self.store.set_tenant(namespace, bool(found) and is_tenant(found[0]))
         self._file_mode(namespace, found[0] if found and is_tenant(found[0]) else None)
         self._note_spec(old, new)
         if old and new and is_member(old) != is_member(new):
+            self._tell(lambda each: each.members_changed([namespace]))
             self._tell(lambda each: each.rules_changed())
         if self.limited(namespace) != limited:
             self._tell(lambda each: each.limits_changed())

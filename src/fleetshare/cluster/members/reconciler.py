@@ -11,7 +11,7 @@ from fleetshare.cluster.members import allocators
 from fleetshare.cluster.members.selection import Change
 from fleetshare.cluster.problems import without_token
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ApiError, NotFoundError, is_refusal
+from fleetshare.kube.errors import ApiError, NotFoundError, is_passing, is_refusal
 from fleetshare.kube.kinds import NAMESPACE
 from fleetshare.kube.workqueue import WorkQueue
 
@@ -46,7 +46,7 @@ class MemberReconciler(Listener):
             except NotFoundError:
                 continue  # the watch is about to say so
             except ApiError as error:
-                if is_refusal(error) and (spec := change.new or (change.old and change.old.spec)):
+                if _may_last(error) and (spec := change.new or (change.old and change.old.spec)):
                     self._state.set_refusal(namespace, (spec.group, without_token(str(error))))
                 raise
         self._state.set_refusal(namespace, None)
@@ -70,3 +70,9 @@ class MemberReconciler(Listener):
                 log.info("removed a member", extra={"namespace": namespace, "group": old.spec.group})
             elif self._state.members.changes(namespace):
                 self.members_changed([namespace])
+
+
+def _may_last(error: ApiError) -> bool:
+    """Also a webhook's failure, and an allocator of our name that a finalizer keeps from going."""
+    is_broken = error.status >= 500 and not is_passing(error)
+    return is_refusal(error) or is_broken or error.reason == "AlreadyExists"

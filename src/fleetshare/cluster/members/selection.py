@@ -65,6 +65,16 @@ class Selection:
         self._selectors: dict[str, tuple[selectors.Requirement, ...]] = {}
         self._selecting: dict[str, set[str]] = {}
         """By namespace."""
+        self._unsettled: set[str] = set()
+
+    @property
+    def is_changing(self) -> bool:
+        """Whether some allocator has yet to be written. Until then, shares are those of half a change."""
+        return not self._unsettled <= self.refusals.keys()
+
+    def review(self, namespace: str) -> None:
+        """After any change that bears on it."""
+        (self._unsettled.add if self.changes(namespace) else self._unsettled.discard)(namespace)
 
     def put_namespace(self, name: str, labels: Labels | None) -> bool:
         """Return whether that can change any group's problems."""
@@ -73,6 +83,7 @@ class Selection:
         if labels is not None:
             self.namespaces[name] = labels
             self._selecting[name] = {group for group in self._selectors if self._selects(group, name)}
+        self.review(name)
         return before != (self._selecting.get(name, set()), bool(self._selectors and self.namespaces))
 
     def put_group(self, name: str, old: Custom[GroupSpec] | None, new: Custom[GroupSpec] | None) -> list[str]:
@@ -85,6 +96,7 @@ class Selection:
             self._selectors[name] = new.spec.members.namespace_selector.requirements
         for namespace, groups in self._selecting.items():
             (groups.add if self._selects(name, namespace) else groups.discard)(name)
+            self.review(namespace)
         return list(self.namespaces)
 
     def changes(self, namespace: str) -> list[Change]:

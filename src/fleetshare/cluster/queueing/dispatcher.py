@@ -147,6 +147,8 @@ class Dispatcher:
             self._moved(now, rules=allocation is not followed)
         # All evictions wait, or dearer pods would be taken in place of a Job's.
         scheduler.no_evictions = CATCHING_UP if feed.endangers_a_job else ""
+        if self._state.members.is_changing:
+            scheduler.no_evictions = "the members of a QuotaGroup are being changed"
         if scheduler.due <= now:
             events.changed_at = now
         await self._run_cycles(scheduler, allocation, now, exact_shares=False)
