@@ -132,8 +132,9 @@ async def test_ours_follows_the_template_and_what_is_not_ours_is_left_alone(worl
         for each, weight in ((edited, 5), (applied, 1), (on_server, 1)):
             await teams.has(each, member=("llm", weight))
 
-    await teams.group("llm", weight=2)
+    await teams.group("llm", weight=2, users={"overrides": [{"name": "alice"}]})
     await teams.has(plain, member=("llm", 2))
+    await world.ready(plain, name=NAME)
     await are_left_alone()
     assert await queue.states(later) == {"Gated": 1}, "its queue was off for a moment"
 

@@ -93,6 +93,7 @@ def test_the_api_server_fills_nothing_into_members():
 
 def test_an_allocator_has_all_of_its_template_and_no_default():
     given = {"group": "g", "weight": 0, "request": {"resources": {}}, "limit": {GPU: 0.5}, "minRuntime": "0"}
+    given["users"] = {"overrides": [{"name": "alice", "weight": 2}]}
     made = allocators.manifest("a", validation.parse(sharing.AllocatorSpec, given | {"suspendJobs": False}))
     assert made["spec"] == given
     assert allocators.is_ours(custom.from_manifest(sharing.ALLOCATOR, made))
