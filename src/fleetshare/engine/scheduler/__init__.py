@@ -9,6 +9,7 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `nodes`, `queues`, `workloads` | The index of nodes; the tree of queues; a job's next request |
 | `pending`, `turns`, `flavors` | Classes of requests and what wakes them; whose turn it is; GPU models |
 | `limits`, `head_of_line` | Each limit as one check; when a tenant's later requests wait for its first |
+| `joint` | What a group's tenants may have together of pods that are not preemptible |
 | `shares`, `entitlement` | From demand to shares, and from shares to a request's tier and rank |
 | `users`, `lines` | What each user has, and their share; their requests, in front of the classes |
 | `set_aside`, `among_users` | Gather room for the user whose turn it is; reclaim inside a tenant |

@@ -86,6 +86,8 @@ class Store:
         """By rank."""
         self.nominations: dict[Nomination, None] = {}
         self.successions: dict[Succession, None] = {}
+        self.set_free: dict[Record, bool] = {}
+        """Unbound when their tenant went. Each with whether a hard limit may keep its gate."""
 
         self.changes, self.decisions = Changes(), Decisions()
         # These are also taken during a cycle.
@@ -115,6 +117,7 @@ class Store:
     def remove(self, record: Record) -> None:
         self.move(record, Phase.OUTSIDE)
         self.reprieved.pop(record, None)
+        self.changes.victims |= self.set_free.pop(record, None) is not None
         del (own := self.pods[record.alike.namespace])[record.uid]
         if not own:
             del self.pods[record.alike.namespace]
@@ -241,6 +244,8 @@ class Store:
         if protected != pod_set.protected:
             resources.add(queue.non_preemptible, pod_set.protected, -1)
             resources.add(queue.non_preemptible, protected)
+            if queue.joint:
+                queue.joint.recount(queue)
             pod_set.protected, self.changes.queues[queue] = dict(protected), None
         if workload:
             self.count_lone_heads(workload, now)
@@ -324,6 +329,8 @@ class Store:
                 resources.add(
                     queue.non_preemptible, resources.only_gpus(of_pool) if alike.of_node else of_pool, sign
                 )
+                if queue.joint:
+                    queue.joint.recount(queue)
                 if alike.by_budget:
                     resources.add(queue.by_budget, of_pool, sign)
 
