@@ -17,6 +17,7 @@ _EXAMPLES = {
         "simulate --trace jobs.csv -f tenants/ -f nodes.yaml --days 14",
         "simulate --trace jobs.csv -f cluster.yaml --checkpoint 30m --runs runs.csv --plot use.svg",
     ),
+    "import": ("import kueue --live > fleetshare.yaml", "import kueue -f queues/ -f flavors.yaml"),
     "doctor": ("doctor", "doctor --context hub -o json"),
     "dashboard": ("dashboard", "dashboard -n vision --listen 127.0.0.1:9000"),
     "install": ("install --image registry.example.com/fleetshare:0.1.0", "install --hub --dry-run"),

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetshare import __version__
-from fleetshare.cli import examples, processes, reports, setup
+from fleetshare.cli import examples, importing, processes, reports, setup
 from fleetshare.kube.errors import KubeError
 from fleetshare.report.output import fail, say
 
@@ -58,6 +58,7 @@ for _command in (
     processes.hub,
 ):
     app.command(epilog=examples.of(_command.__name__))(_command)
+app.command("import", epilog=examples.of("import"))(importing.import_)
 
 
 @app.command(epilog=examples.of("demo"))

@@ -30,7 +30,12 @@ def parse(value: str | int | float) -> int:
     return _parse(value) if is_long else _remembered(value)
 
 
-def _parse(value: str | int | float) -> int:
+def parse_in(value: str | int | float, unit: int) -> int:
+    """Likewise, in parts of which `unit` make 1."""
+    return _parse(value, unit)
+
+
+def _parse(value: str | int | float, unit: int = MILLI) -> int:
     # Python refuses to write out an integer of thousands of digits.
     text = str(max(-LARGEST, min(value, LARGEST)) if isinstance(value, int) else value)
     if (match := _SYNTAX.fullmatch(text)) is None:
@@ -41,7 +46,7 @@ def _parse(value: str | int | float) -> int:
     figures, suffix, exponent = (whole + fraction).lstrip("0"), match[3] or "", -len(fraction)
     if rest := figures[_FIGURES:]:  # these matter only to the rounding
         figures, exponent = figures[:_FIGURES] + ("1" if rest.strip("0") else "0"), exponent + len(rest) - 1
-    digits = int(figures or "0") * MILLI
+    digits = int(figures or "0") * unit
     if suffix in _BINARY:
         return min(_scale(digits << _BINARY[suffix], exponent), _LARGEST_BINARY)
     exponent += _DECIMAL[suffix] if suffix in _DECIMAL else _exponent(suffix[1:])

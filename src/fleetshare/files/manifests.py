@@ -81,7 +81,7 @@ def find(paths: Sequence[str], feeds: Iterable[Feed[Any]], remarks: Remarks) -> 
     for path, named in documents.expand(paths):
         source = documents.source(path)
         try:
-            found = [each for document in documents.read(path) for each in _objects(document)]
+            found = [each for document in documents.read(path) for each in unpack(document)]
         except documents.FileError as error:
             remarks.errors.append(f"{source}: {error}")
             continue
@@ -89,7 +89,7 @@ def find(paths: Sequence[str], feeds: Iterable[Feed[Any]], remarks: Remarks) -> 
         for number, manifest in enumerate(found, 1):
             if remarks.has_enough_errors:
                 return
-            label = _label(manifest, number)
+            label = label_of(manifest, number)
             try:
                 if feed := _feed_for(manifest, by_kind, named):
                     has_any = True
@@ -124,6 +124,10 @@ def is_name(value: object) -> bool:
     return isinstance(value, str) and _NAME.fullmatch(value) is not None
 
 
+def is_namespace(value: object) -> bool:
+    return isinstance(value, str) and _NAMESPACE.fullmatch(value) is not None
+
+
 def is_namespaced(kind: str) -> bool:
     return _DEFINITIONS[kind].namespaced if kind in _DEFINITIONS else kind != NODE.kind
 
@@ -138,11 +142,11 @@ def _nothing_to_plan(paths: Sequence[str], labels: list[str]) -> str:
     return f"{where}: found no Node and no kind that sets a cluster's shares, only {labels[0]}{more}; {cure}"
 
 
-def _objects(document: Any) -> Iterator[Any]:
+def unpack(document: Any) -> Iterator[Any]:
     """Unpack Lists. The items of a typed one, such as a NodeList, may leave their kind out."""
     if isinstance(document, list):
         for item in document:
-            yield from _objects(item)
+            yield from unpack(item)
     elif (
         isinstance(document, dict)
         and (kind := str(document.get("kind"))).endswith("List")
@@ -155,7 +159,7 @@ def _objects(document: Any) -> Iterator[Any]:
         for item in (
             document["items"] if isinstance(document["items"], list) else filter(None, [document["items"]])
         ):
-            yield from _objects(implied | item if isinstance(item, dict) and kind != "List" else item)
+            yield from unpack(implied | item if isinstance(item, dict) and kind != "List" else item)
     else:
         yield document
 
@@ -165,7 +169,7 @@ def _short(name: object) -> str:
     return str(name or "")[:320]
 
 
-def _label(manifest: Any, number: int) -> str:
+def label_of(manifest: Any, number: int) -> str:
     meta = manifest.get("metadata") if isinstance(manifest, dict) else None
     if not isinstance(meta, dict) or not meta.get("name"):
         return f"object {number}"

@@ -8,7 +8,7 @@ import msgspec
 
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import KubeError, NotFoundError
-from fleetshare.kube.kinds import Kind, Wire
+from fleetshare.kube.kinds import Json, Kind, Wire
 
 _LOOK_AGAIN_SECONDS = 2
 
@@ -46,9 +46,17 @@ async def served(client: Client, kinds: Iterable[Kind]) -> list[Kind]:
     return [kind for kind in found if kind.plural in plurals.get(kind.api_version, ())]
 
 
+async def kinds_in(client: Client, api_version: str) -> list[Kind]:
+    found = await _resources(client, api_version)
+    return [Kind(api_version, each["kind"], each["name"]) for each in found if "/" not in each["name"]]
+
+
 async def _plurals(client: Client, api_version: str) -> set[str]:
+    return {each["name"] for each in await _resources(client, api_version)}
+
+
+async def _resources(client: Client, api_version: str) -> list[Json]:
     try:
-        listing = msgspec.json.decode(await client.request("GET", f"/apis/{api_version}"))
+        return list(msgspec.json.decode(await client.request("GET", f"/apis/{api_version}"))["resources"])
     except NotFoundError:
-        return set()
-    return {each["name"] for each in listing["resources"]}
+        return []

@@ -1,0 +1,52 @@
+"""Print the manifests on standard output, and all else on standard error."""
+
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import yaml
+
+from fleetshare.files.manifests import Remarks
+from fleetshare.importing import kueue, policy, tree
+from fleetshare.importing.flavors import Keys
+from fleetshare.importing.sources import Found
+from fleetshare.kube.kinds import Json
+from fleetshare.report.output import BAD_INPUT, fail, warn
+from fleetshare.report.plan import stop_at_errors
+
+
+class Result(NamedTuple):
+    manifests: list[Json]
+    left: list[str]
+    """What is not carried over, or not exactly."""
+
+
+def translate(setup: kueue.Setup) -> Result:
+    keys = Keys(setup)
+    manifests = [policy.manifest(setup, keys), *tree.manifests(setup, keys)]
+    left = [line for each in setup.objects for line in each.left(kueue.DEFAULTS)]
+    return Result(manifests, left + [f"{each}: the kind has no counterpart" for each in setup.others])
+
+
+def run(found: Iterable[Found], remarks: Remarks, where: str) -> None:
+    """The objects that are sound are translated in any case."""
+    try:
+        result = translate(setup := kueue.read(found, remarks))
+    except kueue.TooManyError as error:
+        fail(f"found {error}, which is the limit; import fewer", BAD_INPUT)
+    if setup.objects:
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        yaml.dump_all(result.manifests, sys.stdout, dumper, sort_keys=False)
+        sys.stdout.flush()
+    elif not remarks.errors:
+        cure = (
+            "check that it is the one that runs Kueue" if where == "the cluster" else "check what was saved"
+        )
+        remarks.errors.append(
+            f"found no ClusterQueue, Cohort, LocalQueue, ResourceFlavor or Topology in {where}; {cure}"
+        )
+    for note in remarks.notes:
+        warn(note)
+    for line in result.left:
+        warn(line, "not carried over")
+    stop_at_errors(remarks)
