@@ -38,8 +38,8 @@ def crd_files():
     return sys.exit("set KUEUE_CRDS to the folder of Kueue's CRDs: config/components/crd/bases in its source")
 
 
-async def launch(plane, integration, **settings):
-    """With `pod` or `job` as its one integration, and the flavor `any`. Return the process."""
+async def launch(plane, *integrations, **settings):
+    """With `pod`, `job` or both as its integrations, and the flavor `any`. Return the process."""
     api, (port, health_port), folder = plane.admin, free_ports(2), plane.folder / "kueue"
     files = _certificates()
     folder.mkdir()
@@ -61,12 +61,12 @@ async def launch(plane, integration, **settings):
     for kind, verb, role in ((GATING, "mutate", "mutating"), (CONFIGURATION, "validate", "validating")):
         hooks = [
             _webhook(verb, each, reach)
-            for each in (integration, "workload", "clusterqueue", "resourceflavor")
+            for each in (*integrations, "workload", "clusterqueue", "resourceflavor")
         ]
         await api.create(kind.new(f"kueue-{role}-webhook-configuration", webhooks=hooks))
 
     (folder / "config.yaml").write_text(
-        yaml.safe_dump(_config(port, health_port, folder, integration) | settings)
+        yaml.safe_dump(_config(port, health_port, folder, integrations) | settings)
     )
     flags = (
         f"--kubeconfig={plane.kubeconfig}",
@@ -114,7 +114,9 @@ def _webhook(verb, name, reach):
     group, version = {"pod": ("", "v1"), "job": ("batch", "v1")}.get(name, (GROUP, "v1beta2"))
     resources = [f"{name}s", *["workloads/status"] * (name == "workload" and verb == "validate")]
     operations = ["CREATE", *["UPDATE"] * (verb == "validate")]
+    others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", NAMESPACE]}
     return {
+        "namespaceSelector": {"matchExpressions": [others]},
         "name": f"{verb[0]}{name}.kb.io",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
@@ -125,7 +127,7 @@ def _webhook(verb, name, reach):
     }
 
 
-def _config(port, health_port, folder, integration):
+def _config(port, health_port, folder, integrations):
     workers = {"Pod": 5, f"Workload.{GROUP}": 10, f"LocalQueue.{GROUP}": 5, f"ClusterQueue.{GROUP}": 5}
     workers["Job.batch"] = 5
     return {
@@ -138,7 +140,7 @@ def _config(port, health_port, folder, integration):
         "leaderElection": {"leaderElect": False},
         "controller": {"groupKindConcurrency": workers},  # as it ships
         "clientConnection": {"qps": 1000, "burst": 2000},  # so that its own throttle is not what we measure
-        "integrations": {"frameworks": ["batch/job" if integration == "job" else integration]},
+        "integrations": {"frameworks": ["batch/job" if each == "job" else each for each in integrations]},
         "fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]},
         "featureGates": {"VisibilityOnDemand": False, "DisableWaitForPodsReady": True},
     }

@@ -12,8 +12,11 @@ import yaml
 from tests.helpers import ROOT, run
 
 
-def blocks(page):
-    found = re.findall(r"```sh\n(.*?)^ *```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, *headings):
+    """Of the whole page, or of the sections with these headings."""
+    parts = (ROOT / "docs" / page).read_text().split("\n## ")
+    text = "\n".join(each for each in parts if not headings or each.partition("\n")[0] in headings)
+    found = re.findall(r"```sh\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
     return list(map(textwrap.dedent, found))
 
 
@@ -21,7 +24,7 @@ class Guide:
     """`contexts` are more control planes, by the names that the page gives them."""
 
     def __init__(self, page, plane, folder=ROOT, **contexts):
-        self.left, self._folder = blocks(page), folder
+        self.left, self._page, self._folder = blocks(page), page, folder
         config = {"apiVersion": "v1", "kind": "Config", "current-context": "own"}
         for name, each in {"own": plane, **contexts}.items():
             own = yaml.safe_load(each.kubeconfig.read_text())
@@ -40,6 +43,11 @@ class Guide:
     def skip(self, count):
         """Another test follows these."""
         del self.left[:count]
+        return self
+
+    def under(self, *headings):
+        """Other tests follow the other sections."""
+        self.left = blocks(self._page, *headings)
         return self
 
     async def follow(self, **variables):

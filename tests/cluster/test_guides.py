@@ -34,7 +34,8 @@ def crd_of_old_tool(definition):
 
 
 async def test_moving_from_kube_quotalloc_and_throttle(own_plane):
-    world, guide = World(own_plane, None), Guide("migrating.md", own_plane)
+    world = World(own_plane, None)
+    guide = Guide("migrating.md", own_plane).under("From kube-quotalloc", "From Throttle")
     old, queue = {"NAMESPACE": "default", "NAME": "d", "WEBHOOK": "throttle"}, Queued(world)
     await world.node()
     await world.api.create(crd_of_old_tool(sharing.ALLOCATOR))

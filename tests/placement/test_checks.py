@@ -185,7 +185,7 @@ async def test_moving_from_kueue_addon(stage):
     await stage.plane.create_namespace(home := "open-cluster-management-addon")
     await stage.kubectl("create", "deployment", "kueue-addon-controller", "--image=none", "-n", home)
 
-    guide = Guide("migrating.md", stage.plane).skip(3)
+    guide = Guide("migrating.md", stage.plane).under("From OCM's kueue-addon")
     await guide.follow(CHECK=check, PLACEMENT=placement)
     await guide.run(guide.left.pop().replace("kueue-system", NAMESPACE))
     await stage.lists(placement, cluster)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fleetshare.admission import conditions as cel
 from fleetshare.admission.webhooks import GATING, PROBE_NAMESPACE, probe_labels
 from fleetshare.api.limits import GPU_QUOTA
-from fleetshare.cluster import JOB_LABEL, MARKS, MIN_PODS, PROTECTED_NAMESPACES, RECLAIMABLE, SUSPENDED
+from fleetshare.cluster import ADOPT, JOB_LABEL, MARKS, MIN_PODS, PROTECTED_NAMESPACES, RECLAIMABLE, SUSPENDED
 from fleetshare.cluster.cache.pod_wire import MIRROR
 from fleetshare.cluster.cache.volumes import CLASS_ANNOTATION
 from fleetshare.cluster.config import fleet_allocators
@@ -163,13 +163,14 @@ def job_marks(queues: Collection[str], own_user: str) -> list[Json]:
 
 
 def suspend(queues: Collection[str], suspending: Collection[str], own_user: str) -> list[Json]:
-    """New jobs, and others' writes to our mark or to the switch of a job that has it. No CRD need exist."""
+    """New jobs, and others' writes that adopt one, or touch our mark or its switch. No CRD need exist."""
     mark, controlled = (
         cel.annotation(SUSPENDED),
         "exists(o, o.?controller.orValue(false) && o.kind == 'JobSet')",
     )
     switches = dict.fromkeys(".?".join(("?spec", *each.switch)) for each in table.SUSPENDED)
-    touches = f"{cel.changes(mark)} || (oldObject.{mark}.hasValue() && ({cel.changes(*switches)}))"
+    notes = cel.changes(mark, cel.annotation(ADOPT))
+    touches = f"{notes} || (oldObject.{mark}.hasValue() && ({cel.changes(*switches)}))"
     is_top = f"!object.metadata.?ownerReferences.orValue([]).{controlled}"
     new = _entry("suspend.fleetshare.dev", suspending, "", "CREATE", is_top)
     old = _entry(

@@ -13,6 +13,7 @@ from fleetshare.cluster.workloads.table import Table
 from fleetshare.engine import quantity, resources
 from fleetshare.kube.kinds import Json
 
+_OF_KUEUE = "kueue.x-k8s.io/"
 _OF_NODE = "only the DaemonSet controller and kubelets may say that a pod belongs to a node; use a DaemonSet"
 
 
@@ -33,6 +34,10 @@ def gate(change: Change, state: State) -> Verdict:
     ours, has_gates = {"name": GATE}, bool(wire.spec.scheduling_gates)
     path, value = ("/spec/schedulingGates/-", ours) if has_gates else ("/spec/schedulingGates", [ours])
     patch: list[Json] = [] if wire.gated else [{"op": "add", "path": path, "value": value}]
+    if pod and (top := state.owners.top_of(change.namespace, pod)) and top.is_adopted:
+        # A running Job's template cannot be changed, and nothing would remove the gates that Kueue put there.
+        places = [i for i, each in enumerate(wire.spec.scheduling_gates) if each.name.startswith(_OF_KUEUE)]
+        patch += [{"op": "remove", "path": f"/spec/schedulingGates/{i}"} for i in reversed(places)]
     for mark in wire.marks:  # as on a copy of a pod, or one restored from a backup
         patch.append({"op": "remove", "path": f"/metadata/annotations/{mark.replace('/', '~1')}"})
         warnings.append(f"only Fleetshare sets the annotation {mark}, so it is left off")

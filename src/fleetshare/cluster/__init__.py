@@ -16,6 +16,8 @@ PAUSE = "fleetshare-paused"
 """The ConfigMap, in our namespace, that pauses a cluster."""
 HTTP_PORT = 8080
 MANAGED_BY_US = {"app.kubernetes.io/managed-by": "fleetshare"}
+ADOPT = "fleetshare.dev/adopt"
+"""With "true", this annotation hands us an object that another tool made, or a job that it managed."""
 
 PROTECTED_NAMESPACES = ("kube-system", SYSTEM_NAMESPACE)
 """Nothing is enforced here, so that the cluster and Fleetshare itself can always start."""

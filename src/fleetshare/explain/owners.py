@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fleetshare.cluster import ADOPT
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.adapters import Owner
@@ -33,6 +34,7 @@ def standing(state: State, owner: Owner) -> Iterator[str]:
             yield "It holds no place in line until its operator has created its JobSet; see its Events."
     elif top.is_suspended and top.is_kueues:
         yield f"Kueue keeps {who} suspended; `kubectl get workloads` says why. It is not in line here."
+        yield f"If Kueue is gone, hand it over: annotate it {ADOPT}=true."
     elif top.is_suspended:
         switch = ".".join(("spec", *top.adapter.switch))
         yield f"{who} was suspended by someone else, and is not in line. To run it, set {switch} to false."

@@ -146,6 +146,10 @@ def _add(setup: Setup, kind: str, namespace: str, name: str, top: Field) -> None
         setup.local_queues.append(LocalQueue(namespace, spec, queue, _weight(spec)))
     elif kind == "ResourceFlavor":
         topology = spec["topologyName"].name(required=False)
+        if spec["tolerations"].is_set:
+            spec["tolerations"].leave(
+                "we add none to pods; put them in the templates of the jobs that need them"
+            )
         setup.flavors[name] = Flavor(spec, _labels(spec["nodeLabels"]), topology)
     else:
         setup.topologies[name] = Topology(spec, _levels(spec["levels"]))

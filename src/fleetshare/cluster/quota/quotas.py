@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import msgspec
 
 from fleetshare.api.sharing import ALLOCATOR
+from fleetshare.cluster import ADOPT as ADOPT
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.custom import CustomMeta
 from fleetshare.cluster.quota import quota_keys
@@ -24,7 +25,6 @@ from fleetshare.engine import quantity, resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Json, Meta, controlled_by
 
-ADOPT = "fleetshare.dev/adopt"
 MANAGED = "fleetshare.dev/managed"
 MODELS = "models"
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from fleetshare.cluster import SUSPENDED
+from fleetshare.cluster import ADOPT, SUSPENDED
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
 from fleetshare.engine.scheduler.model import Toleration
@@ -87,6 +87,10 @@ class Manifest(Wire):
     def mark(self) -> str | None:
         return (self.metadata.annotations or {}).get(SUSPENDED)
 
+    @property
+    def is_adopted(self) -> bool:
+        return (self.metadata.annotations or {}).get(ADOPT) == "true"
+
     def outcome(self) -> str:
         """By its conditions."""
         for each in self.reported(_Conditions).conditions or ():
@@ -134,6 +138,8 @@ class Owner(msgspec.Struct, gc=False):
     has_deadline: bool
     can_be_suspended: bool
     is_kueues: bool
+    is_adopted: bool
+    """Whatever Kueue has left on it means nothing."""
 
     @property
     def kind(self) -> Kind:
@@ -192,6 +198,7 @@ class Adapter:
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
             facts = Facts(unreadable(self.kind.kind, str(error)[:_LONGEST_TEXT]), can_be_suspended=False)
         parent = next((each.shrunk for each in meta.owner_references if each.controller), None)
+        is_kueues = facts.is_kueues or not (meta.labels or {}).keys().isdisjoint(_KUEUE)
         return Owner(
             self,
             sys.intern(meta.namespace),
@@ -206,7 +213,8 @@ class Adapter:
             facts.outcome,
             facts.has_deadline,
             facts.can_be_suspended and bool(self.switch),
-            facts.is_kueues or not (meta.labels or {}).keys().isdisjoint(_KUEUE),
+            is_kueues and not manifest.is_adopted,
+            manifest.is_adopted,
         )
 
 
