@@ -131,7 +131,10 @@ def test_nothing_is_borrowed_from_outside_a_cohort(translate):
         made("Cohort", "top", resourceGroups=[quota(10)]),
     )
     assert found.gpus("limit") == {"alone": 3, "b": 2, "group inner": 7, "group top": 17}
-    assert found.gpus("guarantee") == {"alone": 3, "a": 4, "b": 2, "group inner": 5, "group top": 17}
+    assert found.gpus("guarantee") == {"alone": 3, "a": 4, "b": 2, "group inner": 5, "group top": 9}
+    assert (
+        "Cohort top: spec.resourceGroups[0].flavors[0].resources[0]: a group is guaranteed no" in found.left
+    )
     assert re.findall(r"^(\w+ \w+): .*\.(\w+): \d has no counterpart$", found.left, re.MULTILINE) == [
         ("ClusterQueue alone", "borrowingLimit"),
         ("Cohort inner", "lendingLimit"),
@@ -389,7 +392,7 @@ def test_kueues_own_examples(file, tmp_path):
     for each in yaml.safe_load_all(file.read_text()):
         groups = each["spec"].get("resourceGroups", ()) if each and each["kind"] == "ClusterQueue" else ()
         for entry in (entry for group in groups for one in group["flavors"] for entry in one["resources"]):
-            if f"{entry['name']} is no resource" not in found.left:
+            if f": {entry['name']} is no resource" not in found.left:
                 resources.add(expected, resources.parse({entry["name"]: entry["nominalQuota"]}))
     guarantees = (resources.with_totals(resources.parse(each)) for each in found.of("guarantee").values())
     assert resources.without_models(resources.total(*guarantees)) == expected

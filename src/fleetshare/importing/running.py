@@ -1,5 +1,6 @@
 """Print the manifests on standard output, and all else on standard error."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,6 +14,13 @@ from fleetshare.importing.sources import Found
 from fleetshare.kube.kinds import Json
 from fleetshare.report.output import BAD_INPUT, fail, warn
 from fleetshare.report.plan import stop_at_errors
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Also quotes what only kubectl would take for a number or a truth value, such as `1e3` and `y`."""
+
+
+_Dumper.add_implicit_resolver("!kubectl", re.compile(r"(?i)([yn]|[-+.0-9][-+._0-9a-fox]*)$"), None)
 
 
 class Result(NamedTuple):
@@ -35,8 +43,7 @@ def run(found: Iterable[Found], remarks: Remarks, where: str) -> None:
     except kueue.TooManyError as error:
         fail(f"found {error}, which is the limit; import fewer", BAD_INPUT)
     if setup.objects:
-        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        yaml.dump_all(result.manifests, sys.stdout, dumper, sort_keys=False)
+        yaml.dump_all(result.manifests, sys.stdout, _Dumper, sort_keys=False)
         sys.stdout.flush()
     elif not remarks.errors:
         cure = (

@@ -46,6 +46,10 @@ class _Node:
     elsewhere: dict[Queue, None] = field(default_factory=dict)
     """The queues that are used from below it, and are neither below nor above it."""
 
+    bounds: Bounds | None = None
+    """None if it has only its group's."""
+    guarantee: dict[Slot, int] = field(default_factory=dict)
+
     @property
     def line(self) -> list["_Node"]:
         """From the top down to itself."""
@@ -70,6 +74,8 @@ class _Tree:
             for holder in list[object](self._cohorts_of(each)) or [each]:
                 _add(self._totals[holder], _nominal(each))
         self._add_queues()
+        for node in self._top:
+            self._settle(node, {})
 
     def manifests(self) -> Iterator[Json]:
         return self._render(self._top, {})
@@ -192,10 +198,25 @@ class _Tree:
             _add(found, bounds if pool is own_pool else {s: min(n, most[s]) for s, n in bounds.items()})
         return found
 
+    def _settle(self, node: _Node, above: Bounds) -> Bounds | None:
+        """Set its bounds and guarantee. Return the most that the namespaces in it can use, if it has any."""
+        if node.source or not node.namespace:
+            node.bounds = above = self._bounds(node)
+        below = [found for each in node.children if (found := self._settle(each, above)) is not None]
+        for amounts in (*map(_nominal, node.held), *(each.guarantee for each in node.children)):
+            _add(node.guarantee, amounts)
+        if not below:
+            return above if node.namespace else None
+        usable = {slot: min(most, sum(each.get(slot, 0) for each in below)) for slot, most in above.items()}
+        for slot, amount in node.guarantee.items():
+            node.guarantee[slot] = int(min(amount, usable.get(slot, 0)))
+            for each in (each for each in node.held if node.guarantee[slot] < amount and slot in each.quotas):
+                each.quotas[slot].entry.remark("a group is guaranteed no more than its members may use")
+        return usable
+
     def _render(self, siblings: list[_Node], above: dict[str, int]) -> Iterator[Json]:
         for node, weight in zip(siblings, _whole_weights(siblings), strict=True):
-            is_bounded = node.source is not None or not node.namespace
-            limit = self._keys.ceilings(self._bounds(node)) if is_bounded else {}
+            limit = {} if node.bounds is None else self._keys.ceilings(node.bounds)
             limit = {
                 k: n for k, n in limit.items() if n or 0 not in (above.get(k), above.get(resources.plain(k)))
             }
@@ -203,7 +224,7 @@ class _Tree:
             spec: Json = {
                 "group" if node.namespace else "parent": node.parent and node.parent.name,
                 "weight": weight,
-                "guarantee": resources.render(self._keys.floors(_guarantee(node)) if has_own else {}),
+                "guarantee": resources.render(self._keys.floors(node.guarantee) if has_own else {}),
                 "limit": resources.render(limit),
             }
             if node.namespace:
@@ -263,14 +284,6 @@ def _borrowing(holder: Cohort, nominal: Mapping[Slot, int]) -> Bounds:
         if quota.borrowing is not None:
             quota.entry["borrowingLimit"].take()
             found[slot] = nominal[slot] + quota.borrowing
-    return found
-
-
-def _guarantee(node: _Node) -> dict[Slot, int]:
-    """A group's own quota comes on top of its members'."""
-    found: dict[Slot, int] = {}
-    for amounts in (*map(_nominal, node.held), *map(_guarantee, node.children)):
-        _add(found, amounts)
     return found
 
 
