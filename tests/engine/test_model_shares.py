@@ -218,3 +218,13 @@ def test_no_one_could_use_a_device_of_a_tenant_that_would_still_be_clearly_riche
         for poor, rich in itertools.permutations(claims, 2):
             if any(have[rich.name][r] and could_use(poor, r) for r in worth):
                 assert (value[rich.name] - odd) / rich.weight <= (value[poor.name] + odd) / poor.weight, seed
+
+
+def test_a_groups_own_guarantee_of_one_model_displaces_no_members_of_another():
+    members = (
+        Tenant("a", guarantee=of(a10=2), limit=of(h100=0)),
+        Tenant("b", guarantee=of(h100=1), limit=of(gpu=3, a10=0)),
+        Tenant("c", guarantee=of(h100=2)),
+    )
+    group = Group("g", members, guarantee=of(a10=3, h100=3), limit=of(gpu=7, a10=4, h100=3))
+    assert [h100 for h100, _ in mixes(group)] == [0, 1, 2]

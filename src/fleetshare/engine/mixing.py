@@ -201,7 +201,9 @@ class _Mixer:
         """Work out how much of this kind it has at each rung."""
         (total, kinds), have, want = family, part.have, part.want
         others = have[total] - have[r]
-        most = max(0, min(part.cap[r], part.cap[total] - others))
+        # Under a limit on the plain key, this kind leaves room for the guarantees of the others.
+        taken = sum(max(have[k], part.node.floor[k] * _FINE) for k in kinds if k != r)
+        most = max(0, min(part.cap[r], part.cap[total] - taken))
         if part.members:
             rungs = column_sums([self._measure(each, r, family, clip, whole) for each in part.members])
             most = min(most, rungs[_LIMIT])
