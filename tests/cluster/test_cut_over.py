@@ -130,7 +130,7 @@ async def give_work(world, manager):
     await queue.wait("speech", seconds=SECONDS, Running=1)
     for kind, name, namespace, spec in (
         (JOB, "next", "speech", job_spec(2, 1)),
-        (JOB, "later", "vision", job_spec(1, 2)),
+        (JOB, "later", "vision", job_spec(1, 1)),
         (JOB, "held", "speech", job_spec(1, 1)),
         (POD, "plain", "speech", pod_spec(1)),
     ):
@@ -173,6 +173,11 @@ async def test_running_jobs_keep_their_pods_and_waiting_ones_start(own_plane, st
     live = await fleetshare("import", "kueue", "--live", "--kubeconfig", own_plane.kubeconfig)
     from_file = await fleetshare("import", "kueue", "-f", SET_UP)
     assert (live.stdout, live.stderr) == (from_file.stdout, from_file.stderr)  # defaults are not listed
+    if kind is Real:
+        kinds = ",".join(f"{each}.v1beta1.{kueue.GROUP}" for each in CARRIED.values())
+        dump = (await world.kubectl("get", kinds, "-A", "-o", "yaml")).stdout
+        older = await fleetshare("import", "kueue", "-f", "-", stdin=dump.encode())
+        assert "cohort: research" in dump and (older.stdout, older.stderr) == (live.stdout, live.stderr)
     assert "No pod would be evicted" in await guide.follow()
     assert len(list(yaml.safe_load_all((tmp_path / "fleetshare.yaml").read_text()))) == 4
     await guide.follow()
@@ -183,6 +188,8 @@ async def test_running_jobs_keep_their_pods_and_waiting_ones_start(own_plane, st
     await guide.follow()
     assert guide.left == []
     assert [each for each in await api.items(CRD) if each["spec"]["group"] == kueue.GROUP] == []
+    gone = await fleetshare("import", "kueue", "--live", "--kubeconfig", own_plane.kubeconfig, status=2)
+    assert "found no ClusterQueue" in gone.stderr
 
     await world.kubectl("create", "job", "tonight", "--from=cronjob/nightly", "-n", "speech")
     ours = [each["metadata"] for each in await api.items(JOB) if each["spec"]["suspend"]]

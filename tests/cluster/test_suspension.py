@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fleetshare.cluster import SUSPENDED
+from fleetshare.cluster import ADOPT, GATE, SUSPENDED
 from fleetshare.kube.kinds import (
     CONFIG_MAP,
     DISRUPTION_BUDGET,
@@ -210,6 +210,31 @@ async def test_a_job_that_its_user_or_kueue_suspended_is_never_resumed(world, qu
     ] == ["ours"]
     assert "suspended by someone else" in await explain(world, own, "again")
     assert "Kueue keeps Job kueues suspended" in await explain(world, own, "kueues")
+
+
+async def test_an_adopted_job_waits_in_our_queue_and_loses_kueues_gates(world, queue, editor):
+    other, own = await full(queue), await queue.tenant(suspendJobs=True)
+    user, adopted = await editor(own), {"annotations": {ADOPT: "true"}}
+    gates = [{"name": "kueue.x-k8s.io/topology"}, {"name": "example.com/own"}]
+    for name, metadata, spec in (
+        ("new", adopted, {"schedulingGates": gates}),
+        ("j", {}, {}),
+        ("held", {}, {}),
+    ):
+        job = {"suspend": True, "template": template(name, restartPolicy="Never", **spec)}
+        await user.create(
+            JOB.new(name, own, {"labels": {"kueue.x-k8s.io/queue-name": "q"}, **metadata}, spec=job)
+        )
+    assert f"annotate it {ADOPT}=true" in await explain(world, own)
+    for name in ("j", "held"):
+        await user.patch(JOB, name, own, {"metadata": adopted})
+    await user.patch(JOB, "held", own, {"metadata": {"annotations": {SUSPENDED: None}}})
+    assert "Fleetshare has suspended Job j" in await explain(world, own)
+    await queue.finish(other, "p-0")
+    await queue.wait(own, Running=1, Gated=1)
+    (waiting,) = await world.api.items(POD, own, labelSelector="app=new")
+    assert [each["name"] for each in waiting["spec"]["schedulingGates"]] == ["example.com/own", GATE]
+    assert (await world.api.get(JOB, "held", own))["spec"]["suspend"]
 
 
 @pytest.mark.parametrize("how", ["pause", "Quota", "Observe", "deletion", "setting"])

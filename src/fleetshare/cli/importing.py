@@ -38,7 +38,5 @@ def import_(
         fail("name Kueue's manifests with -f FILE, or pass --live, but not both", BAD_INPUT)
     if not live and (kubeconfig or context):
         fail("--kubeconfig and --context go with --live", BAD_INPUT)
-    if live:
-        running.run(with_client(kubeconfig, context, sources.in_cluster), remarks, "the cluster")
-    else:
-        running.run(sources.in_files(paths, remarks), remarks, "the files")
+    found = with_client(kubeconfig, context, sources.in_cluster) if live else sources.in_files(paths, remarks)
+    running.run(found, remarks, is_live=live)

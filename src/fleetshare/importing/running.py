@@ -36,7 +36,7 @@ def translate(setup: kueue.Setup) -> Result:
     return Result(manifests, left + [f"{each}: the kind has no counterpart" for each in setup.others])
 
 
-def run(found: Iterable[Found], remarks: Remarks, where: str) -> None:
+def run(found: Iterable[Found], remarks: Remarks, *, is_live: bool) -> None:
     """The objects that are sound are translated in any case."""
     try:
         result = translate(setup := kueue.read(found, remarks))
@@ -46,12 +46,8 @@ def run(found: Iterable[Found], remarks: Remarks, where: str) -> None:
         yaml.dump_all(result.manifests, sys.stdout, _Dumper, sort_keys=False)
         sys.stdout.flush()
     elif not remarks.errors:
-        cure = (
-            "check that it is the one that runs Kueue" if where == "the cluster" else "check what was saved"
-        )
-        remarks.errors.append(
-            f"found no ClusterQueue, Cohort, LocalQueue, ResourceFlavor or Topology in {where}; {cure}"
-        )
+        where = "cluster; check the context" if is_live else "files; check what was saved"
+        remarks.errors.append(f"found no ClusterQueue, Cohort, LocalQueue or ResourceFlavor in the {where}")
     for note in remarks.notes:
         warn(note)
     for line in result.left:
