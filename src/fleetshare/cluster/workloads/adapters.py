@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from fleetshare.cluster import ADOPT, SUSPENDED
+from fleetshare.cluster import ADOPT, BUMP, SUSPENDED, USER
+from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
-from fleetshare.engine.scheduler.model import Toleration
+from fleetshare.engine.scheduler.model import Bump, Toleration
 from fleetshare.kube.kinds import Json, Kind, Meta, Wire, seconds
 
 OwnerKey: TypeAlias = tuple[str, str, str]
@@ -140,6 +141,8 @@ class Owner(msgspec.Struct, gc=False):
     is_kueues: bool
     is_adopted: bool
     """Whatever Kueue has left on it means nothing."""
+    user: str
+    bump: Bump
 
     @property
     def kind(self) -> Kind:
@@ -215,6 +218,8 @@ class Adapter:
             facts.can_be_suspended and bool(self.switch),
             is_kueues and not manifest.is_adopted,
             manifest.is_adopted,
+            stamps.user((meta.annotations or {}).get(USER)),
+            stamps.bump((meta.annotations or {}).get(BUMP)),
         )
 
 
