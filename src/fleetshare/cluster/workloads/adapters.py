@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from fleetshare.cluster import BUMP, SUSPENDED, USER
+from fleetshare.cluster import ADOPT, BUMP, SUSPENDED, USER
 from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
@@ -88,6 +88,10 @@ class Manifest(Wire):
     def mark(self) -> str | None:
         return (self.metadata.annotations or {}).get(SUSPENDED)
 
+    @property
+    def is_adopted(self) -> bool:
+        return (self.metadata.annotations or {}).get(ADOPT) == "true"
+
     def outcome(self) -> str:
         """By its conditions."""
         for each in self.reported(_Conditions).conditions or ():
@@ -135,6 +139,8 @@ class Owner(msgspec.Struct, gc=False):
     has_deadline: bool
     can_be_suspended: bool
     is_kueues: bool
+    is_adopted: bool
+    """Whatever Kueue has left on it means nothing."""
     user: str
     bump: Bump
 
@@ -195,6 +201,7 @@ class Adapter:
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
             facts = Facts(unreadable(self.kind.kind, str(error)[:_LONGEST_TEXT]), can_be_suspended=False)
         parent = next((each.shrunk for each in meta.owner_references if each.controller), None)
+        is_kueues = facts.is_kueues or not (meta.labels or {}).keys().isdisjoint(_KUEUE)
         return Owner(
             self,
             sys.intern(meta.namespace),
@@ -209,7 +216,8 @@ class Adapter:
             facts.outcome,
             facts.has_deadline,
             facts.can_be_suspended and bool(self.switch),
-            facts.is_kueues or not (meta.labels or {}).keys().isdisjoint(_KUEUE),
+            is_kueues and not manifest.is_adopted,
+            manifest.is_adopted,
             stamps.user((meta.annotations or {}).get(USER)),
             stamps.bump((meta.annotations or {}).get(BUMP)),
         )
