@@ -1,6 +1,7 @@
 """`fleetshare bump`. It annotates the job, and the webhook sees that the user may."""
 
 import time
+from contextlib import suppress
 
 from fleetshare.admission import users
 from fleetshare.cluster import BUMP, USER
@@ -9,14 +10,16 @@ from fleetshare.cluster.queueing import listings
 from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
 from fleetshare.cluster.workloads.adapters import Owner
 from fleetshare.engine.scheduler.model import Bump
-from fleetshare.engine.words import user_title
+from fleetshare.engine.words import as_of, user_title
 from fleetshare.explain import owners
 from fleetshare.explain.asking import Subject
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError, NotFoundError
 from fleetshare.kube.kinds import POD, Json, Kind
+from fleetshare.report import reasons
 from fleetshare.report.status import NO_CRDS
 
+_NOT_ITS_TURN = ("CannotFit", "UserLimitReached", "GangIncomplete", "JobStuck", "OtherGate", "VolumeNotReady")
 _REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 
 
@@ -30,7 +33,10 @@ async def bump(client: Client, subject: Subject, namespace: str, *, undo: bool) 
     if namespace not in (state := reader.state).queues:
         raise KubeError(f"namespace {namespace} has no queue; check --namespace")
     top, pods = _find(reader, subject, namespace)
-    name = f"{top.kind.kind.lower()}/{top.name}" if top else "/".join(filter(None, subject))
+    job = (
+        (top.kind.kind, top.name) if top else listings.job_of(state, namespace, pods[0]) if pods else subject
+    )
+    name = "/".join(filter(None, subject if subject.kind == "pod" and not top else (job[0].lower(), job[1])))
     if not (undo or pods or (top and top.is_ours)):
         raise KubeError(
             f"{name} does not wait in the queue; `fleetshare explain {name}` says where it stands"
@@ -38,18 +44,27 @@ async def bump(client: Client, subject: Subject, namespace: str, *, undo: bool) 
 
     right = {"resourceAttributes": users.ADMINS_MAY | {"namespace": namespace}}
     is_admin = (await client.create(_REVIEW.new("", spec=right)))["status"]["allowed"]
+    bumps = [top.bump] if top else [state.store.pods[namespace][each].traits.bump for each in pods]
+    if not (undo or is_admin) and any(each.by_admin for each in bumps):
+        return f"An admin has already put {name} first in {namespace}."
     text = None if undo else stamps.of_bump(Bump(time.time(), is_admin))
     if undo:
         pods = [each for each in pods if state.store.pods[namespace][each].traits.bump.at]
     targets = [(top.kind, top.name)] * bool(top and (top.bump.at or not undo)) if top else []
     for kind, each in targets + [(POD, each) for each in pods if undo or not top]:
-        await _annotate(client, kind, each, namespace, text)
+        with suppress(NotFoundError):  # it has ended meanwhile
+            await _annotate(client, kind, each, namespace, text)
 
     if undo:
         return f"{name} has its usual place{' again' * bool(targets or pods)}."
+    listing = await reasons.read(client, namespace)
+    own = (listing.reasons[each.reason] for each in listing.rows if (each.kind, each.name) == tuple(job))
+    held = next((as_of(each.text, time.time()) for each in own if each.code in _NOT_ITS_TURN), "")
+    held = f" But more than its turn holds it. {held}" * bool(held)
     if is_admin:
-        return f"{name} now goes before the other jobs of {namespace}."
-    return f"{name} now goes before your other jobs. Only an admin of {namespace} can put it before others'."
+        return f"{name} now goes before the other jobs of {namespace}.{held}"
+    others = f"Only an admin of {namespace} can put it before others'."
+    return f"{name} now goes before your other jobs. {others}{held}"
 
 
 def _find(reader: ReadOnlyView, subject: Subject, namespace: str) -> tuple[Owner | None, list[str]]:

@@ -18,7 +18,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import DEPLOYMENT, EVENT, JOB, POD, SERVICE_ACCOUNT, Kind, controlled_by
 from fleetshare.kube.kubeconfig import find
 from tests.cluster.queued import Queued, template
-from tests.cluster.world import REPLICA_SET, STATEFUL_SET, pod, refusal
+from tests.cluster.world import DAEMON_SET, REPLICA_SET, STATEFUL_SET, pod, refusal
 from tests.helpers import GPU, eventually, fleetshare
 
 CRON_JOB = Kind("batch/v1", "CronJob", "cronjobs")
@@ -271,6 +271,53 @@ async def test_users_bump_their_own_jobs_and_admins_any(world, queue, person, us
     await wait_line(world, lab, "a1", "b", "a2", "web")
     await queue.finish(lab, "running-0")
     await queue.wait(lab, "a1", Running=1)
+
+
+async def test_a_suspended_job_is_bumped(world, queue, person):
+    await world.node(gpu=1)
+    lab = await queue.tenant(jobOrder="FIFO", minRuntime="1h", suspendJobs=True, users={})
+    alice, boss = await person("alice", lab), await person("boss", lab, "admin")
+    await boss.pods(lab, 1, "running")
+    await queue.wait(lab, Running=1)
+    for count, name in enumerate("abc", 1):
+        await alice.job(lab, 1, name)
+        await wait_line(world, lab, *"abc"[:count])
+    await alice.job(lab, 1, "huge", gpu=2)
+    await wait_line(world, lab, *"abc", "huge")
+    assert "more than its turn holds it" in (await alice.run("bump", "job/huge")).stdout
+    for flags, order in (((), "cab"), (("--undo",), "abc"), ((), "cab")):
+        await boss.run("bump", "job/c", *flags)
+        await wait_line(world, lab, *order, "huge")
+    assert "An admin has already" in (await alice.run("bump", "job/c")).stdout
+    await queue.finish(lab, "running-0")
+    await wait_line(world, lab, "a", "b", "huge")
+    assert "only other users than nobody" in (await alice.run("queue", "--user", "nobody")).stderr
+
+
+async def test_a_daemon_set_does_not_pass_a_users_limit(world, queue, person):
+    await world.node()
+    limited, free = await queue.tenant(users={"limit": {GPU: 1}}), await queue.tenant()
+    for each in (limited, free):
+        await (await person("alice", each)).deployment(each, 0, "agent", DAEMON_SET, gpu=2)
+
+    async def is_refused():
+        return any("would pass users.limit" in x["message"] for x in await world.api.items(EVENT, limited))
+
+    async def is_listed():
+        return [(x.kind, x.name, x.state) for x in await rows(world, free)] == [
+            ("DaemonSet", "agent", "Running")
+        ]
+
+    await eventually(is_refused)
+    await eventually(is_listed)
+    assert not await world.api.items(POD, limited)
+
+
+async def test_a_viewer_is_told_that_no_controller_runs(world, queue, person):
+    viewer = await person("viewer", await queue.tenant(), "view")
+    assert "no controller" not in (await viewer.run("queue")).stderr
+    await world.stop(world.replicas[-1])
+    assert "no controller is running" in (await viewer.run("queue")).stderr
 
 
 async def test_the_listing_is_watched_costs_nothing_at_rest_and_goes_with_the_queue(world, queue):

@@ -135,6 +135,79 @@ def test_reclaim_among_users_takes_a_large_gang_only_after_reclaim_within():
     assert len(world.run(10_000).evicted) == 8
 
 
+def keep_sending(world, user, seconds, backlog=12):
+    for number in range(backlog - sum(p.gated and p.user == user for p in world.pods())):
+        world.submit("lab", user=user, job=f"sweep-{user}", seconds=seconds * (0.5 + number % 7 / 7))
+    world.at(120, keep_sending, world, user, seconds, backlog)
+
+
+@pytest.mark.parametrize("people", [2, 3])
+@pytest.mark.parametrize("shape", [{"gpu": 8}, {"count": 12, "gang": True, "bump": Bump(5, True)}])
+def test_a_job_that_is_larger_than_its_users_share_runs_once(people, shape):
+    world = team(2, min_runtime=600, reclaim_after=30)
+    for number in range(people):
+        keep_sending(world, f"u{number}", 1200 + 170 * number)
+    world.run(1800).submit("lab", user="bob", seconds=7200, job="train", **shape)
+    assert not [each for each in world.run(4 * 3600).pods() if each.job == "train"]
+    assert not [pod for _, pod, _ in world.evicted if pod.job == "train"]
+
+
+def test_a_user_keeps_only_one_job_that_is_larger_than_their_share():
+    world = team(4)
+    jobs(world, "alice", 4, gpu=8)
+    world.run(1)
+    for user in "bcde":
+        waiting = jobs(world, user, 8)
+    assert held(world.run(10_000)) == {"alice": 8, "b": 6, "c": 6, "d": 6, "e": 6}
+    assert any("a user keeps one job" in world.why(p.uid).text for p in world.pods() if p.gated), waiting
+
+
+def test_pods_that_come_and_go_do_not_keep_room_gathered():
+    world = team(8, tree=[Tenant("lab", limit=amounts(32))])
+    world.submit("lab", 4, user="alice")
+    world.run(1).submit("lab", 4, gpu=8, gang=True, user="bob")
+    jobs(world.run(1), "carol", 20)
+    for _ in range(4):
+        world.submit("lab", gpu=0, user="dave", seconds=20)
+        world.run(300)
+    assert held(world) == {"alice": 4, "carol": 20}
+
+
+def test_a_users_small_jobs_do_not_starve_their_large_one_under_their_limit():
+    world, large = team(4, limit=amounts(8), order="FIFO"), None
+    for number in range(12):
+        world.submit("lab", user="alice", seconds=900)
+        if number == 3:
+            (large,) = jobs(world, "alice", 1, gpu=8, seconds=600)
+        world.run(300)
+    assert large not in world.lives and not world.evicted
+
+
+def test_a_users_own_bump_holds_no_other_user_back():
+    world = team(2, has_users=False, order="FIFO", tree=[Tenant("lab", limit=amounts(8))])
+    world.submit("lab", 4, user="alice")
+    world.run(1).submit("lab", gpu=8, user="bob", bump=Bump(5))
+    world.run(1).submit("lab", 4, user="carol")
+    assert held(world.run(5)) == {"alice": 4, "carol": 4}
+
+
+def test_those_for_whom_room_is_reclaimed_are_listed_first():
+    world = team(2, min_runtime=600, reclaim_after=30)
+    jobs(world, "alice", 16)
+    world.run(1000).submit("lab", 2, gpu=8, gang=True, user="bob", job="gang")
+    for number in range(4):
+        world.run(1).submit("lab", user=f"u{number}", job=f"small{number}")
+    shown = line(world.run(1))
+    assert [each.job for each in world.run(7200).released[16:]] + ["gang"] == shown[:5]
+
+
+def test_a_replica_that_its_users_limit_holds_is_listed_last():
+    world = team(1, overrides={"carol": UserRules(1, amounts(2))})
+    world.submit("lab", 3, user="carol", job="web", loses_work=False)
+    world.run(10).submit("lab", 30, user="dave", job="sweep", seconds=100)
+    assert line(world.run(1)) == ["sweep", "web"]
+
+
 def test_reclaim_among_users_is_patient_gives_notice_and_can_be_off():
     def waited(**policy):
         world = team(**policy)

@@ -210,6 +210,28 @@ subjects:
 - {kind: ServiceAccount, name: fleetshare, namespace: fleetshare-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleetshare-view
+  namespace: fleetshare-system
+  labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+  resourceNames: [fleetshare]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleetshare-view
+  namespace: fleetshare-system
+  labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleetshare-view}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated'}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: fleetshare-view

@@ -41,6 +41,12 @@ class Reserver:
         more = growth(old.requests if old else {}, new.requests)
         if state.limited(namespace).isdisjoint(map(resources.plain, more)) and not resources.only_gpus(more):
             return Verdict()
+        if not _limited_for_users(state, namespace).isdisjoint(
+            map(resources.plain, resources.only_gpus(more))
+        ):
+            return Verdict(
+                f"a DaemonSet's GPUs would pass users.limit of {namespace}; use a Job or a Deployment"
+            )
         if refusal := native.refusal(change, state.quotas.get(namespace, ())):
             return Verdict(refusal)
         if len(state.reservations.get(namespace, ())) >= _MOST_RESERVATIONS:
@@ -61,3 +67,9 @@ class Reserver:
             if batch and (allocators := self._state.allocators.get(namespace)):
                 await reservations.write(self._client, allocators[0], batch)
                 batch.clear()
+
+
+def _limited_for_users(state: State, namespace: str) -> set[str]:
+    users = state.allocators[namespace][0].spec.users if namespace in state.with_users else None
+    limits = (users.limit, *(each.limit for each in users.overrides)) if users else ()
+    return {resources.plain(name) for each in limits for name in each}

@@ -25,7 +25,7 @@ _PLACELESS = (
     "ReleaseFailed",
     "VolumeNotReady",
 )
-_ONCE_FREE = "It runs once that much is free on nodes that it can use, and its turn has come."
+_ONCE_FREE = "It runs once that much is free, or reclaimed, on nodes that it can use, and its turn has come."
 _REMEDIES = {
     "CannotFit": (
         "It can run only if it asks for less or for other nodes, or if an admin raises what is named above."

@@ -93,12 +93,16 @@ def rights() -> list[Json]:
     reading = [
         rule(each.group, each.plural, "get list watch") for each in catalog.IN_CLUSTER if each.namespaced
     ]
+    # So that they can tell whether what they read is current.
+    sign_of_life = rule("coordination.k8s.io", "leases", "get", LEASE_NAME)
+    everyone = {"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}
     aggregated = {f"{RBAC}/aggregate-to-{role}": "true" for role in ("view", "edit", "admin")}
 
     found = [
         SERVICE_ACCOUNT.new(NAME, SYSTEM_NAMESPACE),
         *granting(NAME, "", cluster_rules, ACCOUNT),
         *granting(NAME, SYSTEM_NAMESPACE, own_rules, ACCOUNT),
+        *granting(f"{NAME}-view", SYSTEM_NAMESPACE, [sign_of_life], everyone),
         CLUSTER_ROLE.new(f"{NAME}-view", metadata={"labels": aggregated}, rules=reading),
         CLUSTER_ROLE.new(f"{NAME}-reader", rules=_for_reading()),
     ]

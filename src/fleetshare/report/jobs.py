@@ -98,6 +98,8 @@ class Reader:
         for (namespace, _), listing in sorted(self._listings.records.items()):
             found.jobs += self._of_listing(namespace, listing)
             found.warnings += _doubts(namespace, listing)
+        if self._user and not found.jobs and any(each.rows for each in self._listings.records.values()):
+            found.warnings.append(f"only other users than {self._user} have jobs; `-o json` has their names")
         if self._of_fleet.records:
             found.clusters = list(self._clusters())
         if not found.clusters:
@@ -111,7 +113,7 @@ class Reader:
 
     def _of_listing(self, namespace: str, listing: Listing) -> Iterator[Job]:
         for row, place in zip(listing.rows, listing.places(), strict=True):
-            if self._user in (None, row.user):
+            if self._user in (None, row.user, short_name(row.user)):
                 yield Job(
                     namespace, row, place, listing.requests[row.requests], listing.reasons[row.reason].code
                 )
@@ -139,6 +141,10 @@ class Reader:
                         **figures,
                         "state": each.get("state"),
                     }
+
+
+def short_name(user: str) -> str:
+    return user.replace("system:serviceaccounts:", "accounts:", 1)
 
 
 def _doubts(namespace: str, listing: Listing) -> Iterator[str]:

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from fleetshare.engine import resources, words
 from fleetshare.kube.kinds import Json
 from fleetshare.report import layout
-from fleetshare.report.jobs import Job, Jobs
+from fleetshare.report.jobs import Job, Jobs, short_name
 from fleetshare.report.output import printable, say, warn
 
 _WIDEST_USER = 32
@@ -114,7 +114,7 @@ def _fitting(jobs: list[Job], most: int | None) -> list[Job]:
 
 
 def _row(job: Job, gpus: str, now: float) -> tuple[str, ...]:
-    row, user = job.row, printable(job.row.user).replace("system:serviceaccounts:", "accounts:", 1) or "-"
+    row, user = job.row, printable(short_name(job.row.user)) or "-"
     if len(user) > _WIDEST_USER:  # an OIDC name ends in what tells it apart, and an address begins so
         user = f"{user[: _WIDEST_USER // 2 - 3]}...{user[-_WIDEST_USER // 2 :]}"
     reason = _SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped if job.place else ""

@@ -240,6 +240,7 @@ class Expectations(Listener):
             user=stamps.by_label(top.user, self._state.user_label(top.namespace), like.labels),
             expected="later" if part.is_late else "soon",
             is_held=is_held,
+            bump=top.bump,
         )
         own = shared_labels({**like.labels, **labels}) if labels else like.labels
         return structs.replace(like, traits=traits, created=top.created, labels=own)

@@ -30,6 +30,8 @@ def join(
     top, of_job = owners.top_of(namespace, found), owners.batch_job(namespace, found)
     if found.gated:
         made.bump = max(traits.bump, top.bump) if top else traits.bump
+    elif top and top.bump.by_admin:
+        made.bump = top.bump
     made.recreated = losses.is_recreated(found, top)
     if of_job and isinstance(job := of_job.plan, batch.Job) and job.remaining is not None:
         made.min_count = max(

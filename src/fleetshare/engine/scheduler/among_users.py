@@ -72,8 +72,8 @@ class AmongUsers(ByPriority):
 
     def _is_due(self, tenant: Queue, unit: Unit, amounts: Amounts) -> bool:
         holders = {each.alike.user for each in unit if not each.of_pool.keys().isdisjoint(self.lacking)}
-        is_own = any(each.alike.user == self._user for each in unit)
-        return not is_own and bool(holders) and all(self._may_lose(name, unit) for name in holders)
+        stays = any(each.alike.user == self._user or each.alike.bump.by_admin for each in unit)
+        return not stays and bool(holders) and all(self._may_lose(name, unit) for name in holders)
 
     def _may_lose(self, name: str, unit: Unit) -> bool:
         lost, amounts = (
@@ -84,7 +84,12 @@ class AmongUsers(ByPriority):
         judged, excess = [r for r in judged if resources.is_device(r)] or judged, self._excess_of(name)
         if not (above := {r: n for r in judged if (n := excess.get(r, 0) - lost.get(r, 0)) > 0}):
             return False
-        if self.any_size or any(amounts[r] <= 2 * n for r, n in above.items()):
+        # Room was gathered for a job that is larger than its user's share, and would be again.
+        user = self._users.get(name)
+        is_last = all(amounts[r] > max(n, self._users.share(user, r)) for r, n in above.items())
+        if is_last and not self.user.counted.keys().isdisjoint(above):
+            return self._pass_over(NoVictim("one large job"))
+        if self.any_size or (not is_last and any(amounts[r] <= 2 * n for r, n in above.items())):
             return True
         return self._pass_over(NoVictim("too large"), self.since + self.tree.rules.reclaim_within)
 

@@ -46,8 +46,6 @@ def note(admitted: RequestClass, now: float) -> None:
 
 def left(store: Store, record: Record, now: float) -> None:
     """This pod is gone."""
-    if record.queue and record.node:
-        record.queue.ended_at = now
     if record.queue and (passed := record.queue.overtaken) and record in passed.by:
         del passed.by[record]
         if passed.until:

@@ -135,8 +135,10 @@ def _under_limit(user: User, lines: list[Line]) -> Iterator[tuple[ClassKey | Non
     gathering = [
         each for each in short if each.requests[0].pods[0].alike.bump.at or each.key.role == "worker"
     ]
+    overtaken = lines[0] if len(lines) > 1 and _is_overtaken(lines[0], room) else None
     for line in lines:
-        ahead = (each.requests[0].pods[0] for each in gathering if _holds_back(each, line, room))
+        firsts = [*gathering, overtaken] if overtaken else gathering
+        ahead = (x.requests[0].pods[0] for x in firsts if _holds_back(x, line, room, x is overtaken))
         line.waits_for = next(ahead, None)
         if line.key.ungated or line.key.users:
             yield line.key, line.repeats
@@ -149,13 +151,22 @@ def _under_limit(user: User, lines: list[Line]) -> Iterator[tuple[ClassKey | Non
             yield line.key, resources.times_in(room, limited, line.repeats)
 
 
-def _holds_back(first: Line, line: Line, room: Amounts) -> bool:
-    """A bumped job goes before its user's others, and workers go before the head of another job."""
+def _is_overtaken(first: Line, room: Amounts) -> bool:
+    """Whether only the later jobs of its user keep it out. A service would never make way."""
+    if not (names := _past(first.amounts, room)) or first.key.ungated:
+        return False
+    serial = first.requests[0].pods[0].serial
+    later = [each.requests for each in first.user.limited if each.serial > serial and each.alike.loses_work]
+    return all(first.amounts[r] <= room[r] + sum(each.get(r, 0) for each in later) for r in names)
+
+
+def _holds_back(first: Line, line: Line, room: Amounts, is_overtaken: bool) -> bool:
+    """A bumped or overtaken job goes before its user's others, and workers before the head of another job."""
     if first is line or line.key.completes_gang or line.key.role == "worker":
         return False
     if first.key.role == "worker" and line.key.role == "head":
         return True
-    is_later = first.requests[0].own_order[:3] < line.requests[0].own_order[:3]
+    is_later = is_overtaken or first.requests[0].own_order[:3] < line.requests[0].own_order[:3]
     return is_later and not line.amounts.keys().isdisjoint(_past(first.amounts, room))
 
 

@@ -46,7 +46,9 @@ def of(
     waiting: dict[Record, Listed] = {}
     for record in store.pods.get(tenant.name, {}).values():
         pod = record.template.pod
-        if record.queue is None or record.phase is Phase.TERMINATING or pod.of_node:
+        if record.queue is None or record.phase is Phase.TERMINATING:
+            continue
+        if pod.of_node and not (record.bound_to and resources.only_gpus(record.requests)):
             continue
         is_waiting = record.gated and record.phase is not Phase.ASSUMED
         if (row := rows.get(key := (job_of(record.name), pod.user, is_waiting))) is None:

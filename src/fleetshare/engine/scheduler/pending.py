@@ -34,7 +34,7 @@ class NoVictim(NamedTuple):
 
     kind: Literal[
         "no borrower", "only protected", "no room", "too large", "non-preemptible", "min runtime", "refused",
-        "won", "budget", "competing", "rate", "patient",
+        "won", "budget", "competing", "rate", "patient", "one large job",
     ]  # fmt: skip
     detail: str | float = ""
 

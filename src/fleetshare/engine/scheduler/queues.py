@@ -95,8 +95,6 @@ class Queue:
         """None of its requests looks for victims before this."""
         self.overtaken: Overtaken | None = None
         self.users = Users(self)
-        self.ended_at = 0.0
-        """When a pod of its last left a node."""
         self.cool_downs: dict[Hashable, float] = {}
         """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
         self.refused: dict[str, frozenset[tuple[str, ...]]] = {}

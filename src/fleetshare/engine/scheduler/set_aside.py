@@ -5,7 +5,7 @@ unless they leave room for it. If it gets no nearer for a while they go again, u
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import nsmallest
 from operator import attrgetter
 
@@ -13,6 +13,8 @@ from fleetshare.engine import resources
 from fleetshare.engine.scheduler import among_users, limits, placement
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
+from fleetshare.engine.scheduler.model import Pod
+from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS
@@ -27,7 +29,9 @@ _ORDER = attrgetter("first.order")
 class SetAside:
     lead: Record
     since: float
-    """When a later job first had to wait."""
+    """When a later job first had to wait, or it last got nearer."""
+    lows: dict[tuple[str, str, str], int] = field(default_factory=dict)
+    """The least use since then, under each key of each bound."""
     has_lapsed: bool = False
 
 
@@ -36,34 +40,39 @@ def bars(store: Store, waiting: RequestClass, now: float) -> Record | None:
     tenant, key, order = waiting.queue, waiting.key, waiting.first.order
     if len(tenant.classes) == 1 or key.completes_gang or waiting.ungated or key.role == "worker":
         return None
-    earlier = [c for c in tenant.classes.values() if c.first.order < order and _is_candidate(c)]
+    user = waiting.first.pods[0].alike.user
+    earlier = [c for c in tenant.classes.values() if c.first.order < order and _is_candidate(c, user)]
     if not earlier or waiting.feasible[0].surges or all(map(limits.barring, waiting.feasible)):
         return None
     for first in nsmallest(_MOST_JUDGED, earlier, key=_ORDER):
-        if bounds := next(filter(None, (list(_bounds(store, first, x)) for x in first.feasible)), None):
+        if bounds := next(filter(None, (list(_bounds(store, first, x, user)) for x in first.feasible)), None):
             is_barred = not any(_leaves_room(bounds, each) for each in waiting.feasible)
             if not (is_barred and any(_could_go(store, each, bounds) for each in waiting.feasible)):
                 return None
-            if _goes_on(store, first, now):
+            if _goes_on(store, first, bounds, now):
                 return first.first.pods[0]
     return None
 
 
-def _is_candidate(first: RequestClass) -> bool:
+def _is_candidate(first: RequestClass, later_user: str) -> bool:
     lead, kept = first.first.pods[0], first.set_aside
     if first.ungated or not first.feasible or (kept and kept.lead is lead and kept.has_lapsed):
         return False
-    return bool(first.queue.users.rules or lead.alike.bump.at)
+    return bool(first.queue.users.rules) or _is_bumped_past(lead.alike, later_user)
 
 
-def _bounds(store: Store, first: RequestClass, asked: Assignment) -> Iterator[Limit]:
+def _is_bumped_past(lead: Pod, user: str) -> bool:
+    return lead.bump.by_admin or (bool(lead.bump.at) and lead.user == user)
+
+
+def _bounds(store: Store, first: RequestClass, asked: Assignment, later_user: str) -> Iterator[Limit]:
     """Those under which room is set aside for it. None if it is not its turn."""
     tenant, lead = first.queue, first.first.pods[0].alike
     own = [each for each in limits.own(asked) if each.kind in limits.OF_USE and each.kind != "user"]
     names, barring = among_users.contended(store, asked), limits.barring(asked)
     if barring and not names:
         return
-    if not lead.bump.at:
+    if not _is_bumped_past(lead, later_user):
         user = tenant.users.get(lead.user)
         is_idle = user.rules.weight and user.counted.keys().isdisjoint(names or asked.of_pool)
         if not (is_idle or tenant.users.is_within(user, asked.of_pool, names)):
@@ -89,14 +98,19 @@ def _charge(limit: Limit, asked: Assignment) -> resources.Amounts:
     return asked.charges.get(limit.name, {}) if limit.kind == "hard" else asked.requests
 
 
-def _goes_on(store: Store, first: RequestClass, now: float) -> bool:
-    """It gets nearer as its tenant's pods end, and once it is entitled, as its reservation gains room."""
+def _goes_on(store: Store, first: RequestClass, bounds: list[Limit], now: float) -> bool:
+    """It gets nearer as its tenant's use falls to new lows, and once entitled, as its reservation gains."""
     if (kept := first.set_aside) is None or kept.lead is not first.first.pods[0]:
         kept = first.set_aside = SetAside(first.first.pods[0], now)
-    nearer = first.queue.ended_at
     if first.entitlements:
-        nearer = max(first.entitled_at, first.reservation.gained_at if first.reservation else 0)
-    until = max(kept.since, nearer) + PATIENCE_SECONDS
+        kept.since = max(
+            kept.since, first.entitled_at, first.reservation.gained_at if first.reservation else 0
+        )
+    for each in bounds:
+        for key in each.asked.keys() & each.most.keys():
+            if (used := each.used.get(key, 0)) < kept.lows.get(where := (each.kind, each.name, key), PLENTY):
+                kept.lows[where], kept.since = used, now
+    until = kept.since + PATIENCE_SECONDS
     if now < until:
         store.timers.set((first.queue, "set aside"), until)
     kept.has_lapsed = now >= until

@@ -38,6 +38,8 @@ class User:
     """As much of that as has yet to be released, or has notice. No pod is evicted for it."""
     uncounted: dict[str, int] = field(default_factory=dict)
     """By pods that are terminating, or outside the pool. Only their limit counts those."""
+    limited: dict[Record, None] = field(default_factory=dict)
+    """Their pods that count under their limit."""
     lines: "dict[ClassKey, Line]" = field(default_factory=dict)
     level: tuple[float, ...] = ()
     """The lowest goes first: the least use for their weight, and then the longest without a change in it."""
@@ -82,12 +84,16 @@ class Users:
         """All pods have to be counted again."""
         self.rules, self._demands, self._changed, self._levels = rules, {}, {}, {}
         for user in self.by_name.values():
-            user.is_remeasured = True
+            user.is_remeasured, user.limited = True, {}
             user.rules, user.counted, user.unconfirmed, user.uncounted = self.rules_of(user.name), {}, {}, {}
 
     def count(self, record: Record, sign: int) -> User:
         """For a pod that is past the gate, or nominated."""
         user, phase = self.get(record.template.pod.user), record.phase
+        if sign < 0:
+            user.limited.pop(record, None)
+        elif not user.rules.limit.keys().isdisjoint(record.requests):
+            user.limited[record] = None
         if phase is Phase.TERMINATING or not record.pooled:
             resources.add(user.uncounted, record.requests, sign)
             return user

@@ -63,6 +63,7 @@ _NO_VICTIM = {
     "only protected": "{} is above its share, but has no reclaimable pod",
     "no room": "evicting what is borrowed would not make room on the nodes that it can use",
     "too large": "a borrower would end further below its share than it is above",
+    "one large job": "a user keeps one job that is larger than their share",
     "non-preemptible": "borrowed pods are not reclaimable: {}",
     "min runtime": "borrowed pods have run for less than minRuntime ({})",
     "refused": "{}",
