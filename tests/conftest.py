@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
@@ -32,6 +33,13 @@ def _thrifty_control_planes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GOGC", "400")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible_children():
+    """A shell starts a background job with SIGINT ignored, which our child processes would inherit."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 WRITES = ["create", "update", "patch", "delete"]

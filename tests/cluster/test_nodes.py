@@ -205,7 +205,7 @@ async def test_a_topology_that_cannot_be_had_is_said_at_creation_and_while_it_wa
             metadata={"labels": {"fleetshare.dev/job": "large"}, "annotations": notes},
         )
         assert "the largest holds 2 such pods" in await warnings(world, member, tmp_path)
-    await queue.told(ns, "CannotFit", "large-2")
+    await queue.told(ns, "CannotFit", "large-0")
     fine = pod(ns, "fine", 1, metadata={"annotations": {PREFERRED_TOPOLOGY: RACK}})
     assert await warnings(world, fine, tmp_path) == ""
     await queue.wait(ns, Running=2, Gated=4)

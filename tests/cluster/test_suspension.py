@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fleetshare.cluster import ADOPT, GATE, SUSPENDED
+from fleetshare.cluster import ADOPT, GATE, SUSPENDED, USER
 from fleetshare.kube.kinds import (
     CONFIG_MAP,
     DISRUPTION_BUDGET,
@@ -20,6 +20,7 @@ from fleetshare.kube.kinds import (
 )
 from fleetshare.sandbox.nodes import UNATTENDED
 from tests.cluster.queued import template
+from tests.cluster.test_users import wait_line
 from tests.cluster.world import JOB_QUOTA, POLICY, pod
 from tests.helpers import GPU, eventually, fleetshare
 from tests.operators.stories import becomes
@@ -62,11 +63,8 @@ async def test_an_evicted_gang_is_back_with_its_room_and_before_younger_jobs(wor
     await queue.finish(other, "p-0")
     await queue.wait(own, seconds=9, Running=8, Gated=1)  # Kubernetes' first back-off is 10 s
     job = await world.api.get(JOB, "j", own)
-    assert (job["spec"]["backoffLimit"], job["status"].get("failed"), job["metadata"].get("annotations")) == (
-        0,
-        None,
-        None,
-    )
+    assert (job["spec"]["backoffLimit"], job["status"].get("failed")) == (0, None)
+    assert list(job["metadata"]["annotations"]) == [USER]
 
 
 async def test_a_job_with_a_deadline_borrows_and_only_its_running_time_counts(world, queue):
@@ -162,9 +160,10 @@ async def test_new_jobs_wait_with_no_pods_by_priority_and_a_new_leader_carries_o
     assert "8 GPUs" in await queue.told(own, "GuaranteedToOthers", "urgent")
     await becomes(queue, JOB, own, "tick", is_ours=True)
     assert await queue.states(own) == {}
-    for kubeconfig, place in ((None, "It is 1st of 3"), (await world.user("view", own), "PriorityClasses")):
+    await wait_line(world, own, "urgent", "plain", "tick")
+    for kubeconfig in (None, await world.user("view", own)):
         told = await explain(world, own, "urgent", kubeconfig)
-        assert "its tenant has `suspendJobs`" in told and place in told and "8 GPUs" in told
+        assert "its tenant has `suspendJobs`" in told and "It is 1st of 3" in told and "8 GPUs" in told
 
     await world.crash(world.replicas[0])
     await world.start().logged("registered the webhook")

@@ -314,9 +314,10 @@ async def test_a_daemon_set_does_not_pass_a_users_limit(world, queue, person):
 
 
 async def test_a_viewer_is_told_that_no_controller_runs(world, queue, person):
+    await world.node()
     viewer = await person("viewer", await queue.tenant(), "view")
     assert "no controller" not in (await viewer.run("queue")).stderr
-    await world.stop(world.replicas[-1])
+    await world.crash(world.replicas[-1])
     assert "no controller is running" in (await viewer.run("queue")).stderr
 
 

@@ -102,8 +102,8 @@ async def test_one_that_we_may_not_suspend_and_an_eviction_would_fail_does_not_b
     )
     await queue.api.create(pytorch(own, 7, metadata=of_kueue))
     await queue.wait(own, Running=8, Gated=10)
-    assert "restartPolicy Never; use OnFailure" in await queue.told(own, "CannotFit", "never-master-0")
-    assert "PyTorchJob has activeDeadline" in await queue.told(own, "CannotFit", "late-master-0")
+    assert "restartPolicy Never; use OnFailure" in await queue.told(own, "CannotFit", "never")
+    assert "PyTorchJob has activeDeadline" in await queue.told(own, "CannotFit", "late")
     await queue.world.edit(own, "j", PYTORCH_JOB, runPolicy={"backoffLimit": 3})
     await queue.pods(other, 4)
     await queue.wait(other, Running=4)  # as those were released to be reclaimed
@@ -219,6 +219,7 @@ async def test_a_job_that_is_merely_deleted_with_its_owner_is_a_job_of_its_own(q
     own = await queue.tenant()
     served = await queue.api.create(kinds.JOBS["LeaderWorkerSet"].of(own))
     await queue.wait(own, Running=2)
+    operators.is_down = True  # it would delete what it did not make
     owned = {"ownerReferences": [controlled_by(LWS, "j", served["metadata"]["uid"])]}
     await queue.api.create(JOB.new("warm", own, owned, spec=kinds.job_spec(1, 1)))
     await queue.wait(own, Running=3)

@@ -6,7 +6,7 @@ from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.queueing import listings
 from fleetshare.cluster.queueing.listings import Listing, Row
 from fleetshare.engine.scheduler.model import Pod, Reason
-from fleetshare.engine.scheduler.view import place
+from fleetshare.engine.scheduler.view import LENT, place
 from fleetshare.engine.words import as_of
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError
@@ -28,7 +28,8 @@ class Published:
         row, number = found
         code, text = self.listing.reasons[row.apart.get(pod.name, row.reason)]
         if row.is_in_line and pod.name not in row.apart and code != "Reclaiming":
-            text += place(number - 1, pod.namespace)
+            own, *loans = text.partition(LENT)
+            text = "".join((own, place(number - 1, pod.namespace), *loans))
         return Reason(code, as_of(text, self._now)) if code else None
 
 

@@ -90,7 +90,7 @@ class Waits:
     def __init__(
         self, store: Store, pending: Pending, no_evictions: str, now: float, *, to_keep: bool = False
     ) -> None:
-        """Words that are `to_keep` have no place and no borrowers, and their times are marks for `as_of`."""
+        """Words that are `to_keep` have no place, and their times are marks for `as_of`."""
         self._store, self._rules, self._no_evictions, self._now = store, store.tree.rules, no_evictions, now
         self._pending, self._to_keep = pending, to_keep
         self._of_class, self._on_nodes = cache(self._word_class), cache(self._add_up_nodes)
@@ -139,7 +139,7 @@ class Waits:
         elif line and waiting.feasible and code != "UserLimitReached":
             text += self._of_user(waiting, line.user)
         if self._to_keep:
-            return Reason(code, text)
+            return Reason(code, f"{text}{loans}")
         return Reason(code, f"{text}{self._place(waiting, request) if waiting.feasible else ''}{loans}")
 
     def stranded(self, way: Entitlement) -> Amounts:
