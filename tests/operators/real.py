@@ -73,7 +73,7 @@ async def launch(plane, stack, name, *more):
     await kubectl("create", *(f"--filename={each}" for each in source.glob(own.crds)))
 
     async def are_established():
-        found = json.loads(await kubectl("get", "crd", "-o", "json"))["items"]
+        found = json.loads((await kubectl("get", "crd", "-o", "json")).stdout)["items"]
         conditions = (each["status"].get("conditions") or () for each in found)
         return all(
             any((c["type"], c["status"]) == ("Established", "True") for c in own) for own in conditions
