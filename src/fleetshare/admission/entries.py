@@ -28,7 +28,7 @@ from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.workloads import batch, table
 from fleetshare.engine import resources
-from fleetshare.kube.kinds import JOB, Json, Kind
+from fleetshare.kube.kinds import JOB, POD, Json, Kind
 
 _TIMEOUT_SECONDS, _BRIEF_SECONDS = 10, 2
 _ALLOCATORS = fleet_allocators.KIND
@@ -216,6 +216,26 @@ def stamp(queues: Collection[str], with_users: Collection[str]) -> list[Json]:
         | {"reinvocationPolicy": "IfNeeded"}
         for operation, own in found.items()
         for entry in own
+    ]
+
+
+def stamp_only(namespaces: Collection[str]) -> list[Json]:
+    """For tenants that have `users` and no queue. Nothing of theirs waits for us."""
+    notes = cel.annotation(USER)
+    found = {
+        "CREATE": _entry("recorded.fleetshare.dev", namespaces, "", "CREATE"),
+        "UPDATE": _entry("rerecorded.fleetshare.dev", namespaces, "", "UPDATE", cel.changes(notes)),
+    }
+    lenient = {"failurePolicy": "Ignore", "timeoutSeconds": _BRIEF_SECONDS, "reinvocationPolicy": "IfNeeded"}
+    return [
+        entry | lenient | {"rules": [_rule(x.api_version, x.plural, operation) for x in (POD, *users.OWNERS)]}
+        for operation, entry in found.items()
+    ]
+
+
+def spent(namespaces: Collection[str]) -> list[Json]:
+    return [
+        _entry("budget.fleetshare.dev", namespaces, "pods", "CREATE", cel.asks_for(resources.GPU_PATTERN))
     ]
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 
 import msgspec
 
-from fleetshare.admission import certificates, entries, probe, webhooks
+from fleetshare.admission import budgets, certificates, entries, probe, webhooks
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.admission.identity import Identity, Registration
 from fleetshare.admission.webhooks import Endpoint
@@ -65,6 +65,8 @@ class Registrar(Listener):
         self._token = secrets.token_hex(16)
         self._retire_at: dict[bytes, float] = {}
         self._own_user, self._term, self._is_agent = "", term, is_agent
+        self._stopped: set[str] = set()
+        """The Quota tenants that have a spent budget."""
         self._proofs: dict[Kind, str] = {}
         self._proven: set[object] = set()
         self._failing_since: float | None = None
@@ -74,6 +76,7 @@ class Registrar(Listener):
         self._identity.on_change = self.limits_changed
         try:
             with self._state.listening(self):
+                self._stopped = set() if self._state.paused else budgets.stopped(self._state)
                 self.queue.add(None)
                 await self.queue.run()
         finally:
@@ -90,6 +93,14 @@ class Registrar(Listener):
 
     def limits_changed(self) -> None:
         self.queue.add(None, _GATHER_SECONDS)
+
+    def spending_changed(self) -> None:
+        state = self._state
+        if (
+            stopped := {x for x in state.spending.usage.spent if not state.has_live_share(x)}
+        ) != self._stopped:
+            self._stopped = stopped
+            self.limits_changed()
 
     def queues_changed(self, namespace: str) -> None:
         self._proven.discard(self._mode(namespace))
@@ -148,14 +159,15 @@ class Registrar(Listener):
             "fence": entries.fence(queues, self._term),
             "job": entries.job_marks(queues, own_user),
             "reserve": entries.past_the_gate({each: state.limited(each) for each in queues}),
+            "budget": entries.spent(self._stopped),
             "gate": entries.gate(queues),
             "suspend": entries.suspend(queues, queues & state.suspending, own_user),
         }
         found = {route: entries.with_lenience(each, state.lenient) for route, each in strict.items()}
         found["size"] = entries.too_large(chain(*found.values()))
-        found["stamp"] = entries.with_lenience(
-            entries.stamp(queues, queues & state.with_users), state.lenient
-        )
+        recorded = state.with_users - state.queues.keys() if not state.paused else set()
+        stamps = [*entries.stamp(queues, queues & state.with_users), *entries.stamp_only(recorded)]
+        found["stamp"] = entries.with_lenience(stamps, state.lenient)
         if self._is_agent and not state.paused:
             found["fleet"] = entries.fleet(own_user)
         return found, {route: found.pop(route) for route in ("gate", "suspend", "stamp")}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from aiohttp import web
 from prometheus_client import Histogram
 
-from fleetshare.admission import gating, review, suspending
+from fleetshare.admission import budgets, gating, review, suspending
 from fleetshare.admission.conditions import MOST_ITEMS
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
@@ -58,7 +58,9 @@ class Server:
             registry=None,
         )
         self.app = web.Application()
-        routes = "|".join(["review", "probe", "gate", "guard", "reserve", "suspend", "stamp", *_REFUSALS])
+        routes = "|".join(
+            ["review", "probe", "gate", "guard", "reserve", "suspend", "stamp", "budget", *_REFUSALS]
+        )
         # The prefix is that of --webhook-url, for a proxy that routes by path.
         self.app.router.add_post(
             f"/{{prefix:(?:[^/]+/)*}}{{what:{routes}}}/{{revision}}/{{token}}", self._handle
@@ -123,6 +125,8 @@ class Server:
         if route == "guard":
             why = await self._stamper.refuses_bump(write) if write and write.old else ""
             return Verdict(why) if why else gating.guard(change)
+        if route == "budget":
+            return budgets.judge(change, self._state)
         if route == "reserve":
             return await self._reserver.admit(change)
         return await self._gatekeeper.admit(change, revision)
@@ -132,7 +136,7 @@ def _read(body: bytes, route: str) -> review.Change:
     if route == "suspend":
         return review.read_job(body)
     return review.read(
-        body, mutating=route in ("gate", *_REFUSALS), stamping=route in ("gate", "guard", "stamp")
+        body, mutating=route in ("gate", "stamp", *_REFUSALS), stamping=route in ("gate", "guard", "stamp")
     )
 
 

@@ -55,7 +55,7 @@ class Stamper:
             try:
                 wanted = {USER: await self._user_of(write), BUMP: ""}
             except KubeError as error:
-                if write.namespace in self._state.with_users:
+                if write.namespace in self._state.with_users and write.namespace in self._state.queues:
                     return Verdict(f"Fleetshare cannot tell whose this is ({error}); try again", status=503)
                 wanted = {USER: "", BUMP: ""}
         else:

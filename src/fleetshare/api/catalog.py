@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fleetshare.api import fleet, limits, listing, sharing
+from fleetshare.api import fleet, ledger, limits, listing, sharing
 from fleetshare.api.definition import Column, Definition
 from fleetshare.api.fields import Fields
 from fleetshare.api.schema import openapi
@@ -14,8 +14,8 @@ OF_CLUSTER: tuple[Definition[Fields], ...] = (
     *limits.LIMITS,
 )
 _OF_HUB: tuple[Definition[Fields], ...] = (fleet.FLEET_ALLOCATOR, fleet.CLUSTER_SHARE)
-IN_CLUSTER = (*OF_CLUSTER, listing.LISTING)
-"""With that which users don't write."""
+IN_CLUSTER = (*OF_CLUSTER, listing.LISTING, ledger.RECORD)
+"""With those that users don't write."""
 DEFINITIONS = (*IN_CLUSTER, *_OF_HUB)
 
 _REPORTING = (*OF_CLUSTER, *_OF_HUB)

@@ -7,7 +7,18 @@ from msgspec import Meta
 from fleetshare.api.definition import Column, Definition, amount_columns
 from fleetshare.api.fields import Conditions, Fields, ObjectName, ResourceMap, Weight, doc, extend
 from fleetshare.api.labels import LabelSelector
-from fleetshare.api.sharing import FleetTerms, JobOrder, Keep, MinRuntime, OfUsers, SuspendJobs, WhenDown
+from fleetshare.api.sharing import (
+    BudgetFigures,
+    BudgetSpec,
+    FleetTerms,
+    JobOrder,
+    Keep,
+    MinRuntime,
+    OfBudget,
+    OfUsers,
+    SuspendJobs,
+    WhenDown,
+)
 
 NAMESPACE_PATTERN = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$"
 
@@ -40,6 +51,7 @@ class FleetAllocatorSpec(Fields, frozen=True):
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
     users: OfUsers = None
+    budget: OfBudget = None
     when_down: WhenDown = None
 
 
@@ -63,6 +75,7 @@ class FleetAllocatorStatus(Fields, frozen=True):
         doc("Those where it has pods, a part of a limit, or trouble."),
         extend(list_type="atomic"),
     ] = ()
+    budget: BudgetFigures = None
     conditions: Conditions = ()
 
 
@@ -81,9 +94,25 @@ class Slice(Fields, frozen=True, omit_defaults=True):
     changed: Annotated[_Serial, doc("The generation that last brought a change of the admin's.")] = 0
 
 
+class FleetBudget(Fields, frozen=True):
+    owner: Annotated[str, doc("The kind and name of what has it.")]
+    namespaces: Annotated[tuple[str, ...], doc("The tenants that spend it.")]
+    terms: BudgetSpec
+    resets: Annotated[_Serial, doc("The end of the period that `elsewhere` is of.")] = 0
+    elsewhere: Annotated[dict[str, _Serial], doc("The GPU-seconds that the other clusters have spent.")] = {}
+
+
+class BudgetReport(Fields, frozen=True):
+    owner: str
+    resets: _Serial
+    spent: Annotated[dict[str, _Serial], doc("In this cluster, in GPU-seconds.")] = {}
+    gpus: Annotated[dict[str, _Serial], doc("In use here.")] = {}
+
+
 class ClusterShareSpec(Fields, frozen=True):
     writer: Annotated[str, doc("The hub's leader. It alone changes the slices.")] = ""
     slices: Annotated[tuple[Slice, ...] | None, doc("Absent until the hub has first written them.")] = None
+    budgets: tuple[FleetBudget, ...] = ()
 
 
 class TenantReport(Fields, frozen=True, omit_defaults=True):
@@ -110,6 +139,10 @@ class Report(Fields, frozen=True):
     pool: Annotated[ResourceMap, doc("The fleet's part of the cluster.")] = {}
     worth: Annotated[ResourceMap, doc("Of one GPU of each kind, in millionths of a value of 1.")] = {}
     tenants: Annotated[tuple[TenantReport, ...], doc("Those that have pods, or trouble.")] = ()
+    budgets: tuple[BudgetReport, ...] = ()
+    past: Annotated[
+        dict[str, _Serial], doc("By tenant: the decayed average of its GPUs, in thousandths of a value of 1.")
+    ] = {}
 
 
 class ClusterShareStatus(Fields, frozen=True):

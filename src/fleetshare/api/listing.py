@@ -11,7 +11,7 @@ class ListingSpec(Fields, frozen=True):
     data: Annotated[str, doc("JSON, compressed with zlib, in base64.")] = ""
 
 
-class ListingStatus(Fields, frozen=True):
+class NoStatus(Fields, frozen=True):
     conditions: Conditions = ()
 
 
@@ -22,7 +22,7 @@ LISTING = Definition(
     namespaced=True,
     description="What `fleetshare queue` shows, as the controller writes it. Its fields are internal.",
     spec=ListingSpec,
-    status=ListingStatus,
+    status=NoStatus,
     columns=(),
     only_name="fleetshare",
     is_internal=True,

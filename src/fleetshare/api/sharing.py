@@ -19,6 +19,7 @@ from fleetshare.api.fields import (
 )
 from fleetshare.api.labels import LabelKey, LabelSelector
 from fleetshare.api.workloads import PodSelector, WorkloadKind
+from fleetshare.engine.usage import Period
 
 _Weight = Annotated[
     Weight, doc("Its part, relative to its siblings. With 0 it gets only what they don't want.")
@@ -76,7 +77,28 @@ class Users(Fields, frozen=True, omit_defaults=True):
     ] = ()
 
 
-OfUsers = Annotated[Users | None, doc("Shares a queue among its users. `{}` shares it equally.")]
+OfUsers = Annotated[
+    Users | None, doc("Shares a queue among its users; `{}` equally. Any other tenant only records them.")
+]
+
+
+class BudgetSpec(Fields, frozen=True, omit_defaults=True):
+    gpu_hours: Annotated[ResourceMap, doc("For each period, by resource or model.")] = {}
+    period: Annotated[Period, doc("In UTC. A week begins on Monday.")] = "Month"
+    when_spent: Annotated[
+        Literal["Borrow", "Stop"],
+        doc("`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts."),
+    ] = "Borrow"
+
+
+class BudgetStatus(Fields, frozen=True):
+    spent: Annotated[ResourceMap, doc("GPU-hours in this period, to within a hundredth of the budget.")] = {}
+    runs_out: Annotated[str | None, doc("When, at the present use. Absent if not in this period.")] = None
+    resets: Annotated[str, doc("When the period ends.")] = ""
+
+
+OfBudget = Annotated[BudgetSpec | None, doc("How much GPU time it may spend.")]
+BudgetFigures = Annotated[BudgetStatus | None, doc("If it has a budget.")]
 
 
 class FleetTerms(Fields, frozen=True, omit_defaults=True):
@@ -106,6 +128,7 @@ class AllocatorSpec(Fields, frozen=True):
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
     users: OfUsers = None
+    budget: OfBudget = None
     when_down: WhenDown = None
     fleet: Annotated[FleetTerms | None, doc("Set by the agent, for a tenant of the fleet.")] = None
 
@@ -147,6 +170,7 @@ class AllocatorStatus(Fields, frozen=True):
         doc("In a queue: room under `limit` for DaemonSets' pods and resizes that have yet to appear."),
         extend(map_type="atomic"),
     ] = {}
+    budget: BudgetFigures = None
     conditions: Conditions = ()
 
 
@@ -170,6 +194,7 @@ class GroupSpec(Fields, frozen=True):
     ] = {}
     limit: _Limit = {}
     parent: Annotated[ObjectName, doc("The QuotaGroup that it belongs to. Groups nest 16 deep.")] = ""
+    budget: OfBudget = None
     members: Annotated[
         Members | None, doc("Each namespace that it selects, and that has no allocator, gets one.")
     ] = None
@@ -179,6 +204,7 @@ class FleetGroupStatus(Fields, frozen=True):
     share: Annotated[ResourceMap, doc("The sum of its members' slices.")] = {}
     used: _Used = {}
     waiting: _Waiting = {}
+    budget: BudgetFigures = None
     conditions: Conditions = ()
 
 
@@ -186,6 +212,7 @@ class GroupStatus(Fields, frozen=True):
     share: Annotated[ResourceMap, doc("The sum of its members' shares.")] = {}
     used: _Used = {}
     waiting: _Waiting = {}
+    budget: BudgetFigures = None
     fleet: Annotated[FleetGroupStatus | None, doc("On a hub: the same for its FleetAllocators.")] = None
     conditions: Conditions = ()
 
@@ -197,6 +224,7 @@ class Model(Fields, frozen=True):
         dict[str, str], doc("The labels of its nodes. Without any, it is the product of that name.")
     ] = {}
     value: Annotated[Quantity, doc("What one whole GPU of it counts for: 0.001 to 1,000,000.")] = 1
+    price: Annotated[Quantity | None, doc("Of one GPU-hour, in the policy's `currency`.")] = None
 
 
 class PolicySpec(Fields, frozen=True):
@@ -266,6 +294,15 @@ class PolicySpec(Fields, frozen=True):
     surge_timeout: Annotated[
         Duration, doc("How long a rolling update or a drain may pass a share, from its last progress.")
     ] = "10m"
+    usage_half_life: Annotated[
+        Duration | None, doc("With this, who has had less than their part lately gets more now.")
+    ] = None
+    currency: Annotated[
+        str,
+        LATE,
+        Meta(pattern="^[A-Z]{3}$", extra={"hint": "write it like USD or EUR"}),
+        doc("Of the prices."),
+    ] = "USD"
     fleet_weight: Annotated[Weight, doc("The weight of a fleet's tenants together, if there are any.")] = 1
 
 

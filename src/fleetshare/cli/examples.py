@@ -10,6 +10,7 @@ _EXAMPLES = {
         "explain pod/train-0 -n vision",
         "explain job/train -n vision -o json",
     ),
+    "report": ("report --by tenant,user", "report --month 2026-11 -o focus > november.csv"),
     "plan": (
         "plan -f tenants/ -f nodes.yaml",
         "plan --live -f change.yaml",

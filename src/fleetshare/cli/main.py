@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetshare import __version__
-from fleetshare.cli import examples, importing, jobs, processes, reports, setup
+from fleetshare.cli import examples, importing, jobs, processes, reports, setup, usage
 from fleetshare.kube.errors import KubeError
 from fleetshare.report.output import fail, say
 
@@ -46,6 +46,7 @@ for _command in (
     jobs.queue,
     jobs.bump,
     reports.explain,
+    usage.report,
     reports.plan,
     reports.simulate,
     reports.doctor,

@@ -9,7 +9,7 @@ import yaml
 from rich.text import Text
 
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE
-from fleetshare.doctor import fleet, installation, kueue, lending, placement, supply, tenants, webhook
+from fleetshare.doctor import fleet, installation, kueue, ledger, lending, placement, supply, tenants, webhook
 from fleetshare.doctor.findings import Check, Finding, Level, Patient
 from fleetshare.install import hub, manifests
 from fleetshare.kube.client import Client
@@ -32,6 +32,7 @@ _CHECKS: dict[str, Check] = {
     "devices": supply.devices,
     "placement": placement.nodes,
     "lending": lending.loans,
+    "ledger": ledger.records,
     "autoscaler": supply.autoscaler,
     "dra": supply.claims,
     "clusters": fleet.clusters,

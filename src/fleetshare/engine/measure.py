@@ -1,6 +1,7 @@
 """How large a part of the pool some amounts are. GPUs of all kinds count as one resource, by their worth."""
 
 from fleetshare.engine import resources
+from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
 
 WHOLE = 1_000_000
@@ -34,6 +35,13 @@ class Measure:
                     found, any_model = found + amount * self.worth[kind], any_model - amount
             found += max(0, any_model) * self.mean[name]
         return found
+
+    def value_of(self, key: str) -> float:
+        return self.worth.get(key, self.mean.get(key, WHOLE)) / WHOLE
+
+    def gpus(self, amounts: Amounts) -> float:
+        """Each counted at its value."""
+        return self.value(amounts) / WHOLE / MILLI
 
     def dominant(self, use: Amounts) -> float:
         sizes = self._others

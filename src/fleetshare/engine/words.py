@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
+from fleetshare.engine.usage import Spent
 
 
 def number(key: str, amount: int) -> str:
@@ -70,6 +72,20 @@ def time_mark(at: float) -> str:
 
 def as_of(text: str, now: float) -> str:
     return re.sub("\x1f([0-9]{1,12})\x1f", lambda mark: duration(round(abs(int(mark[1]) - now))), text)
+
+
+def hours(found: Amounts) -> str:
+    """As in "100 GPU-hours and 20 H100-hours"."""
+    return listing([f"{number(key, n)} {noun(key, MILLI)}-hours" for key, n in found.items()])
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def budget_spent(budget: Spent) -> str:
+    renewal = f"which is renewed at {moment(budget.until)}"
+    return f"{budget.owner} has spent its budget of {hours(budget.hours)}, {renewal}."
 
 
 def user_title(name: str) -> str:

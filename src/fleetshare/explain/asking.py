@@ -8,7 +8,7 @@ from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnly
 from fleetshare.cluster.status import ready_condition
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.words import totals
-from fleetshare.explain import bases, shares
+from fleetshare.explain import bases, past, shares
 from fleetshare.explain.answers import Answer
 from fleetshare.explain.pods import Pods
 from fleetshare.kube.client import Client
@@ -122,7 +122,14 @@ def _in_cluster(found: Answer, reader: ReadOnlyView, cluster: ClusterSnapshot, s
             "For a pod or a job, write pod/NAME or job/NAME"
         )
     found.share, found.sentences = shares.explain(basis)
-    found.sentences += _of_condition(reported)
+    is_group = subject.kind == "group"
+    spec = allocation.groups[name].group.spec if is_group else allocation.tenants[name].allocator.spec
+    found.sentences += (
+        past.in_namespace(cluster, name)
+        if reader.namespace
+        else past.in_cluster(cluster, name, is_group=is_group)
+    )
+    found.sentences += [*past.of_budget(spec, reported), *_of_condition(reported)]
 
 
 def _in_fleet(fleet: FleetView, subject: Subject) -> Answer | None:
@@ -133,6 +140,8 @@ def _in_fleet(fleet: FleetView, subject: Subject) -> Answer | None:
         if name not in plan.groups or not any(name in each.groups for each in plan.tenants.of.values()):
             return None
         found.share, found.sentences = shares.explain(bases.in_fleet(plan, Group, name))
+        found.sentences += past.in_fleet(plan, name, is_group=True)
+        found.sentences += past.of_budget(plan.groups[name].spec, plan.groups[name].status.get("fleet", {}))
         return found
     named = (namespace for namespace, each in plan.tenants.of.items() if each.name == name)
     if (namespace := name if name in plan.tenants.of else next(named, None)) is None:
@@ -144,7 +153,9 @@ def _in_fleet(fleet: FleetView, subject: Subject) -> Answer | None:
                 f"In cluster {cluster} it asks for {totals(work.wanted)}, and its slice is {totals(amounts)}."
             )
     found.sentences.append("It gets slices only in the clusters where it has pods.")
-    found.sentences += _of_condition(plan.allocators[plan.tenants.of[namespace].name].status)
+    own = plan.allocators[plan.tenants.of[namespace].name]
+    found.sentences += past.in_fleet(plan, namespace, is_group=False)
+    found.sentences += [*past.of_budget(own.spec, own.status), *_of_condition(own.status)]
     return found
 
 

@@ -43,6 +43,7 @@ _REMEDIES = {
     "UserLimitReached": (
         "It runs once enough of that user's pods have ended. `fleetshare bump` puts it before their others."
     ),
+    "BudgetSpent": "`fleetshare report` shows what has spent it.",
     "Reclaiming": "It runs once they are gone.",
 }
 

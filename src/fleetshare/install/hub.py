@@ -2,6 +2,7 @@
 
 from fleetshare.addon import names
 from fleetshare.api.fleet import CLUSTER_SHARE, FLEET_ALLOCATOR
+from fleetshare.api.ledger import RECORD
 from fleetshare.api.sharing import ALLOCATOR, GROUP
 from fleetshare.cluster import HEARTBEAT, HTTP_PORT, SYSTEM_NAMESPACE
 from fleetshare.install import manifests as common
@@ -36,7 +37,7 @@ def manifests(image: str, kueue_namespace: str = KUEUE_NAMESPACE) -> list[Json]:
 def rights() -> list[Json]:
     for_kueue = [rule("", "secrets", "list watch create patch delete"), rule("", "configmaps", "list watch")]
     for_reading = [
-        rule(_OURS, f"{FLEET_ALLOCATOR.plural} {GROUP.plural} {_SHARES}", "get list watch"),
+        rule(_OURS, f"{FLEET_ALLOCATOR.plural} {GROUP.plural} {_SHARES} {RECORD.plural}", "get list watch"),
         rule(ALLOCATOR.group, ALLOCATOR.plural, "get list watch"),
         rule("coordination.k8s.io", "leases", "get", NAME),
     ]
@@ -78,8 +79,13 @@ def agent_rules(*, is_managed: bool = True) -> list[Json]:
         rule(_OURS, f"{_SHARES}/status", "patch", CLUSTER_SHARE.only_name),
         rule("coordination.k8s.io", "leases", "create patch delete", HEARTBEAT),
         rule(_CLUSTERS, f"{SCORE.plural} {SCORE.plural}/status", "create patch", common.NAME),
+        ledger_rule(),
         *[rule("", "secrets", "get create patch delete", CREDENTIAL)] * is_managed,
     ]
+
+
+def ledger_rule() -> Json:
+    return rule(_OURS, RECORD.plural, "list create patch delete")
 
 
 def renewal_rule() -> Json:

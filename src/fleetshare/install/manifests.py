@@ -7,6 +7,7 @@ from fleetshare import __version__
 from fleetshare.admission import users, webhooks
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.api import catalog
+from fleetshare.api.ledger import RECORD
 from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
 from fleetshare.api.listing import LISTING
 from fleetshare.api.sharing import ALLOCATOR
@@ -75,6 +76,7 @@ def rights() -> list[Json]:
         *(rule(each.group, f"{each.plural}/status", "patch") for each in catalog.OF_CLUSTER),
         *(rule(each.group, each.plural, "get") for each in LIMITS),
         rule(LISTING.group, LISTING.plural, "list watch create patch delete"),
+        rule(RECORD.group, RECORD.plural, "create patch", PUBLISHED),
         *(rule(each.group, each.plural, "create patch delete") for each in (ALLOCATOR, ALLOCATOR_QUOTA)),
         rule(
             "admissionregistration.k8s.io",
@@ -86,6 +88,7 @@ def rights() -> list[Json]:
     own_rules = [
         *leading(LEASE_NAME),
         rule("", "configmaps", "list watch", PAUSE),
+        rule(RECORD.group, RECORD.plural, "list create update delete"),
         rule("", "secrets", "create"),
         rule("", "secrets", "list watch update", SECRET_NAME),
     ]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import sys
+import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import Any, Generic, Literal, Protocol, TypeVar
@@ -95,6 +96,9 @@ class Informer(Generic[Record]):
         """False while the cache may be falling behind."""
         self.on_gap: Callable[[], None] = lambda: None
         """Called when a list or a watch cannot be begun, and after each list."""
+        self.on_list: Callable[[float], None] = lambda _: None
+        """Called after each list, with when the watch before it was last heard. For the first that is 0."""
+        self._heard_until = 0.0
         self._client, self._namespace, self._selectors = client, namespace, selectors or {}
         self._wire: type[Any] = wire
         self._shrink: Callable[[Any], Record | None] = shrink
@@ -178,6 +182,8 @@ class Informer(Generic[Record]):
                 self.put(key, record)
         self._version, self.position = version, listed
         self.on_gap()
+        self.on_list(self._heard_until)
+        self._heard_until = time.time()
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -190,6 +196,7 @@ class Informer(Generic[Record]):
                         await asyncio.sleep(0)
                     for line in lines[start : start + _LINES_A_TURN]:
                         self._handle(line)
+                        self._heard_until = time.time()
 
     def _handle(self, line: bytes) -> None:
         try:

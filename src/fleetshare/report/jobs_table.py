@@ -1,4 +1,4 @@
-"""Print `fleetshare queue`. Its table may have 50,000 rows, which is too many for `rich`."""
+"""Print `fleetshare queue`."""
 
 import sys
 import time
@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import msgspec
-from rich.cells import cell_len
 
 from fleetshare.engine import resources, words
 from fleetshare.kube.kinds import Json
@@ -15,7 +14,6 @@ from fleetshare.report.jobs import Job, Jobs, short_name
 from fleetshare.report.output import printable, say, warn
 
 _WIDEST_USER = 32
-_FIGURES = {"PLACE", "PODS", "GPUS", "AGE"}
 _SHORT = {
     "NoRoom": "no room",
     "RoomHeld": "room is reserved for earlier jobs",
@@ -24,6 +22,7 @@ _SHORT = {
     "GuaranteedToOthers": "room is guaranteed to others",
     "LimitReached": "at a limit",
     "UserLimitReached": "at its user's limit",
+    "BudgetSpent": "its budget is spent",
     "BehindLargerJob": "room is gathered for an earlier job",
     "WorkersFirst": "earlier jobs' workers go first",
     "HeadFirst": "waits for its head",
@@ -91,13 +90,15 @@ def _tables(found: Jobs, has_namespaces: bool, most: int | None = None) -> None:
             (x["namespace"], x["cluster"], _amounts(x["used"]), _amounts(x["waiting"]), x["state"] or "")
             for x in found.clusters
         ]
-        _table(("NAMESPACE", "CLUSTER", "RUNNING", "WAITING", "STATE"), rows)
+        layout.show_plain(("NAMESPACE", "CLUSTER", "RUNNING", "WAITING", "STATE"), rows)
         say("For the jobs, ask a cluster: `fleetshare queue --context CLUSTER`.")
     if found.jobs:
         now, gpus, skip = time.time(), cache(_gpus), int(not has_namespaces)
         jobs = _fitting(found.jobs, most)
         headers = ("NAMESPACE", "PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "REASON")
-        _table(headers[skip:], [_row(x, gpus(tuple(x.requests.items())), now)[skip:] for x in jobs])
+        layout.show_plain(
+            headers[skip:], [_row(x, gpus(tuple(x.requests.items())), now)[skip:] for x in jobs]
+        )
         if len(jobs) < len(found.jobs):
             say(f"and {len(found.jobs) - len(jobs)} more")
     elif found.clusters is None:
@@ -137,12 +138,3 @@ def _age(seconds: float) -> str:
     units = (("d", 86400), ("h", 3600), ("m", 60))
     unit, size = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
     return f"{max(0, int(seconds // size))}{unit}"
-
-
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    columns = []
-    for column in zip(headers, *rows, strict=True):
-        sizes = [len(each) if each.isascii() else cell_len(each) for each in column]
-        gaps = [" " * (widest - size) for widest in [max(sizes)] for size in sizes]
-        columns.append(map(str.__add__, *((gaps, column) if column[0] in _FIGURES else (column, gaps))))
-    print("\n".join("  ".join(each).rstrip() for each in zip(*columns, strict=True)), flush=True)

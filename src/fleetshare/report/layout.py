@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -20,6 +21,7 @@ _FIGURES = {
     "SHARE",
     "ASSURED",
     "MOST",
+    *("SPENT", "PLACE", "PODS", "GPUS", "AGE", "GPU-HOURS", "BORROWED", "COST"),
     "LIMIT",
     "BEFORE",
     "AFTER",
@@ -57,6 +59,16 @@ def show(console: Console, made: Table) -> None:
     with console.capture() as captured:
         console.print(made)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_plain(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """For tens of thousands of rows, which are too many for `rich`."""
+    columns = []
+    for column in zip(headers, *rows, strict=True):
+        sizes = [len(each) if each.isascii() else cell_len(each) for each in column]
+        gaps = [" " * (widest - size) for widest in [max(sizes)] for size in sizes]
+        columns.append(map(str.__add__, *((gaps, column) if column[0] in _FIGURES else (column, gaps))))
+    print("\n".join("  ".join(each).rstrip() for each in zip(*columns, strict=True)), flush=True)
 
 
 def show_problems(console: Console, rows: Iterable[Row | LimitRow | ClusterRow]) -> None:

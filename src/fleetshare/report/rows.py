@@ -24,6 +24,8 @@ class Row(msgspec.Struct, kw_only=True):
     waiting: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     borrowed: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     """As much of `used` as it would not have if everyone wanted everything."""
+    budget: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    """Its `gpuHours`, and its figures as the status has them."""
     units: int | msgspec.UnsetType = msgspec.UNSET
     ready: bool
     reason: str

@@ -185,7 +185,10 @@ def _group(each: Custom[GroupSpec], own: Amounts) -> Row:
 
 def _figures(each: Custom[Any], own: Amounts) -> dict[str, Any]:
     borrowed = resources.render(borrowing.borrowed(_amounts(each.status, "used"), own))
-    return {"waiting": _text(each.status.get("waiting")), "borrowed": borrowed, **_common(each)}
+    found = {"waiting": _text(each.status.get("waiting")), "borrowed": borrowed, **_common(each)}
+    if each.spec.budget and (shown := each.status.get("budget")):
+        found["budget"] = {"gpuHours": _text(each.spec.budget.gpu_hours), "runsOut": None, **shown}
+    return found
 
 
 def _common(each: Custom[Any]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What `plan` and `status` print: one report, as JSON or as a table."""
 
 import msgspec
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from fleetshare.cluster.limits import terms
-from fleetshare.engine import quantity
+from fleetshare.engine import quantity, words
+from fleetshare.kube.kinds import seconds
 from fleetshare.report import fleet_table, layout
 from fleetshare.report.output import printable, warn
 from fleetshare.report.rows import LimitRow, Report, Row
@@ -27,6 +29,7 @@ def print_table(report: Report) -> None:
     rows = list(layout.in_tree_order(report.groups, report.tenants))
     if report.fleet:
         fleet_table.show(console, report.fleet)
+        _show_budgets(console, [*report.fleet.groups, *report.fleet.tenants])
         if not (report.tenants or report.limits):
             return
         console.print("\nIn this cluster:\n")
@@ -40,7 +43,25 @@ def print_table(report: Report) -> None:
     if report.limits:
         console.print()
         layout.show(console, _limits(report.limits, console.options.ascii_only))
+    _show_budgets(console, [row for _, row in rows])
     layout.show_problems(console, [*(row for _, row in rows), *report.limits])
+
+
+def _show_budgets(console: Console, rows: list[Row]) -> None:
+    table = layout.table("BUDGET OF", "GPU-HOURS OF", "SPENT", "MOST", "OF MOST", "RUNS OUT", "RENEWED")
+    for row, budget in ((each, each.budget) for each in rows if each.budget):
+        times = [words.moment(seconds(at)) if at else "-" for at in (budget["runsOut"], budget["resets"])]
+        for key, most in budget["gpuHours"].items():
+            spent = str(budget["spent"].get(key, "0"))
+            figures = (
+                layout.rounded(key, spent),
+                layout.rounded(key, most),
+                _bar(spent, most, console.options.ascii_only),
+            )
+            table.add_row(row.label, printable(key), *figures, *times)
+    if table.row_count:
+        console.print()
+        layout.show(console, table)
 
 
 def _tenants(report: Report, rows: list[tuple[int, Row]], ascii_only: bool) -> Table:

@@ -18,7 +18,16 @@ from fleetshare.engine.quantity import MILLI
 from fleetshare.fleet.agent.link import Link
 from fleetshare.kube.workqueue import WorkQueue
 from fleetshare.runtime import tenant_metrics
-from fleetshare.runtime.metrics import UNITS, Sample, counter, gauge, of_queues, of_replica, registry_of
+from fleetshare.runtime.metrics import (
+    UNITS,
+    Sample,
+    counter,
+    gauge,
+    of_budgets,
+    of_queues,
+    of_replica,
+    registry_of,
+)
 
 
 class Term(NamedTuple):
@@ -68,6 +77,7 @@ class Metrics(Collector):
         yield counter("releases", "Pods released from a queue.", [], [([], term.tallies.releases.total())])
         yield counter("evictions", "Pods evicted.", [], [([], term.tallies.evictions.total())])
         yield from term.tallies.waits.collect()
+        yield from of_budgets(state.spending.standings)
 
     async def scrape(self) -> list[Metric]:
         families, state = list(self._registry.collect()), self._watcher.state

@@ -77,6 +77,7 @@ class Hub(Collector):
         if slicer is None or (plan := slicer.publisher.plan) is None:
             return
         yield gauge("split_seconds", "How long the last split of the fleet took.", [], [([], slicer.seconds)])
+        yield from metrics.of_budgets(each.standing for each in plan.budgets.values())
         up = (([name], member.problem is None) for name, member in plan.members.items())
         yield gauge("cluster_up", "1 while a cluster's reports are fresh and sound.", ["cluster"], up)
         pools = (

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,9 +14,14 @@ from fleetshare.admission.identity import Identity
 from fleetshare.admission.registrar import NO_WEBHOOK, Registrar
 from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster.cache.listener import Listener
+from fleetshare.cluster.cache.live import Spending
 from fleetshare.cluster.cache.metering import Metering
 from fleetshare.cluster.cache.watcher import Watcher
+from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.config.scaling import ScalingWatch
+from fleetshare.cluster.ledger.budgets import Budgets
+from fleetshare.cluster.ledger.keeper import Keeper
+from fleetshare.cluster.ledger.upkeep import Upkeep
 from fleetshare.cluster.limits.counting import Counter
 from fleetshare.cluster.limits.reconciler import LimitReconciler
 from fleetshare.cluster.members.reconciler import MemberReconciler
@@ -29,13 +36,17 @@ from fleetshare.cluster.status import StatusWriter
 from fleetshare.cluster.workloads.surge import SurgeWatch
 from fleetshare.fleet.agent import takeover
 from fleetshare.fleet.agent.link import Link
+from fleetshare.fleet.agent.mirror import Mirror
 from fleetshare.fleet.agent.renewal import Renewal
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConfigError
 from fleetshare.kube.events import Recorder
+from fleetshare.kube.kinds import POD
 from fleetshare.kube.kubeconfig import Target, find
 from fleetshare.kube.workqueue import WorkQueue
 from fleetshare.runtime.controller_metrics import Metrics, Term
+
+_LEDGER_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -67,18 +78,26 @@ class Leader:
     async def run(self) -> None:
         """A pause, and its end, are like a change of leader: all is worked out afresh."""
         state, switch = self.watcher.state, _Switch()
-        self.metrics.is_leading = True
+        self.metrics.is_leading, pods = True, self.watcher.informers[POD.kind]
+        keeper = Keeper(self.client, state, lambda: pods.watching)
+        upkeep = Upkeep(self.client, state, keeper, self.events)
         try:
             with state.listening(switch):
-                while True:
-                    switch.thrown.clear()
-                    async with asyncio.TaskGroup() as group:
-                        work = group.create_task(self._stand_aside() if state.paused else self._enforce())
-                        await switch.thrown.wait()
-                        work.cancel()
-                    log.warning("paused" if state.paused else "resumed")
+                async with asyncio.TaskGroup() as always:
+                    always.create_task(keeper.run())
+                    always.create_task(upkeep.run())
+                    while True:
+                        switch.thrown.clear()
+                        async with asyncio.TaskGroup() as group:
+                            work = (
+                                self._stand_aside(keeper) if state.paused else self._enforce(keeper, upkeep)
+                            )
+                            task = group.create_task(work)
+                            await switch.thrown.wait()
+                            task.cancel()
+                        log.warning("paused" if state.paused else "resumed")
         finally:
-            self.metrics.is_leading = False
+            self.metrics.is_leading, state.spending = False, Spending()
 
     def _registrar(self) -> Registrar | None:
         if self.endpoint is None:
@@ -86,7 +105,7 @@ class Leader:
         parts = self.client, self.watcher.state, self.identity, self.endpoint, self.term
         return Registrar(*parts, is_agent=self.hub_kubeconfig is not None)
 
-    async def _stand_aside(self) -> None:
+    async def _stand_aside(self, keeper: Keeper) -> None:
         client, state = self.client, self.watcher.state
         async with asyncio.TaskGroup() as group:
             if registrar := self._registrar():
@@ -95,14 +114,16 @@ class Leader:
             group.create_task(Resumer(client, state, self.events).run())
             if path := self.hub_kubeconfig:
                 group.create_task(self._renew(path))
-            await PauseReporter(state, StatusWriter(client, self.watcher, self.events)).run()
+            group.create_task(PauseReporter(state, StatusWriter(client, self.watcher, self.events)).run())
+            if keeper.allocation is None:
+                keeper.allocated(await asyncio.to_thread(allocate, state.snapshot()))
 
     async def _renew(self, kubeconfig: Path) -> None:
         """A pause may outlast the token for the hub."""
         async with Client(await _wait_for_kubeconfig(kubeconfig)) as hub:
             await Renewal(self.client, hub, self.cluster_name).run()
 
-    async def _enforce(self) -> None:
+    async def _enforce(self, keeper: Keeper, upkeep: Upkeep) -> None:
         client, state = self.client, self.watcher.state
         status = StatusWriter(client, self.watcher, self.events)
         registrar, fenced = self._registrar(), client.signing(conditions.signature(self.term))
@@ -114,14 +135,18 @@ class Leader:
         dispatcher = Dispatcher(fenced, state, self.events, quota_reconciler.is_current)
         orphaned_gates = OrphanedGates(client, state, self.events)
         scaling, surges, metering = ScalingWatch(state), SurgeWatch(client, state), Metering(state)
+        budgets = Budgets(state, keeper, status, self.events)
+        keeper.on_write = [budgets.wake]
         quota_reconciler.on_allocation += [
+            keeper.allocated,
+            budgets.wake,
             limit_reconciler.allocated,
             dispatcher.allocated,
             scaling.allocated,
             metering.allocated,
         ]
         resumer, members = Resumer(client, state, self.events), MemberReconciler(fenced, self.watcher)
-        helpers = limit_reconciler, orphaned_gates, resumer, scaling, surges, members
+        helpers = limit_reconciler, orphaned_gates, resumer, scaling, surges, members, budgets
         queues: list[WorkQueue[Any]] = [
             *quota_reconciler.queues,
             *dispatcher.queues,
@@ -135,14 +160,18 @@ class Leader:
                 catch_up = partial(
                     takeover.catch_up, client, self.watcher, gating, quota_reconciler.is_current
                 )
-                group.create_task(dispatcher.run(catch_up if self.hub_kubeconfig else None))
+                group.create_task(
+                    _after(budgets.is_known, dispatcher, catch_up if self.hub_kubeconfig else None)
+                )
                 for part in (quota_reconciler, dispatcher.publisher, *helpers):
                     group.create_task(part.run())
                 if registrar:
                     registrar.on_verdict += [limit_reconciler.review_all, quota_reconciler.review_queues]
                     group.create_task(registrar.run())
                 if path := self.hub_kubeconfig:
-                    await self._link(fenced, path, quota_reconciler, dispatcher, gating)
+                    await self._link(
+                        fenced, path, quota_reconciler, dispatcher, gating, keeper, upkeep, budgets
+                    )
 
     async def _link(
         self,
@@ -151,16 +180,32 @@ class Leader:
         quota_reconciler: QuotaReconciler,
         dispatcher: Dispatcher,
         gating: Gating,
+        keeper: Keeper,
+        upkeep: Upkeep,
+        budgets: Budgets,
     ) -> None:
         async with Client(await _wait_for_kubeconfig(kubeconfig)) as hub:
             link = Link(client, hub, self.cluster_name, self.watcher.state, dispatcher, gating)
             quota_reconciler.on_allocation.append(link.changed)
             dispatcher.on_change.append(link.work_changed)
-            self.metrics.link = link
+            mirror = Mirror(self.client, hub, self.cluster_name)
+            keeper.on_write.append(mirror.written)
+            upkeep.on_done, link.on_budgets, self.metrics.link = [mirror.review], budgets.wake, link
             try:
-                await link.run()
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(mirror.run())
+                    await link.run()
             finally:
                 self.metrics.link = None
+
+
+async def _after(
+    is_known: asyncio.Event, dispatcher: Dispatcher, catch_up: Callable[[], Awaitable[None]] | None
+) -> None:
+    """Or shares would jump, and a spent budget let jobs by, until the ledger has been read."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(is_known.wait(), _LEDGER_SECONDS)
+    await dispatcher.run(catch_up)
 
 
 async def _wait_for_kubeconfig(path: Path) -> Target:

@@ -1,5 +1,6 @@
 """What the controller's and the hub's Prometheus metrics share. Most are read off the state when scraped."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fleetshare.engine.quantity import MILLI
+from fleetshare.engine.usage import HOUR, Standing
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.workqueue import WorkQueue
 
@@ -60,3 +63,18 @@ def of_queues(queues: Sequence[WorkQueue[Any]]) -> Iterator[Metric]:
         ["queue"],
         (([q.name], q.failures) for q in queues),
     )
+
+
+def of_budgets(standings: Iterable[Standing]) -> Iterator[Metric]:
+    labels = ["kind", "name", "resource"]
+    whole = gauge("budget_gpu_hours", "A budget, for each period.", labels)
+    spent = gauge("budget_spent_gpu_hours", "What is spent of it in this period.", labels)
+    ends = gauge("budget_runs_out_timestamp_seconds", "When it runs out at the present use.", labels[:2])
+    for each in standings:
+        owner = each.budget.owner.split()
+        for key, hours in each.budget.hours.items():
+            whole.add_metric([*owner, key], hours / MILLI)
+            spent.add_metric([*owner, key], each.spent.get(key, 0) / HOUR)
+        if at := each.runs_out(time.time()):
+            ends.add_metric(owner, at)
+    yield from (whole, spent, ends)

@@ -10,7 +10,7 @@ import msgspec
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import NotFoundError
 from fleetshare.kube.informer import Informer
-from fleetshare.kube.kinds import NODE, POD, Json, Key, Meta
+from fleetshare.kube.kinds import NODE, POD, Json, Key, Meta, timestamp
 from fleetshare.kube.workqueue import WorkQueue
 
 RUN_SECONDS = "sandbox.fleetshare.dev/run-seconds"
@@ -85,6 +85,8 @@ class Kubelets:
     async def _set_phase(self, pod: _Pod, phase: str) -> None:
         meta, ready = pod.metadata, str(phase == "Running")
         conditions = [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": ready}]
+        since = {"lastTransitionTime": timestamp(time.time())}  # which says when a pod has ended
+        conditions.append({"type": "ContainersReady", "status": ready, **since})
         patch = {
             "metadata": {"resourceVersion": meta.resource_version},
             "status": {"phase": phase, "conditions": conditions},

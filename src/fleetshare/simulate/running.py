@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fleetshare.api.fields import duration_seconds
+from fleetshare.cluster.config import budgets
 from fleetshare.engine.simulator import scores
 from fleetshare.engine.simulator.scores import History
 from fleetshare.engine.simulator.trace import DAY, Replay
@@ -53,7 +54,11 @@ def run(
     stop_at_errors(remarks)
 
     expected = settings.days or max((each.submit + each.duration for each in jobs), default=0) / DAY
-    replay = Replay(cluster.snapshot, jobs, settings.checkpoint, random.Random(settings.seed).randrange)
+    draw, spending = (
+        random.Random(settings.seed).randrange,
+        [x.budget for x in budgets.of(cluster.allocation)],
+    )
+    replay = Replay(cluster.snapshot, jobs, settings.checkpoint, draw, spending)
     end = replay.play(until, settings.days is None, lambda now: progress(now / DAY, expected))
     history = History(jobs, replay.runs, end, cluster.snapshot.rules.tree, cluster.resource, cluster.capacity)
     if end <= DAY:

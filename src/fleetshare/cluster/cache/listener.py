@@ -44,6 +44,9 @@ class Listener:
 
     def surges_changed(self, namespace: str) -> None: ...
 
+    def spending_changed(self) -> None:
+        """`State.spending` has been brought up to date."""
+
     def pause_changed(self) -> None: ...
 
     def figures_changed(self, namespace: str) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fleetshare.api.fleet import BudgetReport, FleetBudget
 from fleetshare.engine.resources import Amounts
+from fleetshare.engine.usage import Standing, Usage
 from fleetshare.kube.kinds import Key
 
 
@@ -20,6 +22,20 @@ class LiveShares:
     """What a tenant has borrowed, and disruption budgets keep."""
     groups: dict[str, Amounts] = field(default_factory=dict)
     jobs: dict[Key, Amounts] = field(default_factory=dict)
+
+
+@dataclass
+class Spending:
+    """What follows from the ledger."""
+
+    usage: Usage = field(default_factory=Usage)
+    standings: list[Standing] = field(default_factory=list)
+    """Of the cluster's own budgets."""
+    credit: Mapping[str, float] | None = None
+    """As the scheduler last had it."""
+    of_fleet: tuple[FleetBudget, ...] | None = None
+    """As the hub last said. None until it has."""
+    for_fleet: list[BudgetReport] = field(default_factory=list)
 
 
 class Surges(NamedTuple):

@@ -15,8 +15,9 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.custom import Custom, CustomWire
 from fleetshare.cluster.cache.failures import Failure, Failures
 from fleetshare.cluster.cache.listener import Listener
-from fleetshare.cluster.cache.live import LiveShares, Surges
+from fleetshare.cluster.cache.live import LiveShares, Spending, Surges
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.cluster.cache.runs import Runs
 from fleetshare.cluster.cache.store import Store
 from fleetshare.cluster.config.snapshot import Allocator, LimitInForce, Snapshot, is_tenant
 from fleetshare.cluster.limits import reservations
@@ -92,7 +93,7 @@ class State:
         self.surges: dict[str, Surges] = {}
         self.forecasts: dict[str, Json] = {}
         """By observed tenant: its `status.observed`. Only the leader has any."""
-        self.live = LiveShares()
+        self.live, self.spending, self.runs = LiveShares(), Spending(), Runs(self.store.find)
         self.owners, self.job_controller = Owners(), JobController()
         self.priorities: dict[str, priorities.PriorityClass] = {}
         self.budgets: dict[str, list[disruption.Budget]] = {}
@@ -147,15 +148,20 @@ class State:
         users = self.allocators[namespace][0].spec.users if namespace in self.with_users else None
         return users.label if users else None
 
+    def groups_above(self, namespace: str) -> list[Custom[GroupSpec]]:
+        found, name = (
+            dict[str, Custom[GroupSpec]](),
+            next((x.spec.group for x in self.allocators.get(namespace, ())), ""),
+        )
+        while (group := self.groups.get(name)) and name not in found:
+            found[name], name = group, group.spec.parent
+        return list(found.values())
+
     def limited(self, namespace: str) -> frozenset[str]:
         """The resources of pods that a tenant's `limit`, or that of a group above it, names."""
         if not (allocators := self.allocators.get(namespace)):
             return frozenset()
-        named, name, seen = set(allocators[0].spec.limit), allocators[0].spec.group, set()
-        while (group := self.groups.get(name)) and name not in seen:
-            seen.add(name)
-            named.update(group.spec.limit)
-            name = group.spec.parent
+        named = set(allocators[0].spec.limit).union(*(x.spec.limit for x in self.groups_above(namespace)))
         return frozenset(resources.plain(each) for each in named if not resources.is_storage(each))
 
     def pods_of(self, top: OwnerKey) -> dict[str, Consumer]:
@@ -235,6 +241,9 @@ class State:
         self.surges |= {namespace: found} if found else {}
         if found != before:
             self._tell(lambda each: each.surges_changed(namespace))
+
+    def note_usage(self) -> None:
+        self._tell(lambda each: each.spending_changed())
 
     def note_figures(self, namespace: str) -> None:
         self._tell(lambda each: each.figures_changed(namespace))
@@ -365,6 +374,8 @@ class State:
     def _read_pod(self, wire: PodWire) -> Consumer | None:
         if (found := pods.read(wire)) is None and self.failures.ended(wire):
             self._tell(lambda each: each.suspects_changed())
+        if found is None:
+            self.runs.finished(wire)
         meta = wire.metadata
         is_done = wire.status.phase == "Succeeded" and not meta.deletion_timestamp
         if is_done and self.store.find(meta.namespace, meta.name, meta.uid):
@@ -386,6 +397,7 @@ class State:
 
     def _change_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         self.models.track(key, old, new)
+        self.runs.changed(key, old, new)
         matters = self.store.set_pod(*key, new)
         tops = set[OwnerKey]()
         if (pod := new or old) and not pod.traits.expected:

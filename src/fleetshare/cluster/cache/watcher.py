@@ -13,7 +13,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.discovery import served
 from fleetshare.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
 from fleetshare.kube.informer import Informer
-from fleetshare.kube.kinds import JOB, NAMESPACE, NODE, PRIORITY_CLASS, STORAGE_CLASS, VOLUME, Json, Kind
+from fleetshare.kube.kinds import JOB, NAMESPACE, NODE, POD, PRIORITY_CLASS, STORAGE_CLASS, VOLUME, Json, Kind
 
 DISPENSABLE = {VOLUME.kind, STORAGE_CLASS.kind, PRIORITY_CLASS.kind, NAMESPACE.kind}
 """Without the right to read these, more is left to kube-scheduler, and groups' members stay as they are."""
@@ -41,6 +41,7 @@ class Watcher:
         }
         self.state.owners.learn = self._learn_owner
         self.informers[JOB.kind].on_gap = self.state.job_controller.doubt
+        self.informers[POD.kind].on_list = self.state.runs.listed
         if classes := self.informers.get(STORAGE_CLASS.kind):
             self.state.storage.knows_classes = lambda: classes.position > 0
 

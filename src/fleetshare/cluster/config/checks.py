@@ -39,6 +39,14 @@ def resource_maps(spec: Sharing) -> dict[str, ResourceMap]:
     return {path: found for path, found in maps.items() if found}
 
 
+def with_budget(spec: Sharing) -> dict[str, ResourceMap]:
+    """And the GPUs that its budget names. Those need not be whole."""
+    hours = (
+        {key: n for key, n in spec.budget.gpu_hours.items() if resources.is_gpu(key)} if spec.budget else {}
+    )
+    return resource_maps(spec) | ({"spec.budget.gpuHours": hours} if hours else {})
+
+
 def of_unit(demand: Units, limit: Amounts, available: Amounts) -> Problem | None:
     if not any(demand.unit.values()):
         return Problem("UnitCannotFit", "spec.request.unit is empty; say what one unit needs.")
@@ -110,7 +118,7 @@ def of_limit(hard: Terms, models: Facts) -> list[Problem]:
 def of_group(group: Custom[GroupSpec], share: Share, pool: Pool) -> list[Problem]:
     if group.faults:
         return [problems.invalid(group.faults, "it has the default settings")]
-    return pool.problems(resource_maps(group.spec)) + of_amounts(group.spec, share, {})
+    return pool.problems(with_budget(group.spec)) + of_amounts(group.spec, share, {})
 
 
 def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Problem]:
@@ -120,7 +128,7 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
         _quota_problems(allocator, roles, pool)
         + pool.emptiness(for_quota=not is_queue(allocator))
         # The fleet's limit may well name what only other clusters have or share. It holds all the same.
-        + pool.problems({} if is_of_fleet(allocator) else resource_maps(allocator.spec))
+        + pool.problems({} if is_of_fleet(allocator) else with_budget(allocator.spec))
     )
     spec = allocator.spec
     if is_queue(allocator):
@@ -129,7 +137,8 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
         "jobOrder": spec.job_order != "DRF",
         "minRuntime": spec.min_runtime is not None,
         "keep": spec.keep,
-        "users": spec.users is not None,
+        "users.limit": spec.users and spec.users.limit,
+        "users.overrides": spec.users and spec.users.overrides,
     }
     for name, is_set in of_queues.items():
         if is_set and not is_queue(allocator):
@@ -213,6 +222,11 @@ def of_amounts(spec: Sharing, share: Share, caps: dict[str, dict[str, int]]) -> 
     if twice := [name for name, times in Counter(each.name for each in overrides).items() if times > 1]:
         message = f"spec.users.overrides names {twice[0][:256]} more than once, and the last holds"
         found.append(Problem("DuplicateUser", f"{message}; remove the others."))
+    if others := [key for key in spec.budget.gpu_hours if not resources.is_gpu(key)] if spec.budget else ():
+        message = f"spec.budget.gpuHours names {others[0][:300]}, which is no GPU"
+        found.append(
+            Problem("UnknownResource", f"{message}; write it like nvidia.com/gpu or nvidia.com/gpu@h100.")
+        )
     if share.shrunk:
         found.append(
             Problem(

@@ -27,6 +27,7 @@ from fleetshare.cluster.workloads.adapters import Owner, OwnerKey
 from fleetshare.cluster.workloads.lookups import Lookups
 from fleetshare.engine.scheduler import Scheduler
 from fleetshare.engine.scheduler.model import Pod
+from fleetshare.engine.usage import Usage
 from fleetshare.kube.client import Client
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import NODE, Key, Meta
@@ -34,6 +35,7 @@ from fleetshare.kube.threads import in_turns
 
 _T = TypeVar("_T")
 _FEW_TENANTS, _FEW_NODES = 16, 200  # with no more, no piece of work is worth a thread
+_USAGE_SECONDS = 50
 _SUSPECTS_SECONDS = 30  # between looks for a pod that has run well on one
 
 
@@ -63,6 +65,8 @@ class Feed(Listener):
         self._observed: set[str] = set()
         self._spared: set[Key] = set()
         """The pods whose eviction would first raise a `backoffLimit`."""
+        self._usage, self._usage_due = Usage(), 0.0
+        """What the scheduler was last told of it, and when it is told again. With 0, at once."""
         self._selector: Mapping[str, str] = {}
         self._unshared_nodes: dict[str, bool] = {}
         """Those that the pool may not have yet, each with whether the next allocation surely will."""
@@ -138,6 +142,17 @@ class Feed(Listener):
     def pod_succeeded(self, uid: str) -> None:
         if self.scheduler is not None:
             self._succeeded.add(uid)
+
+    def spending_changed(self) -> None:
+        usage, told = self._state.spending.usage, self._usage
+        is_due = (
+            time.time() >= self._usage_due
+            and self.allocation
+            and self.allocation.snapshot.policy_spec.usage_half_life
+        )
+        if self.scheduler is not None and (is_due or (usage.past, usage.spent) != (told.past, told.spent)):
+            self._usage_due = 0
+            self.changed.set()
 
     def suspects_changed(self) -> None:
         self._suspects_until = 0
@@ -215,7 +230,7 @@ class Feed(Listener):
                 spec = inputs.node(name, node, is_suspect=name in self._suspects)
                 labels = None if spec else inputs.labels_of(name, node)
                 scheduler.set_node(name, spec, pooled=node.is_selected(self._selector), labels=labels)
-        has_moved = bool(changed)
+        has_moved = bool(changed) | self._note_usage(scheduler)
         await self._note_jobs()
         await self._note_bystanders()
         if allocation or changed or self._pods or news:
@@ -229,6 +244,18 @@ class Feed(Listener):
         for each in news:
             each(scheduler, time.time())
         return has_moved
+
+    def _note_usage(self, scheduler: Scheduler) -> bool:
+        spending, now, before = self._state.spending, time.time(), self._usage
+        if self._usage_due:
+            return False
+        self._usage, self._usage_due = spending.usage, now + _USAGE_SECONDS
+        scheduler.set_usage(self._usage, now)
+        spending.credit = scheduler.view(now).credits()
+        for namespace in self._usage.spent.keys() - before.spent.keys():
+            pods = self._state.store.pods.get(namespace, {}).items()
+            self._put_again((namespace, name) for name, each in pods if each.gated)
+        return True
 
     def _note_suspects(self) -> None:
         if (now := time.time()) < self._suspects_until or self.scheduler is None:
@@ -281,6 +308,7 @@ class Feed(Listener):
             namespaces = {*old, *new}
         if self.scheduler is None:
             self.scheduler, namespaces = Scheduler(self._budgets), {*state.store.pods, *new}
+            self._usage, self._usage_due = Usage(), 0
         scheduler = self.scheduler
         await self.run(lambda: scheduler.set_rules(inputs.rules(allocation, new), time.time()))
         async for namespace in in_turns(sorted(namespaces)):

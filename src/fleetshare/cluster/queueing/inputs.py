@@ -144,8 +144,13 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         consolidate=policy.consolidate,
         topology=tuple(dict.fromkeys(policy.topology)),
         bind_timeout=max(duration_seconds(policy.bind_timeout), _SHORTEST_BIND_SECONDS),
+        half_life=half_life(policy),
         joint=frozenset(name for name, each in allocation.groups.items() if each.group.spec.members),
     )
+
+
+def half_life(policy: PolicySpec) -> float:
+    return min(duration_seconds(policy.usage_half_life or "0"), _LONGEST_SECONDS)
 
 
 def max_grace(policy: PolicySpec) -> int:
@@ -266,6 +271,8 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
     if not (made.non_preemptible or made.expected) and (budgets := state.budgets.get(made.namespace)):
         made.non_preemptible = disruption.protection(budgets, found.labels, made.min_count)
         made.by_budget = bool(made.non_preemptible)
+    if made.gated and made.namespace in state.spending.usage.spent:
+        made.replaces = state.runs.replaces(made.namespace, found, state.store.pods.get(made.namespace, {}))
     if granted := state.surges.get(made.namespace):
         made.surge = _surge(found, granted)
     return made

@@ -79,7 +79,13 @@ class Observer:
             if pod.namespace in self._state.budgets:
                 budgets[pod.uid] = self._budgets(pod)
         self._as_if = as_if
-        return Snapshot(real.rules, real.nodes(), sorted(pods, key=lambda each: each.created), budgets)
+        return Snapshot(
+            real.rules,
+            real.nodes(),
+            sorted(pods, key=lambda each: each.created),
+            budgets,
+            self._state.spending.usage,
+        )
 
     def _announce(self, fates: Sequence[Fate]) -> None:
         self._told &= {(each.pod.uid, each.is_evicted) for each in fates}

@@ -13,6 +13,7 @@ from fleetshare.cluster.cache import disruption
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.watcher import DISPENSABLE, Watcher
 from fleetshare.cluster.config.allocation import Allocation, allocate
+from fleetshare.cluster.ledger import reading
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.queueing.expectations import Expectations
 from fleetshare.cluster.queueing.neighbours import Neighbours
@@ -25,9 +26,11 @@ from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.simulator.driver import Snapshot
 from fleetshare.engine.simulator.forecast import Forecast
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ForbiddenError
+from fleetshare.kube.errors import ForbiddenError, NotFoundError
 from fleetshare.kube.kinds import CONFIG_MAP, Key
 from fleetshare.kube.threads import in_turns
+
+_RECALL_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class ReadOnlyView:
         self._lookups, self._expectations = Lookups(client, self.state.owners), Expectations(self.state)
         self._surges = SurgeWatch(client, self.state)
         self._looked_up: set[Key] = set()
+        self._client, self._recall_at = client, 0.0
 
     async def load(self) -> None:
         """Raise if a right or a CRD is missing."""
@@ -95,6 +99,17 @@ class ReadOnlyView:
             short = {name for name, most in stated if pool.get(name, 0) < quantity.parse(most)}
         self.state.set_unavailable(frozenset(short))
 
+    async def _recall(self) -> None:
+        """Past use and spent budgets, as the ledger had them at its last write."""
+        state = self.state
+        tenants = [each[0].spec for each in state.allocators.values()]
+        has_budgets = any(x.budget or x.fleet for x in tenants) or any(x.spec.budget for x in state.groups.values())
+        matters = state.policy_spec.usage_half_life or has_budgets
+        if (matters or self.namespace) and time.monotonic() >= self._recall_at:
+            self._recall_at = time.monotonic() + _RECALL_SECONDS
+            with suppress(ForbiddenError, NotFoundError):
+                state.spending.usage = await reading.latest(self._client, self.namespace)
+
     @property
     def doubts(self) -> list[str]:
         """What the last look could not find out about jobs."""
@@ -102,6 +117,7 @@ class ReadOnlyView:
 
     async def look(self) -> ClusterSnapshot:
         self._note_stock_outs()
+        await self._recall()
         self._expectations.review_all()
         async for _ in in_turns(self._expectations.catch_up()):
             pass
@@ -145,7 +161,11 @@ class ReadOnlyView:
             if namespace in state.budgets
         }
         return Snapshot(
-            inputs.rules(allocation, bearings), nodes, [translated(*each) for each in by_age], budgets
+            inputs.rules(allocation, bearings),
+            nodes,
+            [translated(*each) for each in by_age],
+            budgets,
+            state.spending.usage,
         )
 
     async def _look_up(self, allocation: Allocation, pods: dict[Key, Consumer]) -> None:

@@ -11,6 +11,7 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `limits`, `head_of_line` | Each limit as one check; when a tenant's later requests wait for its first |
 | `joint` | What a group's tenants may have together of pods that are not preemptible |
 | `shares`, `entitlement` | From demand to shares, and from shares to a request's tier and rank |
+| `memory` | What past use does to weights, to a job larger than its share, and to a spent budget's demand |
 | `users`, `lines` | What each user has, and their share; their requests, in front of the classes |
 | `set_aside`, `among_users` | Gather room for the user whose turn it is; reclaim inside a tenant |
 | `lineup`, `listing` | The order in which a tenant's jobs will start; its jobs as `queue` lists them |

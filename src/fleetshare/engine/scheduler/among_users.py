@@ -104,4 +104,6 @@ class AmongUsers(ByPriority):
         return self._excess[name]
 
     def _level_of(self, user: User, use: Amounts) -> tuple[bool, float]:
-        return not user.rules.weight, self.tree.measure.dominant(use) / (user.rules.weight or 1)
+        return not user.rules.weight, self.tree.measure.dominant(use) / (
+            (user.rules.weight or 1) * user.factor
+        )

@@ -22,6 +22,7 @@ class Consolidation(Reclaim):
     def __init__(self, trial: Transaction, way: Entitlement, waiting: RequestClass, now: float) -> None:
         super().__init__(trial, way, waiting, now)
         self._way, self._waiting, self._may_reclaim = way, waiting, way.within and self.tree.rules.evict
+        self._may_reclaim &= not way.by_past_use
         self.guests = guests.present(waiting) if self._may_reclaim else {}
         self._plain = self._reclaim()
 

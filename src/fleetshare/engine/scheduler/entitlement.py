@@ -39,6 +39,8 @@ class Entitlement(NamedTuple):
     """The shared resources in which its use is judged against its share."""
     within: bool
     """Whether its tenant stays within its share with it running. Only then may it reclaim."""
+    by_past_use: bool = False
+    """It does so only for its tenant's past use. For that no one is evicted but the guests in its room."""
 
 
 def tier(store: Store, waiting: RequestClass) -> Tier:
@@ -134,6 +136,8 @@ def judge(
         found = Tier.REPLACEMENT
     elif within or (is_idle and may_exceed and (is_parked or short) and may_exceed_share(asked)):
         found = Tier.SHARE
+    if within and found > Tier.GUARANTEE and (plain := tenant.plain_share) is not None:
+        return Entitlement(found, asked, judged, True, any(after[r] > plain.get(r, 0) for r in judged))
     return Entitlement(found, asked, judged, within)
 
 
@@ -178,6 +182,8 @@ def may_exceed_share(asked: Assignment) -> bool:
     """Whether way may be made for a request that is larger than its tenant's share."""
     tenant = asked.queue
     likes: list[Hashable] = [*asked.of_pool.items(), *(frozenset(s.requests.items()) for s, _ in asked.needs)]
+    if limits.spent(asked):
+        return False
     if not tenant.queued or (tenant.fleet and tenant.fleet.served) or tenant.cool_downs.keys() & likes:
         return False
     return all(each.weight for each in tenant.path) and not limits.beside_guarantees(asked)

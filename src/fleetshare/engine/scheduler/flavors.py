@@ -107,6 +107,7 @@ def affinity(
         return (), key.shape
     to_flavor = key.flavor.affinity if key.flavor else ()
     limits = *(queue.rules.hard.values() if queue.rules else ()), *(each.limit for each in queue.path[:-1])
+    limits += tuple(each.hours for each in queue.spent)
     if any(resources.is_model(r) for each in (*limits, queue.users.rules_of(pod.user).limit) for r in each):
         return (*to_flavor, *pod.affinity), key.shape
     is_set_aside = any(map(resources.is_model, queue.path[-1].set_aside))

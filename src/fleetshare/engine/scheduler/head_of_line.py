@@ -81,7 +81,7 @@ def bars(store: Store, waiting: RequestClass, now: float) -> bool:
 def _helps(store: Store, passed: Overtaken, asked: Assignment) -> bool:
     tenant = asked.queue
     if exceeded := [each for each in limits.own(asked) if each.exceeded()]:
-        if exceeded[0].kind == "user":  # that is no cause for other users to wait
+        if exceeded[0].kind in ("user", "spent"):  # it does not help that others wait
             return False
         keys = exceeded[0].exceeded()
     else:

@@ -13,13 +13,15 @@ from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.workloads import by_limit
+from fleetshare.engine.usage import Spent
 
 Kind = Literal[
     "user", "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
-    "group", "pool", "guarantees", "assured jointly",
+    "group", "pool", "guarantees", "assured jointly", "spent",
 ]  # fmt: skip
 OF_USE = ("user", "hard", "tenant", "fleet part")
 """A tenant's own limits that any pod of its can count against, until it is gone."""
+_PASSING = ("budgets", "spent")
 _PART_FOR_HEADS = 4
 
 
@@ -72,6 +74,8 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         kind: Kind = "fleet part" if fleet and not of_fleet else "tenant"
         bounds = most if fleet else _widened(most, asked)
         yield Limit(kind, tenant, asked.requests, _promised(tenant, most), bounds)
+    if tenant.spent and (found := _past_budget(asked)):
+        yield found
     if key.role == "head":
         yield Limit("heads", tenant, {"": 1}, {"": PLENTY * _bars_heads(asked)}, {"": PLENTY})
     if tenant.by_budget and not (key.completes_gang or asked.restores):
@@ -85,6 +89,25 @@ def own(asked: Assignment, *, of_fleet: bool = False) -> Iterator[Limit]:
         yield Limit(kind, tenant, asked.non_preemptible, tenant.non_preemptible, most)
     else:
         yield _protecting(tenant, asked.non_preemptible, partial(_assured, asked))
+
+
+def spent(asked: Assignment) -> Spent | None:
+    """A budget that is used up in what it asks for. Of several, one that stops it."""
+    found = (each for each in asked.queue.spent if not each.hours.keys().isdisjoint(asked.requests))
+    return max(found, key=lambda each: (each.stops, each.until), default=None)
+
+
+def _past_budget(asked: Assignment) -> Limit | None:
+    """With `Borrow` it bars only what could not be reclaimed, beyond the guarantee."""
+    tenant, key, budget = asked.queue, asked.of_class, spent(asked)
+    goes_on = key.completes_gang or key.role == "worker" or asked.surges or asked.keys[0][0].replaces
+    if budget is None or goes_on:
+        return None
+    if budget.stops:
+        return Limit("spent", tenant, asked.requests, {}, dict.fromkeys(budget.hours, 0))
+    own = resources.with_totals(tenant.fleet.guarantee if tenant.fleet else tenant.guarantee)
+    most = {name: own.get(name, 0) for name in budget.hours}
+    return Limit("spent", tenant, asked.non_preemptible, tenant.non_preemptible, most)
 
 
 def of_users(asked: Assignment, parts: Iterable[tuple[str, Items]]) -> Iterator[Limit]:
@@ -147,7 +170,7 @@ def for_ever(asked: Assignment, *, of_fleet: bool = False) -> Limit | None:
         resources.add(found := resources.total(queue.set_aside, queue.keep), asked.queue.keep, -1)
         return found
 
-    alone = (each._replace(used={}) for each in own(asked, of_fleet=of_fleet) if each.kind != "budgets")
+    alone = (each._replace(used={}) for each in own(asked, of_fleet=of_fleet) if each.kind not in _PASSING)
     return first_exceeded(alone) or first_exceeded(
         x._replace(used=never_lent(x.queue)) for x in shared(asked)
     )
@@ -158,7 +181,7 @@ def is_overdrawn(
 ) -> bool:
     """For a request that is nominated, and so is counted already: whether its own limits are passed."""
     every = chain(own(asked), () if asked.ungated or asked.restores else of_users(asked, users))
-    limits = (x.less(going) if x.kind in OF_USE else x for x in every if x.kind != "budgets")
+    limits = (x.less(going) if x.kind in OF_USE else x for x in every if x.kind not in _PASSING)
     return any(each._replace(asked=dict.fromkeys(each.asked, 0)).exceeded() for each in limits)
 
 

@@ -115,7 +115,8 @@ def _level(store: Store, user: User) -> None:
     user.level_for, user.is_remeasured = dict(user.counted), False
     if not (user.level or user.counted):
         turn = min((x.pods[0].serial for line in user.lines.values() for x in line.requests), default=turn)
-    user.level = not weight, store.tree.measure.dominant(user.counted) / (weight or 1), turn
+    used = store.tree.measure.dominant(user.counted) / ((weight or 1) * user.factor)
+    user.level = not weight, used, -user.factor, turn
 
 
 def _among_users(request: Request, user: User) -> Order:

@@ -66,8 +66,9 @@ class _Player:
 
     @property
     def order(self) -> tuple[float, ...]:
-        weight = self.user.rules.weight
-        return *self.waiting[0].order[:2], not weight, round(self.used / (weight or 1), _DIGITS), self.turn
+        weight, factor = self.user.rules.weight, self.user.factor
+        used = round(self.used / ((weight or 1) * factor), _DIGITS)
+        return *self.waiting[0].order[:2], not weight, used, -factor, self.turn
 
 
 class _Turns:

@@ -251,6 +251,8 @@ class Pod:
     user: str = ""
     """Empty if that was not recorded."""
     bump: Bump = NO_BUMP
+    replaces: bool = False
+    """It takes the place of a pod that a running job has lost, or is updating."""
 
     @property
     def role(self) -> Role:
@@ -353,6 +355,8 @@ class Rules:
     """Node labels, the widest first."""
     bind_timeout: float = 60
     """For a gang to be bound whole."""
+    half_life: float = 0
+    """Of past use. With 0 that does not count."""
     joint: frozenset[str] = frozenset()
     """The groups whose Queue tenants are assured together, for pods that are not preemptible."""
 

@@ -91,7 +91,7 @@ class RequestClass:
     def has_own_limits(self) -> bool:
         asked, queue = self.feasible[0], self.queue
         is_barring = queue.overtaken and queue.overtaken.until
-        is_limited = queue.limit or queue.by_budget or asked.charges or asked.non_preemptible
+        is_limited = queue.limit or queue.by_budget or queue.spent or asked.charges or asked.non_preemptible
         return bool(is_limited or is_barring or self.key.role or self.key.users)
 
 

@@ -69,6 +69,7 @@ class Key:
     ungated: bool
     role: Role
     surge: Surge
+    replaces: bool
     flavor: Flavor | None
     """The one that it has been given."""
     flavors: tuple["Key", ...]
@@ -114,7 +115,7 @@ class Templates:
         parts: tuple[Any, ...] = (
             self._nodes.shape(pod.constraints, pod.requests, rules),
             *(pod.charges, bool(pod.non_preemptible), may_pin, not (pod.own_scheduler or ungated), ungated),
-            *("" if ungated else pod.role, pod.surge, flavor, flavors),
+            *("" if ungated else pod.role, pod.surge, pod.replaces, flavor, flavors),
         )
         if (found := self._keys.get(parts)) is None:
             found = self._keys[parts] = Key(next(self._serials), *parts)

@@ -162,12 +162,13 @@ def _ways(
 ) -> list[tuple[_Kind, Entitlement]]:
     entitled = [each for each in waiting.entitlements if each.lacking]
     within = [each for each in entitled if each.within]
+    owed = [each for each in within if not each.by_past_use]
     lowest = min(waiting.queue.preemptible.priorities, default=NEVER)
     may_displace = blocked.cause != "behind" and victims.priority_of(waiting) > lowest
     by_kind: dict[_Kind, list[Entitlement]] = {
         "guests": within * has_guests,
-        "reclaim": within,
-        "as one": within,
+        "reclaim": owed,
+        "as one": owed,
         "priority": _by_priority(waiting) if may_displace else [],
         "move": entitled * rules.consolidate,
     }

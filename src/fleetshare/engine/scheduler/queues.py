@@ -14,6 +14,7 @@ from fleetshare.engine.scheduler.model import FleetRules, Items, Rules, TenantRu
 from fleetshare.engine.scheduler.nodes import PLENTY
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.users import Users
+from fleetshare.engine.usage import Spent
 
 if TYPE_CHECKING:
     from fleetshare.engine.scheduler.head_of_line import Overtaken
@@ -40,6 +41,15 @@ class Queue:
         self.guarantee: Amounts = {}
         self.limit: Amounts = {}
         self.share: Amounts = {}
+        self.plain_share: Amounts | None = None
+        """As it would be without past use, if that counts."""
+        self.factor = 1.0
+        """By which past use changes its weight."""
+        self.past = self.credit = 0.0
+        """A tenant's decayed average of GPUs; and the GPU-seconds of its share that it has gone without."""
+        self.on_credit: Amounts = {}
+        """The floor of its share, while that credit pays for a job which is larger."""
+        self.spent: tuple[Spent, ...] = ()
         self.demand = Total({})
         self.owed: Amounts = {}
         """What it wants of its guarantee. A group's covers `owed_members`."""
@@ -102,7 +112,7 @@ class Queue:
         self.leaving: dict[Record, None] = {}
         self.successions: dict[Succession, None] = {}
         self.preemptible = Preemptible()
-        self.level: tuple[bool, bool, float] | None = None
+        self.level: tuple[float, ...] | None = None
         """Of siblings, the lowest goes first. None until it is worked out again."""
 
     def add(self, total: str, amounts: Amounts, sign: int) -> None:
@@ -266,11 +276,12 @@ class Tree:
                 tenant.preemptible.forget_order()
         self._join(promised)
 
-    def level(self, queue: Queue) -> tuple[bool, bool, float]:
+    def level(self, queue: Queue) -> tuple[float, ...]:
         if queue.level is None:
             use = {name: queue.counted(name) + queue.for_quotas.get(name, 0) for name in self.rules.pool}
             is_owed = any(use.get(name, amount) < amount for name, amount in queue.guarantee.items())
-            queue.level = not is_owed, not queue.weight, self.measure.dominant(use) / (queue.weight or 1)
+            weight = (queue.weight or 1) * queue.factor
+            queue.level = not is_owed, not queue.weight, self.measure.dominant(use) / weight, -queue.factor
         return queue.level
 
     def min_runtime(self, tenant: Queue) -> float:

@@ -9,7 +9,8 @@ from fleetshare.engine.scheduler.model import Reason
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.users import User
-from fleetshare.engine.words import amount, amounts, duration, listing, number, user_title
+from fleetshare.engine.usage import Spent
+from fleetshare.engine.words import amount, amounts, budget_spent, duration, listing, number, user_title
 
 STRANDED = "It was kept to one GPU model or domain, or off reserved nodes, and no node takes it."
 NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires has no room for another."
@@ -79,6 +80,14 @@ def recalled(tenant: Queue, owing: Queue, names: list[str]) -> Reason:
         cause = f"the Quota tenants under the limit of QuotaGroup {owing.name}"
         standing = f"its share, with {of_share(tenant.used, tenant.share, names)}"
     return Reason("Reclaimed", f"Evicted for {cause}. {tenant.name} was above {standing}.")
+
+
+def spent(budget: Spent, why_protected: str = "") -> str:
+    text = f"{budget_spent(budget)} Until then "
+    if budget.stops:
+        return f"{text}no new job starts, unless an admin raises it."
+    text += "its jobs get only their guarantee and what is idle"
+    return f"{text}, and this one may not borrow, because {why_protected}." if why_protected else f"{text}."
 
 
 def not_bound(bound: int, minimum: int) -> str:

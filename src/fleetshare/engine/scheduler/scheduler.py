@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from fleetshare.engine.scheduler import arrivals, commit, head_of_line, successors
+from fleetshare.engine.scheduler import arrivals, commit, head_of_line, memory, successors
 from fleetshare.engine.scheduler.cycle import Cycle, Steps
+from fleetshare.engine.scheduler.memory import Memory
 from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, Rules
 from fleetshare.engine.scheduler.pods import Phase
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.view import View
+from fleetshare.engine.usage import Usage
 
 _MOST_CYCLES = 1000
 
@@ -17,6 +19,7 @@ class Scheduler:
         self._store = Store(budgets)
         self._cycle = Cycle(self._store)
         self._lifecycle = self._cycle.lifecycle
+        self._memory = Memory(self._store)
         self.no_evictions = ""
         """Why none can be carried out for now, if so."""
 
@@ -83,6 +86,9 @@ class Scheduler:
         store.changes.queues = dict.fromkeys(store.tree.tenants.values())
         store.changes.rules = store.changes.freed = store.changes.victims = True
         store.stale_demand = {}
+        if not rules.half_life:
+            memory.forget(store.tree)
+        self._memory.apply()
         self._cycle.shares.rules_changed()
         self._cycle.recall.rules_changed()
         if rules.elastic != store.nodes.elastic:
@@ -92,6 +98,11 @@ class Scheduler:
             moved += [each for each in store.records() if each.gone_by is not None]
         for record in moved:
             self._lifecycle.settle(record, now)
+
+    def set_usage(self, usage: Usage, now: float) -> None:
+        """Call this every few minutes while past use counts. Credit is counted from call to call."""
+        if self._memory.follow(usage, now):
+            self._cycle.shares.lag(now)
 
     def set_node(
         self, name: str, node: Node | None, *, pooled: bool = True, labels: Mapping[str, str] | None = None

@@ -1,12 +1,13 @@
 """Divide what Quota tenants leave among the Queue tenants, by what they run and could run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from fleetshare.engine import resources, shares
 from fleetshare.engine.claims import Division, Group, Share, Tenant, Total
 from fleetshare.engine.resources import Amounts, only_models, without_models
-from fleetshare.engine.scheduler import limits
+from fleetshare.engine.scheduler import limits, memory
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import FLEET
 from fleetshare.engine.scheduler.pending import RequestClass
@@ -15,6 +16,7 @@ from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 
 _MOST_TRIES = 3
+_FINE = 256  # weights are whole numbers
 _LAG_SECONDS = 0.1
 _FEW_TENANTS, _SECONDS_A_TENANT = 32, 0.003  # with more, shares are worked out less often than they change
 
@@ -41,15 +43,22 @@ class Shares:
         tree, old, self.are_exact = self._store.tree, tenant.demand, False
         if tenant.queued:
             tenant.demand = demand(tree, tenant, ((each, each.feasible) for each in tenant.classes.values()))
+            if tenant.spent:
+                pods = self._store.pods.get(tenant.name, {}).values()
+                tenant.demand = memory.within_budget(pods, tenant, tenant.demand)
         if self._lagging_since is None and (not tenant.queued or _moves_shares(tenant, old, tree.rules.pool)):
             self._lagging_since = now
+
+    def lag(self, now: float) -> None:
+        """Something other than demand may have changed them."""
+        self.are_exact = False
+        self._lagging_since = now if self._lagging_since is None else self._lagging_since
 
     def follow_joints(self, now: float) -> None:
         """What one tenant takes of a joint limit, or gives back, changes what the others could run."""
         store = self._store
         for joint in (each for each in store.tree.joints if each.has_moved()):
-            self.are_exact = False
-            self._lagging_since = now if self._lagging_since is None else self._lagging_since
+            self.lag(now)
             for member in (each for each in joint.members if each.classes):
                 store.changes.queues[member] = store.stale_demand[member] = None
 
@@ -69,9 +78,15 @@ class Shares:
         store, tree = self._store, self._store.tree
         store.work["divisions"] += 1
         demands = {each: each.demand for each in tree.tenants.values() if each.queued}
-        division = _divide(tree, demands)
-        if len(tree.measure.worth) > 1:
-            division = _on_one_model(tree, demands, division)
+        division = _divide_all(tree, demands, is_tilted=False)
+        if tree.rules.half_life:
+            for name, group in tree.groups.items():
+                group.share = division.groups[name].amounts
+            for tenant in demands:
+                if tenant.plain_share != (share := division.tenants[tenant.name].amounts):
+                    tenant.plain_share, store.changes.queues[tenant] = share, None
+            if memory.tilt(tree, demands):
+                division = _divide_all(tree, demands, is_tilted=True)
         for name, group in tree.groups.items():
             group.share = division.groups[name].amounts
         for tenant in demands:
@@ -141,8 +156,27 @@ def as_claims(tree: Tree, demands: Mapping[Queue, Total]) -> list[Tenant | Group
     return _claims(tree, tree.rules.tree, tree.root, demands)[0]
 
 
-def _on_one_model(tree: Tree, demands: Mapping[Queue, Total], division: Division) -> Division:
+def _divide_all(tree: Tree, demands: Mapping[Queue, Total], *, is_tilted: bool) -> Division:
+    divide = partial(_divide, tree, is_tilted=is_tilted)
+    return _on_one_model(divide, demands) if len(tree.measure.worth) > 1 else divide(demands)
+
+
+def _tilted(tree: Tree, claim: Tenant | Group) -> Tenant | Group:
+    if isinstance(claim, Group):
+        members = claim.members if claim.name == FLEET else tuple(_tilted(tree, x) for x in claim.members)
+        return replace(
+            claim, members=members, weight=round(claim.weight * tree.groups[claim.name].factor * _FINE)
+        )
+    tenant, floor = tree.tenants[claim.name], dict(claim.guarantee)
+    resources.raise_to(floor, tenant.on_credit)
+    return replace(claim, weight=round(claim.weight * tenant.factor * _FINE), guarantee=floor)
+
+
+def _on_one_model(
+    divide: Callable[[Mapping[Queue, Total]], Division], demands: Mapping[Queue, Total]
+) -> Division:
     """Where a share would hold its tenant's first request but for being of several models, ask for one."""
+    division = divide(demands)
 
     def missing(asked: Assignment, names: Iterable[str], division: Division) -> int:
         share = division.tenants[asked.queue.name].amounts
@@ -154,7 +188,7 @@ def _on_one_model(tree: Tree, demands: Mapping[Queue, Total], division: Division
     def asking(ways: Iterable[Assignment]) -> Division:
         more = {each.queue: only_models(each.of_pool) for each in ways}
         raised = {q: replace(demands[q], amounts=resources.total(demands[q].amounts, more[q])) for q in more}
-        return _divide(tree, {**demands, **raised})
+        return divide({**demands, **raised})
 
     split = []
     for tenant in demands:
@@ -178,9 +212,10 @@ def _on_one_model(tree: Tree, demands: Mapping[Queue, Total], division: Division
     return asking(met) if met else division
 
 
-def _divide(tree: Tree, demands: Mapping[Queue, Total]) -> Division:
+def _divide(tree: Tree, demands: Mapping[Queue, Total], *, is_tilted: bool) -> Division:
     """The fleet's tenants get their part as one, and then divide it, each with its slice as its floor."""
     rules, claims = tree.rules, as_claims(tree, demands)
+    claims = [_tilted(tree, each) for each in claims] if is_tilted else claims
     fleet = next((each for each in claims if isinstance(each, Group) and each.name == FLEET), None)
     if fleet is None:
         return shares.divide(rules.pool, claims, rules.worth)

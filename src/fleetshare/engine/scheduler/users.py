@@ -1,13 +1,13 @@
 """A tenant's users: what each uses, and each one's share of what the tenant has."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from math import ceil, floor
 from typing import TYPE_CHECKING, NamedTuple
 
-from fleetshare.engine import resources
+from fleetshare.engine import resources, usage
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import UserRules, UsersRules
 from fleetshare.engine.scheduler.nodes import PLENTY
@@ -47,6 +47,8 @@ class User:
     """The use at which that was worked out."""
     is_remeasured: bool = False
     """The pool or their weight may have changed since."""
+    factor: float = 1
+    """By which past use changes their weight in that."""
     owed_since: float | None = None
     """Since when a job of theirs has waited within their share."""
 
@@ -70,6 +72,8 @@ class Users:
         self.places_until = 0.0
         """These two are `lineup`'s."""
         self._queue = queue
+        self._factors: dict[str | None, float] = {}
+        """By name, and under None that of a user with no past."""
         self._demands: dict[str, tuple[Counter[_Demand], dict[User, _Demand]]] = {}
         """By each resource that was asked about. Many users are alike, so a division is over their kinds."""
         self._changed: dict[User, None] = {}
@@ -78,6 +82,7 @@ class Users:
     def get(self, name: str) -> User:
         if (found := self.by_name.get(name)) is None:
             found = self.by_name[name] = User(self._queue, name, self.rules_of(name))
+            found.factor = self._factor_of(name)
         return found
 
     def follow(self, rules: UsersRules | None) -> None:
@@ -86,6 +91,19 @@ class Users:
         for user in self.by_name.values():
             user.is_remeasured, user.limited = True, {}
             user.rules, user.counted, user.unconfirmed, user.uncounted = self.rules_of(user.name), {}, {}, {}
+
+    def remember(self, past: Mapping[str, float], gpus: float) -> Iterator[User]:
+        """Yield those whose turn that changes. All who have no past count as one more user."""
+        members = [(self.rules_of(name).weight, each) for name, each in past.items()]
+        *found, newcomer = usage.factors([*members, (1, 0)], gpus)
+        self._factors = {**dict(zip(past, found, strict=True)), None: newcomer}
+        for user in self.by_name.values():
+            if user.factor != (factor := self._factor_of(user.name)):
+                user.factor, user.is_remeasured = factor, True
+                yield user
+
+    def _factor_of(self, name: str) -> float:
+        return self._factors.get(name) or self._factors.get(None, 1)
 
     def count(self, record: Record, sign: int) -> User:
         """For a pod that is past the gate, or nominated."""

@@ -11,7 +11,7 @@ from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.values import Work
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import entitlement, limits, listing, waits
+from fleetshare.engine.scheduler import entitlement, limits, listing, memory, waits
 from fleetshare.engine.scheduler.listing import JobName, Listed
 from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
@@ -23,8 +23,8 @@ from fleetshare.engine.scheduler.turns import Order
 from fleetshare.engine.scheduler.waits import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level, place
 
 __all__ = [
-    "LENT", "UPDATE_CURE", "JobName", "Lack", "Listed", "Loan", "Reserved", "View", "admission_failed",
-    "no_such_level", "place",
+    "LENT", "UPDATE_CURE", "JobName", "Lack", "Listed", "Loan", "PastUse", "Reserved", "View",
+    "admission_failed", "no_such_level", "place",
 ]  # fmt: skip
 
 _FEW = 16
@@ -48,6 +48,14 @@ class Lack(NamedTuple):
     """The largest first."""
     has_choice: bool = False
     """Of models, of which this is about one."""
+
+
+class PastUse(NamedTuple):
+    gpus: float
+    factor: float
+    plain_share: Amounts | None
+    credit: float
+    is_on_credit: bool
 
 
 class Reserved(NamedTuple):
@@ -86,6 +94,17 @@ class View:
         """Since when some job of its has waited within its share, if one does."""
         queue = self._tree.tenants[tenant]
         return queue.owed_since if queue.is_owed else None
+
+    def past_use(self, name: str, *, is_group: bool = False) -> PastUse | None:
+        """None unless that counts."""
+        if not self.rules.half_life or not (is_group or self._tree.tenants[name].queued):
+            return None
+        queue = (self._tree.groups if is_group else self._tree.tenants)[name]
+        past = sum(each.past for each in self._tree.tenants.values() if queue in each.path)
+        return PastUse(past, queue.factor, queue.plain_share, queue.credit, bool(queue.on_credit))
+
+    def credits(self) -> dict[str, float]:
+        return {name: round(each.credit) for name, each in self._tree.tenants.items() if each.credit}
 
     def protected(self, tenant: str) -> Amounts:
         """How far disruption budgets take its pods that cannot be reclaimed past `assured`."""
@@ -159,7 +178,9 @@ class View:
             return None
         tenant, waiting = record.queue, self._pending.class_of(request)
         asked = ([each.asked for each in waiting.entitlements] or waiting.feasible or waiting.assignments)[0]
-        if (limit := limits.barring(asked)) and limit.kind != "heads":
+        if (limit := limits.barring(asked)) and limit.kind == "spent":
+            return None
+        if limit and limit.kind != "heads":
             over = {k: limit.used.get(k, 0) + limit.asked[k] - limit.most[k] for k in limit.exceeded()}
             short = {key.removeprefix("requests.").removeprefix("limits."): n for key, n in over.items()}
             return Lack({name: short[name] for name in resources.finest(short)}, True)
@@ -211,6 +232,12 @@ class View:
             for each in tenant.classes.values()
         )
         asked, protected = demand(self._tree, tenant, able, of_fleet=True), dict(tenant.non_preemptible)
+        if tenant.spent:  # what it runs it must still report as wanted
+            within = memory.within_budget(self._store.pods.get(tenant.name, {}).values(), tenant, asked)
+            resources.raise_to(
+                wanted := dict(within.amounts), resources.total(tenant.used, tenant.unschedulable)
+            )
+            asked = replace(within, amounts=wanted)
         for waiting, ways in able:
             most: dict[str, int] = {}
             for each in ways:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import among_users, entitlement, limits, lineup, placement, topology
+from fleetshare.engine.scheduler import among_users, entitlement, limits, lineup, placement, reasons, topology
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
@@ -39,7 +39,7 @@ LENT = " Borrowed: "
 UPDATE_CURE = "To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
 
 _MOST_NAMED, _NO_PLACE = 3, "It holds no place in the queue"
-_DISTANCE = {"RoomHeld": 0, "LimitReached": 2, "UserLimitReached": 2, "CannotFit": 3}
+_DISTANCE = {"RoomHeld": 0, "LimitReached": 2, "UserLimitReached": 2, "BudgetSpent": 2, "CannotFit": 3}
 _LIMITS = {
     "user": "the limit of {name}",
     "hard": "the limit of {name}",
@@ -216,6 +216,8 @@ class Waits:
             way = next((each for each in waiting.entitlements if each.asked is asked), None)
             way = way or entitlement.judge(self._store, asked, {})._replace(tier=Tier.BORROWING)
             (code, text), lacking = self._with_prospects(waiting, way, code, text), way.lacking
+            if way.tier == Tier.BORROWING and (budget := limits.spent(asked)):
+                code, text = "BudgetSpent", f"{reasons.spent(budget)} {text}"
             if asked.beyond and not (way.within and way.tier != Tier.BORROWING):
                 text += f" {UPDATE_CURE}"
             if self.stranded(way):
@@ -239,6 +241,8 @@ class Waits:
             if limit.kind == "heads":
                 why = "wait" if limits.workers_wait(asked) else "have yet to come, and will need the room"
                 return "WorkersFirst", f"{who} would start a new job, while earlier ones' workers {why}."
+            if limit.kind == "spent" and (budget := limits.spent(asked)):
+                return "BudgetSpent", reasons.spent(budget, why_protected)
             text = f"{who} {_past(limit)}"
             if limit.kind.startswith("assured"):
                 text += f" It is one of those because {why_protected}."
@@ -282,12 +286,14 @@ class Waits:
             return code, f"{text} It replaces another pod, so it gets the next room that comes free."
         if not way.within:
             return code, f"{text} That share is too small for it, so nothing is evicted for it."
+        if way.by_past_use:
+            return code, f"{text} {kept}. It has that share for going without lately, which evicts no one."
         if not lacking or not rules.evict:
             return code, f"{text} {kept}{'; the policy allows no reclaim' * bool(lacking)}."
         if (tenant.name, waiting.first.pods[0].job) in self._store.back_offs:
             return code, f"{text} {kept}. None is reclaimed for a job that has just failed to start."
-        reasons = "; or ".join(map(_no_victim, waiting.blocked.reasons if waiting.blocked else ()))
-        if why := self._no_evictions or reasons:
+        causes = "; or ".join(map(_no_victim, waiting.blocked.reasons if waiting.blocked else ()))
+        if why := self._no_evictions or causes:
             when = self._until(waiting.blocked.due if waiting.blocked else NEVER)
             text += f" None is reclaimed for it{when}: {why}."
             return "ReclaimBlocked" if code == "NoRoom" else code, text

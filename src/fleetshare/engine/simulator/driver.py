@@ -21,6 +21,7 @@ from fleetshare.engine.scheduler.model import (
 )
 from fleetshare.engine.scheduler.view import View
 from fleetshare.engine.simulator.kube_scheduler import Draw, KubeScheduler
+from fleetshare.engine.usage import Usage
 
 ANYWHERE = Constraints(tolerations=ALL_TAINTS)
 """Stands in for where a bound pod could run, of which we keep nothing."""
@@ -40,6 +41,7 @@ class Snapshot:
     """The oldest first."""
     budgets: Mapping[str, Sequence[tuple[str, int]]] = field(default_factory=dict)
     """The disruption budgets, by the UID of a pod."""
+    usage: Usage = field(default_factory=Usage)
 
 
 class Simulation:
@@ -62,6 +64,7 @@ class Simulation:
         for name, (node, pooled) in snapshot.nodes.items():
             self.scheduler.set_node(name, node, pooled=pooled)
         self.scheduler.set_rules(snapshot.rules, now)
+        self.scheduler.set_usage(snapshot.usage, now)
         for pod in snapshot.pods:
             self.put(pod)
 

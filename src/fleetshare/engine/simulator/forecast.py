@@ -20,6 +20,7 @@ from fleetshare.engine.scheduler.model import (
     UsersRules,
 )
 from fleetshare.engine.simulator.driver import ANYWHERE, MOMENT, Simulation, Snapshot
+from fleetshare.engine.usage import Usage
 
 _MARGIN_SECONDS = 130  # for retries, and for the cap on evictions to lapse
 _GROWTH = 0.1  # of the time gone by, so that a long `minRuntime` costs few steps
@@ -155,5 +156,5 @@ def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: 
         return replace(pod, gated=False, expected="", node=_NODE, started=now, unschedulable="")
 
     pods = [each if each.gated else running(each) for each in own]
-    Endless(Snapshot(rules, {_NODE: (room, True)}, pods), now).settle()
+    Endless(Snapshot(rules, {_NODE: (room, True)}, pods, usage=Usage(snapshot.usage.past)), now).settle()
     return found

@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.scheduler.model import Eviction, Pod
+from fleetshare.engine.simulator import meter
 from fleetshare.engine.simulator.driver import NEVER, Simulation, Snapshot
 from fleetshare.engine.simulator.kube_scheduler import Draw
+from fleetshare.engine.usage import Budget
 
 DAY = 86_400
 GRACE_SECONDS, REQUEUE_SECONDS = 30, 10
@@ -63,7 +65,15 @@ class _Attempt:
 
 
 class Replay(Simulation):
-    def __init__(self, snapshot: Snapshot, jobs: Sequence[Job], checkpoint: float | None, draw: Draw) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        jobs: Sequence[Job],
+        checkpoint: float | None,
+        draw: Draw,
+        budgets: Sequence[Budget] = (),
+    ) -> None:
+        self._meter, self._read_at = meter.Meter(snapshot.rules, budgets), 0.0
         super().__init__(snapshot, 0, draw)
         self.runs: list[Run] = []
         self._checkpoint, self._created = checkpoint, 0
@@ -81,7 +91,9 @@ class Replay(Simulation):
     ) -> float:
         """Return when it ended. If that `is_open`, it is once no job has run or come for a day."""
         last = self._last_submit
-        while self.step(min(until, last + DAY) if is_open and self.next_event == NEVER else until):
+        while self._go_on(
+            min(until, self._idle_until(last)) if is_open and self.next_event == NEVER else until
+        ):
             last = max(last, self.runs[-1].end) if self.runs else last
             progress(self.now)
         running = [each for each in dict.fromkeys(self._attempts.values()) if each.start is not None]
@@ -89,6 +101,27 @@ class Replay(Simulation):
         for attempt in running:
             self._record(attempt, "running")
         return self.now
+
+    def _idle_until(self, last: float) -> float:
+        """A budget's renewal is waited for."""
+        waiting = self._meter.usage.spent.values() if self.pods else ()
+        return max((last, *(each.until for own in waiting for each in own))) + DAY
+
+    def _go_on(self, until: float) -> bool:
+        due = self._read_at + meter.EVERY_SECONDS if self._meter.is_needed else NEVER
+        if self.step(min(until, due)):
+            return True
+        if due <= until:
+            self.now = self._read_at = due
+            self.scheduler.set_usage(self._meter.read(due), due)
+            self.settle()
+        return due <= until
+
+    def put(self, pod: Pod) -> None:
+        if old := self.pods.get(pod.uid):
+            self._meter.count(old, -1, self.now)
+        self._meter.count(pod, 1, self.now)
+        super().put(pod)
 
     def bind(self, pod: Pod, node: str) -> None:
         super().bind(pod, node)
@@ -151,6 +184,8 @@ class Replay(Simulation):
         self.at(self.now + REQUEUE_SECONDS, partial(self._submit, attempt.job, attempt.left - saved))
 
     def _end(self, attempt: _Attempt) -> None:
+        for uid in attempt.uids:
+            self._meter.count(self.pods[uid], -1, self.now)
         self.delete(attempt.uids)
         for uid in attempt.uids:
             del self._attempts[uid]

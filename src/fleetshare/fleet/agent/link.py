@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -43,6 +44,7 @@ class Link(Listener):
         self, client: Client, hub: Client, cluster: str, state: State, dispatcher: Dispatcher, gating: Gating
     ) -> None:
         self.reports = 0
+        self.on_budgets: Callable[[], None] = lambda: None
         self.is_up = False
         """Whether the last heartbeat reached the hub."""
         self._hub, self._cluster, self._state, self._dispatcher, self._gating = (
@@ -90,6 +92,10 @@ class Link(Listener):
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         self.work_changed()
 
+    def spending_changed(self) -> None:
+        if self._state.spending.for_fleet or self._state.spending.usage.past:
+            self.work_changed()
+
     def work_changed(self) -> None:
         self._reporting.add(None, max(_GATHER_SECONDS, self._not_before - time.monotonic()))
         self._scoring.add(None, _SCORE_GAP_SECONDS)
@@ -107,6 +113,8 @@ class Link(Listener):
             self._confirmed = 0
         if new is not None and new.spec.slices is not None and (old is None or old.revision != new.revision):
             self._keeper.follow(new.spec.slices)
+            self._state.spending.of_fleet = new.spec.budgets
+            self.on_budgets()
         self.changed()
 
     async def _report(self, _: None) -> float | None:
@@ -116,7 +124,8 @@ class Link(Listener):
             survey, started = Survey(self._state, *in_force, self._keeper, self._gating), time.monotonic()
             report, is_pending = survey.report(share.spec.slices or (), self._confirmed)
         gap, body = max(_GAP_SECONDS, 20 * (time.monotonic() - started)), msgspec.to_builtins(report)
-        body["tenants"] = list(body["tenants"])
+        body["tenants"], body["budgets"] = list(body["tenants"]), list(body["budgets"])
+        body = {name: value for name, value in body.items() if value or name not in ("budgets", "past")}
         if body != share.report:
             # The hub may be waiting for a confirmation, to give what it frees to another cluster.
             if (wait := self._not_before - started) > 0 and report.confirmed == self._confirmed:

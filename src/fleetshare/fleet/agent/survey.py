@@ -15,6 +15,7 @@ from fleetshare.cluster.quota.tenants import Gating
 from fleetshare.engine import resources
 from fleetshare.engine.fleet.split import part_of_fleet
 from fleetshare.engine.fleet.values import Work
+from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.view import View
 from fleetshare.fleet.agent.keeper import Keeper
@@ -59,9 +60,19 @@ class Survey(NamedTuple):
                 tenants.append(tenant)
         confirmed = max(confirmed, min(pending) - 1 if pending else max(serials))
         values: ResourceMap = {kind: value for kind, value in worth.items() if kind in pool}
-        return Report(confirmed=confirmed, pool=shown(pool), worth=values, tenants=tuple(tenants)), bool(
-            pending
+        past = self.state.spending.usage.past
+        averages = {
+            x.namespace: round(MILLI * sum(past[x.namespace].values())) for x in slices if x.namespace in past
+        }
+        report = Report(
+            confirmed=confirmed,
+            pool=shown(pool),
+            worth=values,
+            tenants=tuple(tenants),
+            budgets=tuple(self.state.spending.for_fleet),
+            past=averages,
         )
+        return report, bool(pending)
 
     def _with_all_that_runs(self, slices: Iterable[Slice], works: Mapping[str, Work]) -> dict[str, Work]:
         """Pods on nodes that have left the pool are in no share, and still count against a limit."""

@@ -1,4 +1,4 @@
-"""Let every agent that has joined by hand renew its token, whichever version of `join` made its Role."""
+"""Let every agent that has joined by hand have the rights that an earlier `join` did not give it."""
 
 import asyncio
 
@@ -14,7 +14,7 @@ from fleetshare.kube.workqueue import WorkQueue
 async def run(client: Client) -> None:
     async def grant(key: Key) -> None:
         if role := roles.records.get(key):
-            rules = [*(role.get("rules") or ()), hub.renewal_rule()]
+            rules = [*(role.get("rules") or ()), *_lacking(role)]
             patch = {"metadata": {"resourceVersion": role["metadata"]["resourceVersion"]}, "rules": rules}
             roles.learn(await client.patch(ROLE, hub.AGENT_ACCOUNT, key[0], patch))
 
@@ -31,4 +31,8 @@ def _if_lacking(whole: Whole) -> Json | None:
     role = whole.manifest
     owners = role["metadata"].get("ownerReferences", ())
     is_joins = apply.is_ours(role) and any(each["kind"] == shares.KIND.kind for each in owners)
-    return role if is_joins and hub.renewal_rule() not in (role.get("rules") or ()) else None
+    return role if is_joins and _lacking(role) else None
+
+
+def _lacking(role: Json) -> list[Json]:
+    return [each for each in (hub.ledger_rule(), hub.renewal_rule()) if each not in (role.get("rules") or ())]

@@ -1,5 +1,6 @@
 """One round of the hub: from its objects to every cluster's slices. No I/O."""
 
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,9 @@ from fleetshare.engine.fleet import keeping
 from fleetshare.engine.fleet.escrow import Escrow, Part, Parts
 from fleetshare.engine.fleet.split import split
 from fleetshare.engine.fleet.values import Cluster, Work
+from fleetshare.engine.measure import Measure
 from fleetshare.engine.resources import Amounts
+from fleetshare.fleet.hub import spending
 from fleetshare.fleet.hub.members import Member
 from fleetshare.fleet.hub.tenants import FleetAllocator, FleetTenant, Tenants, is_unreadable
 
@@ -31,6 +34,8 @@ class Plan:
     tenants: Tenants
     slices: Mapping[str, Mapping[str, Slice]]
     """By cluster and namespace."""
+    past: spending.Past
+    budgets: Mapping[str, spending.Held]
 
 
 def plan(
@@ -43,7 +48,8 @@ def plan(
     tenants = Tenants(allocators.values(), groups, pool, worth)
     dropped = {name: _places(member, tenants) for name, member in members.items()}
     clusters = {name: _open_part(member.as_cluster(), dropped[name]) for name, member in members.items()}
-    amounts = split(tenants.claims, clusters)
+    past, gpus = spending.Past(), Measure(pool, worth).gpus(pool)
+    amounts = split(spending.tilted(tenants.claims, members.values(), gpus, past), clusters)
 
     bounded = {name for name, each in tenants.of.items() if each.limit or each.guarantee}
     seats = {
@@ -73,7 +79,8 @@ def plan(
         }
         for name, member in members.items()
     }
-    return Plan(allocators, groups, members, pool, tenants, slices)
+    held = spending.standings(tenants, allocators, groups, members.values(), time.time())
+    return Plan(allocators, groups, members, pool, tenants, slices, past, held)
 
 
 def _pool(pools: Iterable[Amounts]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Write the last plan into the status of FleetAllocators, groups and ClusterShares."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,17 @@ from typing import Any
 from fleetshare.api.fleet import CLUSTER_SHARE, FLEET_ALLOCATOR, FleetAllocatorSpec
 from fleetshare.api.sharing import GROUP, GroupSpec
 from fleetshare.cluster import status
+from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.custom import Custom
+from fleetshare.cluster.ledger import budget_status
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.status import StatusWriter
+from fleetshare.engine import usage
 from fleetshare.fleet import shares
+from fleetshare.fleet.hub import spending
 from fleetshare.fleet.hub.planning import Plan
 from fleetshare.fleet.hub.standings import Standing
+from fleetshare.kube.events import Recorder
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.workqueue import WorkQueue
 
@@ -27,11 +33,13 @@ _NO_MEMBERS = Problem(
 
 
 class Publisher:
-    def __init__(self, writer: StatusWriter, informers: Mapping[str, Informer[Any]]) -> None:
+    def __init__(
+        self, writer: StatusWriter, informers: Mapping[str, Informer[Any]], events: Recorder
+    ) -> None:
         self.plan: Plan | None = None
         self.tenants: Mapping[str, Standing] = {}
         self.queue = WorkQueue[tuple[str, str]]("status", self._reconcile, workers=4)
-        self._writer, self._informers = writer, informers
+        self._writer, self._informers, self._events = writer, informers, events
         self._groups: Mapping[str, Standing] = {}
         self._verdicts: dict[str, list[Problem]] = {}
 
@@ -41,7 +49,12 @@ class Publisher:
         is_alike = old is not None and old.pool.keys() == plan.pool.keys()
         for name, each in plan.allocators.items():
             was = old.allocators.get(name) if old and is_alike else None
-            if was is None or was.revision != each.revision or before[name] != tenants[name]:
+            if (
+                was is None
+                or was.revision != each.revision
+                or before[name] != tenants[name]
+                or each.spec.budget
+            ):
                 self.review(each)
         for group in plan.groups.values():
             self.review(group)
@@ -80,15 +93,26 @@ class Publisher:
         standing = self.tenants[live.meta.name]
         fields = standing.fields(plan.pool) | {"clusters": standing.clusters}
         problems = None if standing.is_pending and not standing.problems else standing.problems
+        spent, old, now = _spent(plan, FLEET_ALLOCATOR.kind, live), live.status.get("budget"), time.time()
+        fields["budget"] = budget_status.figures(spent, old, now)
         await self._writer.write(FLEET_ALLOCATOR, live, fields, problems, f"Clusters: {standing.count}.")
+        budget_status.announce(self._events, custom.kind(FLEET_ALLOCATOR), live, spent, old, now)
 
     async def _write_group(self, plan: Plan, live: Custom[GroupSpec]) -> None:
         """The rest of its status belongs to the controller, if this cluster has one."""
-        fleet = None
+        fleet, spent, now = None, _spent(plan, GROUP.kind, live), time.time()
+        old = live.status.get("fleet", {}).get("budget")
         if standing := self._groups.get(live.meta.name):
             own = replace(live, status=live.status.get("fleet", {}))
             is_unkept = live.spec.members is not None and not status.ready_condition(live.status)
             problems = standing.problems + [_NO_MEMBERS] * is_unkept
             ready = status.condition(own, problems, f"Tenants in it: {standing.count}.")
             fleet = standing.fields(plan.pool) | {"conditions": [ready]}
+            fleet |= {"budget": budget_status.figures(spent, old, now)} if spent else {}
         await self._writer.write(GROUP, live, {"fleet": fleet}, None)
+        budget_status.announce(self._events, custom.kind(GROUP), live, spent, old, now)
+
+
+def _spent(plan: Plan, kind: str, subject: Custom[Any]) -> usage.Standing | None:
+    held = plan.budgets.get(spending.owner(kind, subject.meta.name))
+    return held.standing if held else None

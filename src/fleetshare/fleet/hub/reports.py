@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from fleetshare.api.fields import ResourceMap
-from fleetshare.api.fleet import Report, TenantReport
+from fleetshare.api.fleet import BudgetReport, Report, TenantReport
 from fleetshare.cluster.quota import quota_keys
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.fleet.values import Work
@@ -34,6 +34,8 @@ class Checked:
     worth: Amounts = field(default_factory=dict)
     work: Mapping[str, Work] = field(default_factory=dict)
     tenants: Mapping[str, TenantReport] = field(default_factory=dict)
+    budgets: Mapping[str, BudgetReport] = field(default_factory=dict)
+    past: Mapping[str, int] = field(default_factory=dict)
 
 
 def most(resource: str) -> int:
@@ -73,7 +75,8 @@ def check(raw: Any, generation: int) -> Checked:
             raise ReportError(
                 f"tenants use {taken // quantity.MILLI} of {name}, which is far beyond the pool"
             )
-    return Checked(report.confirmed, pool, worth, works, tenants)
+    budgets = {each.owner: each for each in report.budgets}
+    return Checked(report.confirmed, pool, worth, works, tenants, budgets, report.past)
 
 
 def _work(tenant: TenantReport, pool: Amounts) -> Work:

@@ -11,14 +11,14 @@ from typing import Any
 
 import msgspec
 
-from fleetshare.api.fleet import FLEET_ALLOCATOR, ClusterShareSpec, Slice
+from fleetshare.api.fleet import FLEET_ALLOCATOR, ClusterShareSpec, FleetBudget, Slice
 from fleetshare.api.sharing import GROUP
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.custom import Custom, CustomWire
 from fleetshare.cluster.status import StatusWriter
 from fleetshare.engine.fleet.escrow import Parts
 from fleetshare.fleet import shares
-from fleetshare.fleet.hub import members, planning, reports, standings
+from fleetshare.fleet.hub import members, planning, reports, spending, standings
 from fleetshare.fleet.hub.liveness import Liveness
 from fleetshare.fleet.hub.members import Member
 from fleetshare.fleet.hub.publisher import Publisher
@@ -65,7 +65,7 @@ class Slicer:
             self._liveness.informer,
         )
         self.informers = {each.kind.kind: each for each in watched}
-        self.publisher = Publisher(StatusWriter(client, self, events), self.informers)
+        self.publisher = Publisher(StatusWriter(client, self, events), self.informers, events)
         self._rounds = WorkQueue[None]("split", self._round)
         self.queues = (self._rounds, self.publisher.queue)
         self._not_before = 0.0
@@ -120,7 +120,7 @@ class Slicer:
         # An earlier leader's write, still on its way, must not land once we have given its parts to others.
         await asyncio.gather(
             *(
-                self._write(each, None)
+                self._write(each, None, each.spec.budgets)
                 for each in list(self._shares.records.values())
                 if not self._is_ours(each)
             )
@@ -133,17 +133,23 @@ class Slicer:
         due = {
             name: tuple(each[namespace] for namespace in sorted(each)) for name, each in plan.slices.items()
         }
+        told = {name: spending.for_cluster(plan.budgets, each) for name, each in found.items()}
         resting = {name for name in found if self._refusals.get(name, ("", 0))[1] > started}
         writes = (
-            self._write(each.share, due[name])
+            self._write(each.share, due[name], told[name])
             for name, each in found.items()
             if name not in resting
-            and (due[name] != each.share.spec.slices or each.unsure is not None or each.refusal)
+            and (
+                (due[name], told[name]) != (each.share.spec.slices, each.share.spec.budgets)
+                or each.unsure is not None
+                or each.refusal
+            )
         )
         is_written = all(await asyncio.gather(*writes)) and not resting
         self.publisher.show(plan, *await asyncio.to_thread(standings.of, plan))
         self._not_before = time.monotonic() + max(_SHORTEST_GAP_SECONDS, self.seconds)
-        return None if is_written else _RETRY_SECONDS
+        resets = min((each.standing.resets - time.time() for each in plan.budgets.values()), default=None)
+        return resets if is_written else _RETRY_SECONDS
 
     def _last_valid(self, informer: Informer[Custom[Any]]) -> dict[str, Custom[Any]]:
         return {
@@ -166,10 +172,14 @@ class Slicer:
         self._checked, self._unsure = checked, unsure
         return found
 
-    async def _write(self, share: Share, slices: tuple[Slice, ...] | None) -> bool:
+    async def _write(
+        self, share: Share, slices: tuple[Slice, ...] | None, budgets: tuple[FleetBudget, ...]
+    ) -> bool:
         """With no slices, only put our name on it. The name makes every write begin a new generation."""
         name, writer = share.meta.namespace, f"{self._identity}/{share.meta.generation}"
-        spec = ClusterShareSpec(writer=writer, slices=share.spec.slices if slices is None else slices)
+        spec = ClusterShareSpec(
+            writer=writer, slices=share.spec.slices if slices is None else slices, budgets=budgets
+        )
         earlier = self._unsure.get(name)
         held = dict(earlier[1]) if earlier and earlier[0] == share.revision else {}
         for each in slices or ():

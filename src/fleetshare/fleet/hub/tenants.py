@@ -135,7 +135,7 @@ class Tenants:
             self.group_problems[name] = found + self._hierarchy.problems(name)
 
     def _of_amounts(self, spec: FleetAllocatorSpec | GroupSpec, share: Share) -> list[Problem]:
-        named = {key: path for path, keys in checks.resource_maps(spec).items() for key in keys}
+        named = {key: path for path, keys in checks.with_budget(spec).items() for key in keys}
         found = (self._of_key(path, key) for key, path in named.items())
         return [*filter(None, found), *checks.of_amounts(spec, share, {})]
 

@@ -1,0 +1,6 @@
+"""The record of GPU time, and what follows from it.
+
+`parts` has the format, and `meter` counts pods' time into rows. `keeper` writes those once a minute, and
+`upkeep` rolls days up into months and publishes each tenant's rows. `budgets` holds what is spent against
+each budget, and `budget_status` puts that in a status.
+"""
