@@ -59,6 +59,8 @@ BREAKAGES = {
     ),
     # The hub writes no figures.
     "status": Breakage("statuses", {"fleet.hub.standings.Standing.fields": lambda *_: {}}),
+    # A pod that has ended is left out of the ledger.
+    "ledger": Breakage("ledger", {"cluster.cache.runs.Runs._note": lambda *_, **__: None}),
     # A leader that stops keeps its Lease.
     "lease": Breakage("takeovers", {"kube.leader.Elector._release": _do_nothing}),
 }

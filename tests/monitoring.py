@@ -18,7 +18,7 @@ async def scrape(replica):
     return [sample for family in families for sample in family.samples]
 
 
-def value(samples, name, **labels):
+def value(samples, name, /, **labels):
     return sum(
         each.value
         for each in samples

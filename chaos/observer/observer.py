@@ -11,6 +11,7 @@ from chaos.observer.disruptions import Budgets, Jobs
 from chaos.observer.evictions import Evictions
 from chaos.observer.findings import Findings
 from chaos.observer.fleet import FleetLimits
+from chaos.observer.ledger import Ledger
 from chaos.observer.objects import Json
 from chaos.observer.source import NO_ANSWER, Source
 from chaos.observer.takeovers import Takeovers
@@ -44,6 +45,7 @@ class Observer:
                 Jobs(view, findings),
                 Evictions(view, findings),
                 Budgets(view, findings),
+                Ledger(site, findings),
             )
             for site, view in clusters.items()
         }
@@ -77,7 +79,9 @@ class Observer:
 
     async def finish(self) -> None:
         await self._fleet.suspects.join()
-        for hard_limits, jobs, *_ in self._checks.values():
+        for site, (hard_limits, jobs, _, _, ledger) in self._checks.items():
+            with suppress(*NO_ANSWER):
+                ledger.finish(await self._sources[site].items("usagerecords", "fleetshare-system"))
             hard_limits.finish()
             jobs.finish()
         self.takeovers.finish()

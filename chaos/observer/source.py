@@ -25,6 +25,7 @@ _GROUPS = {
     "jobquotas": _OURS,
     "sharepolicies": _OURS,
     "fleetallocators": _OURS,
+    "usagerecords": _OURS,
 }
 _RETRY_SECONDS = 0.1
 

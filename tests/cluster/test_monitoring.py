@@ -13,7 +13,8 @@ from tests.monitoring import value
 
 async def test_the_metrics_follow_a_loan_and_its_reclaim(world, queue):
     await world.node(labels={f"{GPU}.product": "NVIDIA-H100-80GB-HBM3"})
-    a, b, leader = await queue.tenant(), await queue.tenant(), world.replicas[0]
+    a, b = await queue.tenant(budget={"gpuHours": {GPU: 100}}), await queue.tenant()
+    leader = world.replicas[0]
     await queue.pods(a, 9)
     await queue.wait(a, Running=8, Gated=1)
     await world.wait_shares({a: 8})

@@ -29,7 +29,7 @@ class Remembering(Cluster):
         self.at(300, self._sample)
 
     def _sample(self):
-        used = [(p.namespace, p.user, 0.3 * p.requests[GPU]) for p in self.pods() if p.node]
+        used = [(p.namespace, p.user, 0.3 * p.requests.get(GPU, 0)) for p in self.pods() if p.node]
         for tenant, user, seconds in used:
             self.held[user or tenant] += seconds
         self.averages = self.averages.after(used, self.now, WEEK)
@@ -129,7 +129,7 @@ def test_a_quota_tenants_share_does_not_move():
     world.submit("q", 8, cpu=0)
     world.submit("a", 16, cpu=0)
     world.run(WEEK).submit("b", 16, cpu=0)
-    assert [world.run(60).view.share(each)[GPU] // 1000 for each in "abq"] == [5, 11, 8]
+    assert [world.run(60).view.share(each)[GPU] // 1000 for each in "abq"] == [6, 10, 8]
     assert world.view.past_use("b").plain_share[GPU] == 8000
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("fleet")
 
 
 async def contended(fleet):
-    a, b = await fleet.tenant(), await fleet.tenant()
+    a, b = await fleet.tenant(), await fleet.tenant(budget={"gpuHours": {GPU: 100}})
     await fleet.c1.deployment(b, 10)
     await fleet.c1.wait(b, Running=8, Gated=2)
     await fleet.c2.deployment(a, 10)

@@ -128,3 +128,19 @@ async def test_a_tenant_whose_budgets_keep_a_loan_is_named(evaluate):
     }
     check = {"alertname": "FleetshareLoanProtected", "eval_time": "1h", "exp_alerts": [alert]}
     await evaluate(series, alert_rule_test=[check])
+
+
+@pytest.mark.parametrize(("role", "sign"), [("", "paused"), ("Fleet", "split_seconds")])
+async def test_a_budget_raises_one_alert_at_80_percent_and_another_when_spent(evaluate, role, sign):
+    series = {f'{sign}{{instance="i"}}': "0+0x60"}
+    for name, spent in (("fine", 79), ("low", 80), ("spent", 100)):
+        labels = f'{{instance="i",kind="Tenant",name="{name}",resource="{GPU}"}}'
+        series |= {
+            f"budget_gpu_hours{labels}": "100+0x60",
+            f"budget_spent_gpu_hours{labels}": f"{spent}+0x60",
+        }
+    firing = {
+        f'{{alertname="Fleetshare{role}Budget{each}",name="{each.lower()}"}}': 1 for each in ("Low", "Spent")
+    }
+    query = 'count by (alertname, name) (ALERTS{alertname=~".*Budget.*"})'
+    await evaluate(series, promql_expr_test=[expecting(query, firing)])

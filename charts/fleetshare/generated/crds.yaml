@@ -142,7 +142,7 @@ spec:
               suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
               users:
                 type: object
-                description: Shares a queue among its users. `{}` shares it equally.
+                description: Shares a queue among its users; `{}` equally. Any other tenant only records them.
                 properties:
                   label: {type: string, description: The label that names the user of what a service account creates., pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
                   limit:
@@ -184,6 +184,34 @@ spec:
                             maxItems: 0
                       required: [name]
                     maxItems: 10000
+              budget:
+                type: object
+                description: How much GPU time it may spend.
+                properties:
+                  gpuHours:
+                    type: object
+                    description: For each period, by resource or model.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  period:
+                    type: string
+                    description: In UTC. A week begins on Monday.
+                    default: Month
+                    enum: [Day, Month, Week]
+                  whenSpent:
+                    type: string
+                    description: '`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts.'
+                    default: Borrow
+                    enum: [Borrow, Stop]
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -346,6 +374,26 @@ spec:
                 description: 'In a queue: room under `limit` for DaemonSets'' pods and resizes that have yet to appear.'
                 additionalProperties: {type: string}
                 x-kubernetes-map-type: atomic
+              budget:
+                type: object
+                description: If it has a budget.
+                properties:
+                  spent:
+                    type: object
+                    description: GPU-hours in this period, to within a hundredth of the budget.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  runsOut: {type: string, description: 'When, at the present use. Absent if not in this period.'}
+                  resets: {type: string, description: When the period ends.}
               conditions:
                 type: array
                 description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
@@ -437,6 +485,34 @@ spec:
                   maxItems: 0
               parent: {type: string, description: The QuotaGroup that it belongs to. Groups nest 16 deep., pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$',
                 maxLength: 253}
+              budget:
+                type: object
+                description: How much GPU time it may spend.
+                properties:
+                  gpuHours:
+                    type: object
+                    description: For each period, by resource or model.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  period:
+                    type: string
+                    description: In UTC. A week begins on Monday.
+                    default: Month
+                    enum: [Day, Month, Week]
+                  whenSpent:
+                    type: string
+                    description: '`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts.'
+                    default: Borrow
+                    enum: [Borrow, Stop]
               members:
                 type: object
                 description: Each namespace that it selects, and that has no allocator, gets one.
@@ -579,7 +655,7 @@ spec:
                       suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
                       users:
                         type: object
-                        description: Shares a queue among its users. `{}` shares it equally.
+                        description: Shares a queue among its users; `{}` equally. Any other tenant only records them.
                         properties:
                           label: {type: string, description: The label that names the user of what a service account creates.,
                             pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
@@ -622,6 +698,32 @@ spec:
                                     maxItems: 0
                               required: [name]
                             maxItems: 10000
+                      budget:
+                        type: object
+                        description: How much GPU time it may spend.
+                        properties:
+                          gpuHours:
+                            type: object
+                            description: For each period, by resource or model.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              maxLength: 64
+                              minimum: 0
+                              not:
+                                enum: [true, false]
+                              minProperties: 1
+                              maxProperties: 0
+                              minItems: 1
+                              maxItems: 0
+                          period:
+                            type: string
+                            description: In UTC. A week begins on Monday.
+                            enum: [Day, Month, Week]
+                          whenSpent:
+                            type: string
+                            description: '`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts.'
+                            enum: [Borrow, Stop]
                       whenDown:
                         type: string
                         description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -740,6 +842,26 @@ spec:
                   maxProperties: 0
                   minItems: 1
                   maxItems: 0
+              budget:
+                type: object
+                description: If it has a budget.
+                properties:
+                  spent:
+                    type: object
+                    description: GPU-hours in this period, to within a hundredth of the budget.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  runsOut: {type: string, description: 'When, at the present use. Absent if not in this period.'}
+                  resets: {type: string, description: When the period ends.}
               fleet:
                 type: object
                 description: 'On a hub: the same for its FleetAllocators.'
@@ -786,6 +908,26 @@ spec:
                       maxProperties: 0
                       minItems: 1
                       maxItems: 0
+                  budget:
+                    type: object
+                    description: If it has a budget.
+                    properties:
+                      spent:
+                        type: object
+                        description: GPU-hours in this period, to within a hundredth of the budget.
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          maxLength: 64
+                          minimum: 0
+                          not:
+                            enum: [true, false]
+                          minProperties: 1
+                          maxProperties: 0
+                          minItems: 1
+                          maxItems: 0
+                      runsOut: {type: string, description: 'When, at the present use. Absent if not in this period.'}
+                      resets: {type: string, description: When the period ends.}
                   conditions:
                     type: array
                     description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
@@ -901,6 +1043,18 @@ spec:
                     value:
                       description: 'What one whole GPU of it counts for: 0.001 to 1,000,000.'
                       default: 1
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                    price:
+                      description: Of one GPU-hour, in the policy's `currency`.
                       x-kubernetes-preserve-unknown-fields: true
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                       maxLength: 64
@@ -1083,6 +1237,9 @@ spec:
                 maxItems: 16
               surgeTimeout: {type: string, description: 'How long a rolling update or a drain may pass a share, from its last
                   progress.', default: 10m, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              usageHalfLife: {type: string, description: 'With this, who has had less than their part lately gets more now.',
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              currency: {type: string, description: Of the prices., pattern: '^[A-Z]{3}$'}
               fleetWeight: {type: integer, description: 'The weight of a fleet''s tenants together, if there are any.', default: 1,
                 minimum: 0, maximum: 1000000}
             default: {}
@@ -1705,6 +1862,60 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: usagerecords.fleetshare.dev
+  labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: fleetshare.dev
+  scope: Namespaced
+  names: {kind: UsageRecord, listKind: UsageRecordList, plural: usagerecords, singular: usagerecord}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What `fleetshare report` reads, as the controller writes it. Its fields are internal.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            properties:
+              version: {type: integer, description: Of the format of `data`.}
+              until: {type: integer, description: 'Up to when it has counted, in seconds since the epoch.'}
+              data: {type: string, description: 'JSON, compressed with zlib, in base64.'}
+            default: {}
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
+                items:
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      type: string
+                      enum: ['False', 'True', Unknown]
+                    reason: {type: string}
+                    message: {type: string}
+                    observedGeneration: {type: integer}
+                    lastTransitionTime: {type: string}
+                  required: [type, status]
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: fleetallocators.fleetshare.dev
   labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
   annotations: {helm.sh/resource-policy: keep}
@@ -1837,7 +2048,7 @@ spec:
               suspendJobs: {type: boolean, description: 'In a queue, new jobs wait suspended, with no pods.'}
               users:
                 type: object
-                description: Shares a queue among its users. `{}` shares it equally.
+                description: Shares a queue among its users; `{}` equally. Any other tenant only records them.
                 properties:
                   label: {type: string, description: The label that names the user of what a service account creates., pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
                   limit:
@@ -1879,6 +2090,34 @@ spec:
                             maxItems: 0
                       required: [name]
                     maxItems: 10000
+              budget:
+                type: object
+                description: How much GPU time it may spend.
+                properties:
+                  gpuHours:
+                    type: object
+                    description: For each period, by resource or model.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  period:
+                    type: string
+                    description: In UTC. A week begins on Monday.
+                    default: Month
+                    enum: [Day, Month, Week]
+                  whenSpent:
+                    type: string
+                    description: '`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts.'
+                    default: Borrow
+                    enum: [Borrow, Stop]
               whenDown:
                 type: string
                 description: With `Allow`, new pods pass its queue and hard limits while Fleetshare is unreachable.
@@ -1998,6 +2237,26 @@ spec:
                       enum: [Blocked, Dropped, Flagged, Stale]
                   required: [name]
                 x-kubernetes-list-type: atomic
+              budget:
+                type: object
+                description: If it has a budget.
+                properties:
+                  spent:
+                    type: object
+                    description: GPU-hours in this period, to within a hundredth of the budget.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  runsOut: {type: string, description: 'When, at the present use. Absent if not in this period.'}
+                  resets: {type: string, description: When the period ends.}
               conditions:
                 type: array
                 description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
@@ -2193,6 +2452,49 @@ spec:
                     changed: {type: integer, description: The generation that last brought a change of the admin's., minimum: 0,
                       maximum: 9007199254740992}
                   required: [namespace, name]
+              budgets:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    owner: {type: string, description: The kind and name of what has it.}
+                    namespaces:
+                      type: array
+                      description: The tenants that spend it.
+                      items: {type: string}
+                    terms:
+                      type: object
+                      properties:
+                        gpuHours:
+                          type: object
+                          description: For each period, by resource or model.
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            maxLength: 64
+                            minimum: 0
+                            not:
+                              enum: [true, false]
+                            minProperties: 1
+                            maxProperties: 0
+                            minItems: 1
+                            maxItems: 0
+                        period:
+                          type: string
+                          description: In UTC. A week begins on Monday.
+                          default: Month
+                          enum: [Day, Month, Week]
+                        whenSpent:
+                          type: string
+                          description: '`Borrow` leaves a queue its guarantee and what is idle. With `Stop` no new job starts.'
+                          default: Borrow
+                          enum: [Borrow, Stop]
+                    resets: {type: integer, description: The end of the period that `elsewhere` is of., minimum: 0, maximum: 9007199254740992}
+                    elsewhere:
+                      type: object
+                      description: The GPU-seconds that the other clusters have spent.
+                      additionalProperties: {type: integer, minimum: 0, maximum: 9007199254740992}
+                  required: [owner, namespaces, terms]
             default: {}
           status:
             type: object
@@ -2357,6 +2659,26 @@ spec:
                         reason: {type: string, maxLength: 64}
                         message: {type: string, maxLength: 1024}
                       required: [namespace]
+                  budgets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        owner: {type: string}
+                        resets: {type: integer, minimum: 0, maximum: 9007199254740992}
+                        spent:
+                          type: object
+                          description: In this cluster, in GPU-seconds.
+                          additionalProperties: {type: integer, minimum: 0, maximum: 9007199254740992}
+                        gpus:
+                          type: object
+                          description: In use here.
+                          additionalProperties: {type: integer, minimum: 0, maximum: 9007199254740992}
+                      required: [owner, resets]
+                  past:
+                    type: object
+                    description: 'By tenant: the decayed average of its GPUs, in thousandths of a value of 1.'
+                    additionalProperties: {type: integer, minimum: 0, maximum: 9007199254740992}
               conditions:
                 type: array
                 description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'

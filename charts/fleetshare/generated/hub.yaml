@@ -107,6 +107,9 @@ rules:
   resources: [addonplacementscores, addonplacementscores/status]
   verbs: [create, patch]
   resourceNames: [fleetshare]
+- apiGroups: [fleetshare.dev]
+  resources: [usagerecords]
+  verbs: [list, create, patch, delete]
 - apiGroups: ['']
   resources: [secrets]
   verbs: [get, create, patch, delete]
@@ -141,7 +144,7 @@ metadata:
   labels: {app.kubernetes.io/name: fleetshare-hub, app.kubernetes.io/managed-by: Helm}
 rules:
 - apiGroups: [fleetshare.dev]
-  resources: [fleetallocators, quotagroups, clustershares]
+  resources: [fleetallocators, quotagroups, clustershares, usagerecords]
   verbs: [get, list, watch]
 - apiGroups: [arbitrator.incubator.k8s.io]
   resources: [quotaallocators]

@@ -81,6 +81,21 @@ groups:
         annotations:
           summary: More than 500 pods were evicted in an hour.
           description: "`reclaim: Patient` in the SharePolicy loses less work."
+      - alert: FleetshareBudgetLow
+        expr: >-
+          fleetshare_budget_spent_gpu_hours >= 0.8 * fleetshare_budget_gpu_hours
+          and fleetshare_budget_spent_gpu_hours < fleetshare_budget_gpu_hours
+          and on (instance) fleetshare_paused
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} has spent 80% of its budget of {{ $labels.resource }}."
+          description: "`fleetshare status` says when it runs out."
+      - alert: FleetshareBudgetSpent
+        expr: fleetshare_budget_spent_gpu_hours >= fleetshare_budget_gpu_hours and on (instance) fleetshare_paused
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} has spent its budget of {{ $labels.resource }}."
+          description: Its new jobs only borrow, or do not start, until the period ends or `budget.gpuHours` is raised.
       - alert: FleetshareHubUnreachable
         expr: max(fleetshare_hub_up) == 0
         for: 10m
@@ -104,3 +119,18 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} sends no sound report.
           description: It keeps its slices and its part of every limit. `fleetshare status` on the hub says why.
+      - alert: FleetshareFleetBudgetLow
+        expr: >-
+          fleetshare_budget_spent_gpu_hours >= 0.8 * fleetshare_budget_gpu_hours
+          and fleetshare_budget_spent_gpu_hours < fleetshare_budget_gpu_hours
+          and on (instance) fleetshare_split_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} has spent 80% of its budget of {{ $labels.resource }}."
+          description: "`fleetshare status` says when it runs out."
+      - alert: FleetshareFleetBudgetSpent
+        expr: fleetshare_budget_spent_gpu_hours >= fleetshare_budget_gpu_hours and on (instance) fleetshare_split_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} has spent its budget of {{ $labels.resource }}."
+          description: Its new jobs only borrow, or do not start, until the period ends or `budget.gpuHours` is raised.

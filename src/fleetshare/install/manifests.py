@@ -12,6 +12,7 @@ from fleetshare.api.limits import ALLOCATOR_QUOTA, LIMITS
 from fleetshare.api.listing import LISTING
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, MANAGED_BY_US, PAUSE, SYSTEM_NAMESPACE
+from fleetshare.cluster.ledger.parts import PUBLISHED
 from fleetshare.cluster.workloads import table
 from fleetshare.cluster.workloads.adapters import Adapter
 from fleetshare.install import network as networks

@@ -103,7 +103,9 @@ class ReadOnlyView:
         """Past use and spent budgets, as the ledger had them at its last write."""
         state = self.state
         tenants = [each[0].spec for each in state.allocators.values()]
-        has_budgets = any(x.budget or x.fleet for x in tenants) or any(x.spec.budget for x in state.groups.values())
+        has_budgets = any(x.budget or x.fleet for x in tenants) or any(
+            x.spec.budget for x in state.groups.values()
+        )
         matters = state.policy_spec.usage_half_life or has_budgets
         if (matters or self.namespace) and time.monotonic() >= self._recall_at:
             self._recall_at = time.monotonic() + _RECALL_SECONDS

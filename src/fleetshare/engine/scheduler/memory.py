@@ -11,7 +11,7 @@ from fleetshare.engine.scheduler.queues import Queue, Tree
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.usage import Usage
 
-LEAST_RUN_SECONDS = 4 * 3600.0
+LEAST_RUN_SECONDS = 12 * 3600.0
 """A waiting job gets room on credit once that would pay for so long a run."""
 
 
@@ -72,20 +72,16 @@ def forget(tree: Tree) -> None:
 
 
 def within_budget(pods: Collection[Record], tenant: Queue, wanted: Total) -> Total:
-    """With a spent budget it asks only for its guarantee, or for what it ran before and is assured of."""
+    """With a spent budget it asks only for its guarantee, or for what it ran before, if that is more."""
     amounts, usable = dict(wanted.amounts), dict(wanted.usable or {})
-    for spent in tenant.spent:
-        earlier = resources.total(
+    for spent in sorted(tenant.spent, key=lambda each: each.since):
+        tenant.before_spent = earlier = resources.total(
             *(p.of_pool for p in pods if p.queue and p.node and p.running_since <= spent.since)
         )
         guarantee = resources.with_totals(tenant.fleet.guarantee if tenant.fleet else tenant.guarantee)
         for key in spent.hours:
-            own = (
-                earlier.get(key, 0) if tenant.fleet else min(earlier.get(key, 0), tenant.assured.get(key, 0))
-            )
-            most = max(
-                guarantee.get(key, 0), own, min(tenant.non_preemptible.get(key, 0), amounts.get(key, 0))
-            )
+            protected = min(tenant.non_preemptible.get(key, 0), amounts.get(key, 0))
+            most = max(guarantee.get(key, 0), earlier.get(key, 0), protected)
             if resources.is_model(key):
                 resources.add(amounts, {resources.plain(key): max(0, amounts.get(key, 0) - most)}, -1)
             for each in (amounts, usable):

@@ -49,6 +49,8 @@ class Queue:
         """A tenant's decayed average of GPUs; and the GPU-seconds of its share that it has gone without."""
         self.on_credit: Amounts = {}
         """The floor of its share, while that credit pays for a job which is larger."""
+        self.before_spent: Amounts = {}
+        """What it still runs from before its last budget was spent."""
         self.spent: tuple[Spent, ...] = ()
         self.demand = Total({})
         self.owed: Amounts = {}

@@ -208,6 +208,9 @@ class Reclaim(Rule):
         judged = [name for name in judged if resources.is_device(name)] or judged
         if not (above := {name: excess for name in judged if (excess := self._above(tenant, name)) > 0}):
             return False
+        # Nor a job from before its budget was spent, for what it has borrowed since.
+        if tenant.spent and not self.is_needed(tenant) and _is_within_before(tenant, unit, above):
+            return False
         # Nor those of one model because it has borrowed another.
         models = [r for r in amounts if "@" in r and resources.plain(r) in above and r in tenant.share]
         if models and not any(self._above(tenant, name) > 0 for name in models):
@@ -275,6 +278,11 @@ class ByPriority(Reclaim):
 
     def _above(self, tenant: Queue, resource: str) -> int:
         return PLENTY
+
+
+def _is_within_before(tenant: Queue, unit: Unit, names: Iterable[str]) -> bool:
+    is_earlier = unit[0].running_since <= max(each.since for each in tenant.spent)
+    return is_earlier and all(tenant.before_spent.get(r, 0) <= tenant.share.get(r, 0) for r in names)
 
 
 def candidates(tenants: Iterable[Queue], now: float, more: Iterable[Record] = ()) -> Iterator[Record]:
