@@ -19,6 +19,7 @@ NAMES = (
     "fleet",
     "placement",
     "interface",
+    "ledger",
     "traces",
 )
 

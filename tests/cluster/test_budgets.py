@@ -100,7 +100,10 @@ async def test_past_use_tilts_the_shares_of_each_leader_alike_and_evicts_nothing
     await queue.pods(b, 16)
     await queue.wait(b, Running=8, Gated=8)
     shown = json.loads(await say(world, "explain", f"tenant/{b}", "-o", "json"))
-    assert "its weight counts 2.00 times" in " ".join(shown["sentences"]) and int(shown["share"]["share"][GPU]) >= 12
+    assert (
+        "its weight counts 2.00 times" in " ".join(shown["sentences"])
+        and int(shown["share"]["share"][GPU]) >= 12
+    )
 
     await world.crash(world.replicas[-1])
     await world.start().logged("leading")

@@ -1,5 +1,6 @@
 """`fleetshare report`."""
 
+import gc
 import time
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
@@ -39,6 +40,7 @@ def report(
     from fleetshare.api.validation import suggest
     from fleetshare.report import usage, usage_formats
 
+    gc.disable()  # or passes over the rows, none of which is garbage, take half the time
     check_namespace(namespace)
     columns = list(dict.fromkeys(each.strip().lower() for each in by.split(",")))
     for unknown in (each for each in columns if each not in usage_formats.COLUMNS):
