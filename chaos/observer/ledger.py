@@ -14,7 +14,9 @@ from chaos.observer.view import Change
 
 CHECK = "ledger"
 _SEEN, _COUNTED = "GPU-seconds that the pods had", "GPU-seconds in the ledgers"
-_TOLERANCE, _SECONDS_BETWEEN_WRITES = 0.005, 65
+_UNSEEN = "GPU-seconds of pods that were deleted in the ledgers' gaps"
+_TOLERANCE = 0.005
+_LAG_SECONDS = 7  # a write leaves the last five to the next, and so cuts its gap short
 
 
 class _Run(NamedTuple):
@@ -57,9 +59,9 @@ class Ledger:
         for run in self._runs.values():
             end = min(run.end, until)
             seen += run.gpus * max(0, end - max(run.start, start))
-            if since := next((a for a, b in gaps if a <= run.gone <= b + 1), None):
-                unseen += run.gpus * max(0, end - max(run.start, since - _SECONDS_BETWEEN_WRITES))
-        self._findings.counts.update({_SEEN: int(seen), _COUNTED: counted})
+            if since := next((a for a, b in gaps if a <= run.gone <= b + _LAG_SECONDS), None):
+                unseen += run.gpus * max(0, end - max(run.start, since))
+        self._findings.counts.update({_SEEN: int(seen), _COUNTED: counted, _UNSEEN: int(unseen)})
         if not (1 - _TOLERANCE) * seen - unseen <= counted <= (1 + _TOLERANCE) * seen:
             text = f"{self._site} counted {counted} GPU-seconds of {seen:.0f}; gaps explain {unseen:.0f}"
             self._findings.violated(CHECK, text, time.monotonic())

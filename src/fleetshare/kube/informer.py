@@ -6,7 +6,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import aclosing
+from contextlib import AbstractContextManager, aclosing, nullcontext
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
@@ -96,8 +96,8 @@ class Informer(Generic[Record]):
         """False while the cache may be falling behind."""
         self.on_gap: Callable[[], None] = lambda: None
         """Called when a list or a watch cannot be begun, and after each list."""
-        self.on_list: Callable[[float], None] = lambda _: None
-        """Called after each list, with when the watch before it was last heard. For the first that is 0."""
+        self.around_list: Callable[[float], AbstractContextManager[object]] = nullcontext
+        """Entered to apply each list, with when the watch before it was last heard; at first 0."""
         self._heard_until = 0.0
         self._client, self._namespace, self._selectors = client, namespace, selectors or {}
         self._wire: type[Any] = wire
@@ -177,12 +177,12 @@ class Informer(Generic[Record]):
         listed = version_number(version)
         # What was learned after the list began stands, unless etcd has been restored from a backup.
         self._ahead = {key: at for key, at in self._ahead.items() if self.position <= listed < at}
-        for key, record in (overwritten | dict.fromkeys(unlisted) | changed).items():
-            if key not in self._ahead:
-                self.put(key, record)
+        with self.around_list(self._heard_until):
+            for key, record in (overwritten | dict.fromkeys(unlisted) | changed).items():
+                if key not in self._ahead:
+                    self.put(key, record)
         self._version, self.position = version, listed
         self.on_gap()
-        self.on_list(self._heard_until)
         self._heard_until = time.time()
         self.synced.set()
 

@@ -2,8 +2,9 @@
 
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
-from math import floor
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import floor, inf
 from typing import NamedTuple
 
 import msgspec
@@ -35,13 +36,20 @@ class Runs:
         self.gaps: deque[tuple[float, float]] = deque(maxlen=100)
         """The times in which a pod could end and be deleted unseen."""
         self.forgotten_until = 0.0
-        self._find = find
+        self._find, self._heard_until = find, inf
         self._lost: dict[_Job, list[float]] = {}
         """When each has lost a pod that it has yet to replace."""
         self._replacements: set[str] = set()
 
-    def listed(self, heard_until: float) -> None:
+    @contextmanager
+    def listing(self, heard_until: float) -> Iterator[None]:
+        """A pod that a list lacks counts until it was last known to be there."""
         self.gaps.append((heard_until, time.time()))
+        self._heard_until = heard_until
+        try:
+            yield
+        finally:
+            self._heard_until = inf
 
     def finished(self, wire: PodWire) -> None:
         """It has succeeded or failed, and says when."""
@@ -67,7 +75,7 @@ class Runs:
         if old and old.node and _has_gpus(old):
             is_unheard = not is_same and old.uid not in self.ended
             if is_unheard:
-                self._note(key[0], old, floor(time.time()), has_model=True)
+                self._note(key[0], old, floor(min(time.time(), self._heard_until)), has_model=True)
             if old.charged_until is None and (is_unheard or (is_same and new and new.charged_until)):
                 self._lose((key[0], old.job))
         is_new = new is not None and not is_same and not new.traits.expected

@@ -41,7 +41,7 @@ class Watcher:
         }
         self.state.owners.learn = self._learn_owner
         self.informers[JOB.kind].on_gap = self.state.job_controller.doubt
-        self.informers[POD.kind].on_list = self.state.runs.listed
+        self.informers[POD.kind].around_list = self.state.runs.listing
         if classes := self.informers.get(STORAGE_CLASS.kind):
             self.state.storage.knows_classes = lambda: classes.position > 0
 
