@@ -16,7 +16,7 @@ from chaos.observer.findings import Findings
 from chaos.observer.ledger import Ledger
 from chaos.observer.view import View
 from chaos.summary import Outcome
-from chaos.teams import template
+from chaos.teams import GPU, template
 from fleetshare.kube.kinds import timestamp
 from tests.chaos.streams import Stream
 
@@ -61,7 +61,7 @@ def test_what_a_broken_build_replaces_exists(target):
 )
 def test_a_ledger_may_lack_only_what_falls_in_its_gaps(counted, gaps, is_caught):
     check, view, made = Ledger("c", findings := Findings()), View("c"), template(2, None)
-    made["spec"]["nodeName"] = "n"
+    made["spec"] |= {"nodeName": "n", "containers": [{"resources": {"requests": {GPU: 2}}}]}
     made["metadata"] |= {"namespace": "a", "name": "p", "uid": "u", "resourceVersion": "1"}
     made["metadata"]["creationTimestamp"] = timestamp(1000)
     check.see(view.apply("pods", "DELETED", made, 0))

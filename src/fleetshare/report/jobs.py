@@ -35,7 +35,7 @@ class Job:
     reason: str
 
 
-@dataclass
+@dataclass(repr=False)  # as `asyncio.run` takes that of its result
 class Jobs:
     jobs: list[Job] = field(default_factory=list)
     clusters: list[Json] | None = None

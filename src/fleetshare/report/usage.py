@@ -36,7 +36,7 @@ class Source(NamedTuple):
     parts: list[Part]
 
 
-@dataclass
+@dataclass(repr=False)  # `asyncio.run` takes that of its result, which is a second's work
 class Found:
     span: Range
     namespace: str
