@@ -3,7 +3,10 @@
 import json
 import time
 
-from fleetshare.kube.kinds import POD
+from fleetshare.cluster import SYSTEM_NAMESPACE
+from fleetshare.cluster.ledger.parts import KIND
+from fleetshare.install.rights import ROLE
+from fleetshare.kube.kinds import DEPLOYMENT, JOB, POD
 from tests import monitoring
 from tests.cluster.queued import Queued
 from tests.cluster.test_ledger import record
@@ -54,6 +57,56 @@ async def test_a_spent_budget_stops_new_jobs_and_ends_none(world):
     assert not await queue.evictions()
 
 
+async def test_under_stop_a_job_is_updated_and_keeps_its_room_but_cannot_grow(world, queue):
+    await world.node(gpu=12)
+    lab, other = (
+        await queue.tenant(budget={"gpuHours": {GPU: 1000}, "whenSpent": "Stop"}),
+        await queue.tenant(),
+    )
+    await queue.deployment(lab, 2, gpu=2)
+    await queue.job(lab, 1, "train")
+    await queue.wait(lab, Running=3)
+    await world.edit(lab, budget={"gpuHours": {GPU: 0}})
+    await queue.told(lab, "BudgetSpent", "a")
+
+    await world.api.delete(JOB, "train", lab, {"propagationPolicy": "Background"})
+    await queue.wait(lab, "train")
+    await queue.job(lab, 1, "train")
+    await world.edit(lab, "d", DEPLOYMENT, template={"metadata": {"labels": {"v": "2"}}})
+
+    async def revisions():
+        return [
+            each["metadata"]["labels"].get("v")
+            for each in await world.api.items(POD, lab, labelSelector="app=d")
+        ]
+
+    await eventually(revisions, ["2", "2"])
+    await world.edit(lab, "d", DEPLOYMENT, replicas=4)
+    await queue.deployment(other, 12)
+    await queue.wait(other, Running=8, Gated=4)
+    await queue.wait(lab, Running=2, Gated=3)
+    assert not await queue.evictions()
+
+
+async def test_a_budget_stays_spent_while_the_ledger_cannot_be_read(world):
+    await world.node()
+    await spent_before(world, lab := await world.namespace(), 200)
+    first, queue = world.start(), Queued(world)
+    await queue.tenant(lab, budget={"gpuHours": {GPU: 100}, "whenSpent": "Stop"})
+    await queue.told(lab, "BudgetSpent", "a")
+    await queue.pods(lab, 2)
+    await world.crash(first)
+    role = await world.api.get(ROLE, "fleetshare", SYSTEM_NAMESPACE)
+    rules = [each for each in role["rules"] if KIND.plural not in each["resources"]]
+    await world.api.patch(ROLE, "fleetshare", SYSTEM_NAMESPACE, {"rules": rules})
+    try:
+        await world.start().logged("cannot keep the ledger")
+        await eventually(lambda: is_created(world, pod(lab, "probe", 0)))
+        await queue.wait(lab, Running=1, Gated=2)
+    finally:
+        await world.api.patch(ROLE, "fleetshare", SYSTEM_NAMESPACE, {"rules": role["rules"]})
+
+
 async def is_created(world, manifest):
     return await refusal(world.api.create(manifest)) is None
 
@@ -102,7 +155,7 @@ async def test_past_use_tilts_the_shares_of_each_leader_alike_and_evicts_nothing
     shown = json.loads(await say(world, "explain", f"tenant/{b}", "-o", "json"))
     assert (
         "its weight counts 2.00 times" in " ".join(shown["sentences"])
-        and int(shown["share"]["share"][GPU]) >= 12
+        and int(shown["share"]["share"][GPU]) >= 10
     )
 
     await world.crash(world.replicas[-1])

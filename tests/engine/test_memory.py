@@ -81,6 +81,12 @@ def test_factors_are_bounded_and_favour_those_who_had_less(seed):
     assert usage.factors([(1, 2), (3, 6)], 8) == [1, 1]
 
 
+def test_light_members_do_not_hide_a_difference_between_heavy_ones():
+    heavy = [(1, 400), (1, 100)]
+    (a, b), (c, d, *_) = usage.factors(heavy, 512), usage.factors(heavy + [(1, 1)] * 10, 512)
+    assert b / a > 1.8 and d / c == pytest.approx(b / a, rel=0.03)
+
+
 def test_two_tenants_with_jobs_as_large_as_the_cluster_take_turns():
     world = Remembering(equals("a", "b"))
     for name in "ab":
@@ -173,7 +179,7 @@ def test_a_new_leader_has_the_same_shares():
     world = Remembering(equals("a", "b"), 4)
     world.submit("a", 32, cpu=0)
     world.run(3 * DAY).submit("b", 32, cpu=0)
-    before, credit = [world.run(HOUR).view.share(each) for each in "ab"], world.view.credits()
+    before, credit = [world.run(HOUR + 10).view.share(each) for each in "ab"], world.view.credits()
     world.change_leader()
     world.tell(credit)
     assert [world.run(1).view.share(each) for each in "ab"] == before and before[0] != before[1]
@@ -201,6 +207,19 @@ def test_a_spent_budget_leaves_the_guarantee_and_what_is_idle_and_ends_no_job():
     )
     world.spent = {}
     assert world.run(HOUR).running() == {"a": 4, "b": 4}
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_successors_keep_the_room_that_a_job_had_on_a_busy_cluster(stops):
+    world = Remembering(equals("a", "b"), 2, half_life=0)
+    earlier = world.submit("a", 4, gpu=2, cpu=0, job="web")
+    world.submit("b", 16, cpu=0)
+    world.run(600).spend("a", stops)
+    for each in earlier:
+        world.run(600).lose(each)
+        world.submit("a", gpu=2, cpu=0, job="web", replaces=True)
+    assert world.run(HOUR).running() == {"a": 8, "b": 8}
+    assert all(pod.namespace == "b" for _, pod, _ in world.evicted)
 
 
 def test_a_budget_that_stops_starts_only_replacements():

@@ -378,6 +378,20 @@ spec:
                 type: object
                 description: If it has a budget.
                 properties:
+                  gpuHours:
+                    type: object
+                    description: The budget that these figures are of.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
                   spent:
                     type: object
                     description: GPU-hours in this period, to within a hundredth of the budget.
@@ -846,6 +860,20 @@ spec:
                 type: object
                 description: If it has a budget.
                 properties:
+                  gpuHours:
+                    type: object
+                    description: The budget that these figures are of.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
                   spent:
                     type: object
                     description: GPU-hours in this period, to within a hundredth of the budget.
@@ -912,6 +940,20 @@ spec:
                     type: object
                     description: If it has a budget.
                     properties:
+                      gpuHours:
+                        type: object
+                        description: The budget that these figures are of.
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          maxLength: 64
+                          minimum: 0
+                          not:
+                            enum: [true, false]
+                          minProperties: 1
+                          maxProperties: 0
+                          minItems: 1
+                          maxItems: 0
                       spent:
                         type: object
                         description: GPU-hours in this period, to within a hundredth of the budget.
@@ -2241,6 +2283,20 @@ spec:
                 type: object
                 description: If it has a budget.
                 properties:
+                  gpuHours:
+                    type: object
+                    description: The budget that these figures are of.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
                   spent:
                     type: object
                     description: GPU-hours in this period, to within a hundredth of the budget.

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from math import inf
 
 from fleetshare.admission.review import Change, Verdict
 from fleetshare.cluster.cache.state import State
@@ -15,7 +16,7 @@ def judge(change: Change, state: State) -> Verdict:
     if pod is None or change.old or pod.traits.of_node:
         return Verdict()
     spent = next((each for each in _spent(state, namespace) if each.hours.keys() & pod.requests.keys()), None)
-    if spent is None or state.runs.replaces(namespace, pod, state.store.pods.get(namespace, {}), is_new=True):
+    if spent is None or state.replacements.began(namespace, pod, exists=False) < inf:
         return Verdict()
     return Verdict(f"{words.budget_spent(spent)} Until then no new job starts, unless an admin raises it")
 

@@ -92,6 +92,7 @@ class BudgetSpec(Fields, frozen=True, omit_defaults=True):
 
 
 class BudgetStatus(Fields, frozen=True):
+    gpu_hours: Annotated[ResourceMap, doc("The budget that these figures are of.")] = {}
     spent: Annotated[ResourceMap, doc("GPU-hours in this period, to within a hundredth of the budget.")] = {}
     runs_out: Annotated[str | None, doc("When, at the present use. Absent if not in this period.")] = None
     resets: Annotated[str, doc("When the period ends.")] = ""

@@ -74,13 +74,15 @@ class Averages:
 def factors(members: Sequence[tuple[int, float]], gpus: float) -> list[float]:
     """For the weights of those who compete for so many GPUs, each given with its past use. From 1/2 to 2.
 
-    A factor doubles for each whole part, by weight, that its member has had less than the others.
+    A factor doubles for each whole part, by weight, that its member has had less than the typical one.
+    That is a mean over the GPUs, so that light members don't hide a difference between heavy ones.
     """
     weights, used = sum(weight for weight, _ in members), sum(past for weight, past in members if weight)
     if not (weights and used):
         return [1.0] * len(members)
-    part = max(gpus, used) / weights
-    behind = ((used / weights - past / weight) / part if weight else 0 for weight, past in members)
+    typical = sum(past * past / weight for weight, past in members if weight) / used
+    part = max(gpus / weights, typical)
+    behind = ((typical - past / weight) / part if weight else 0 for weight, past in members)
     return [2 ** (round(max(-1, min(1, each)) * _STEPS_A_DOUBLING) / _STEPS_A_DOUBLING) for each in behind]
 
 

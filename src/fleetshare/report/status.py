@@ -187,7 +187,7 @@ def _figures(each: Custom[Any], own: Amounts) -> dict[str, Any]:
     borrowed = resources.render(borrowing.borrowed(_amounts(each.status, "used"), own))
     found = {"waiting": _text(each.status.get("waiting")), "borrowed": borrowed, **_common(each)}
     if each.spec.budget and (shown := each.status.get("budget")):
-        found["budget"] = {"gpuHours": _text(each.spec.budget.gpu_hours), "runsOut": None, **shown}
+        found["budget"] = {"gpuHours": {}, "spent": {}, "runsOut": None, **shown}
     return found
 
 

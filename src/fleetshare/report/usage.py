@@ -45,6 +45,7 @@ class Found:
     behind: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     counted_until: int = 0
+    is_copy: bool = False
 
     def rows(self) -> Iterator[tuple[str, Part, What, int, int]]:
         """Each with its cluster, and its time in millionths of an hour."""
@@ -67,7 +68,7 @@ async def read(client: Client, span: Range, namespace: str, now: float, *, needs
     except NotFoundError:
         raise KubeError(status.NO_CRDS) from None
     except ForbiddenError:
-        found.namespace = namespace or client.default_namespace
+        found.namespace, found.is_copy = namespace or client.default_namespace, True
         ledgers = {"": await _published(client, found)}
     for cluster, ledger in sorted(ledgers.items()):
         where = f"cluster {cluster}: " * bool(cluster)
@@ -82,6 +83,8 @@ async def read(client: Client, span: Range, namespace: str, now: float, *, needs
             found.behind.append(cluster)
             since = f"its rows end at {moment(until)}" if until else "it has sent no rows of this time"
             found.warnings.append(f"cluster {cluster} is behind: {since}")
+        elif not cluster and until < min(span.end, now - _BEHIND_SECONDS) and not found.is_copy:
+            found.warnings.append(f"nothing is recorded from {moment(max(until, span.start))} on")
     return found
 
 

@@ -143,12 +143,14 @@ def _table(found: Found, by: Sequence[str], sums: dict[tuple[str, ...], _Sum]) -
 
 def _write_focus(found: Found) -> None:
     """FOCUS 1.2: a row for each day, or month if its days are gone, and each tenant, user and model."""
-    rows = list(found.rows())
-    if unpriced := sorted({what.key for _, _, what, _, _ in rows if not what.price}):
-        cure = "SharePolicy.spec.models gives prices from then on; -o csv needs none"
-        raise KubeError(
-            f"FOCUS needs a cost in each row, and some time had no price: {words.some(unpriced)}. {cure}"
+    rows = [each for each in found.rows() if each[2].price]
+    if unpriced := sorted({what.key for _, _, what, _, _ in found.rows() if not what.price}):
+        text = (
+            f"FOCUS needs a cost in each row, so it leaves out time that had no price: {words.some(unpriced)}"
         )
+        if not rows:
+            raise KubeError(f"{text}. SharePolicy.spec.models gives prices from then on; -o csv needs none")
+        found.warnings.append(text)
     header = _charge(found, "", Part("", 0, 0), What("", "", "", "", "0", ""), 0, 0)
     csv.writer(sys.stdout).writerows([header.keys(), *(_charge(found, *each).values() for each in rows)])
 

@@ -59,6 +59,14 @@ class _Switch(Listener):
         self.thrown.set()
 
 
+class _RulesChanged(Listener):
+    def __init__(self) -> None:
+        self.thrown = asyncio.Event()
+
+    def rules_changed(self) -> None:
+        self.thrown.set()
+
+
 @dataclass
 class Leader:
     """Lasts one term."""
@@ -115,8 +123,12 @@ class Leader:
             if path := self.hub_kubeconfig:
                 group.create_task(self._renew(path))
             group.create_task(PauseReporter(state, StatusWriter(client, self.watcher, self.events)).run())
-            if keeper.allocation is None:
-                keeper.allocated(await asyncio.to_thread(allocate, state.snapshot()))
+            with state.listening(rules := _RulesChanged()):
+                while True:  # prices and groups may change meanwhile
+                    rules.thrown.clear()
+                    keeper.allocated(await asyncio.to_thread(allocate, state.snapshot()))
+                    await asyncio.sleep(1)
+                    await rules.thrown.wait()
 
     async def _renew(self, kubeconfig: Path) -> None:
         """A pause may outlast the token for the hub."""

@@ -17,6 +17,7 @@ from fleetshare.cluster.cache.failures import Failure, Failures
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.live import LiveShares, Spending, Surges
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.cluster.cache.replacements import Replacements
 from fleetshare.cluster.cache.runs import Runs
 from fleetshare.cluster.cache.store import Store
 from fleetshare.cluster.config.snapshot import Allocator, LimitInForce, Snapshot, is_tenant
@@ -93,7 +94,11 @@ class State:
         self.surges: dict[str, Surges] = {}
         self.forecasts: dict[str, Json] = {}
         """By observed tenant: its `status.observed`. Only the leader has any."""
-        self.live, self.spending, self.runs = LiveShares(), Spending(), Runs(self.store.find)
+        self.live, self.spending = LiveShares(), Spending()
+        self.replacements = Replacements(
+            self.store.pods, lambda *pod: getattr(self.owners.top_of(*pod), "uid", "")
+        )
+        self.runs = Runs(self.store.find, self.replacements, self.may_have_budget)
         self.owners, self.job_controller = Owners(), JobController()
         self.priorities: dict[str, priorities.PriorityClass] = {}
         self.budgets: dict[str, list[disruption.Budget]] = {}
@@ -156,6 +161,10 @@ class State:
         while (group := self.groups.get(name)) and name not in found:
             found[name], name = group, group.spec.parent
         return list(found.values())
+
+    def may_have_budget(self, namespace: str) -> bool:
+        own = (each.spec.budget or each.spec.fleet for each in self.allocators.get(namespace, ()))
+        return any(own) or any(each.spec.budget for each in self.groups_above(namespace))
 
     def limited(self, namespace: str) -> frozenset[str]:
         """The resources of pods that a tenant's `limit`, or that of a group above it, names."""

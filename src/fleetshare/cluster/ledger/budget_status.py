@@ -18,13 +18,14 @@ def figures(standing: Standing | None, old: Json | None, now: float) -> Json | N
     if standing is None:
         return None
     spent = {key: int(standing.spent.get(key, 0) * MILLI / HOUR) for key in standing.budget.hours}
-    new = {"spent": resources.render(spent), "resets": timestamp(standing.resets)}
+    new: Json = {"gpuHours": resources.render(standing.budget.hours), "spent": resources.render(spent)}
+    new["resets"] = timestamp(standing.resets)
     if ends := standing.runs_out(now):
         new["runsOut"] = timestamp(ends)
     if (
         old is None
-        or old.get("resets") != new["resets"]
-        or _percents(standing, old) != _percents(standing, new)
+        or any(old.get(x) != new[x] for x in ("gpuHours", "resets"))
+        or _percents(old) != _percents(new)
     ):
         return new
     before = seconds(old.get("runsOut"))
@@ -43,8 +44,8 @@ def announce(
     """Once its status, which had `old`, has been written."""
     if standing is None or (new := figures(standing, old, now)) is None:
         return
-    before = _percents(standing, old) if old and old.get("resets") == new["resets"] else {}
-    budget, after = standing.budget, _percents(standing, new)
+    before = _percents(old) if old and old.get("resets") == new["resets"] else {}
+    budget, after = standing.budget, _percents(new)
 
     def passing(mark: int) -> dict[str, int]:
         return {key: n for key, n in budget.hours.items() if before.get(key, 0) < mark <= after[key]}
@@ -61,7 +62,12 @@ def announce(
         events.record(kind, subject.meta, "BudgetLow", text, warning=True)
 
 
-def _percents(standing: Standing, shown: Json) -> dict[str, int]:
-    spent = resources.parse(shown.get("spent", {}))
-    hours = standing.budget.hours.items()
-    return {key: 100 * spent[key] // n if n else 100 for key, n in hours if key in spent}
+def as_shown(standing: Standing, subject: Custom[Any]) -> Standing:
+    shown = subject.status.get("budget", {})
+    spent = resources.parse(shown.get("spent", {})) if seconds(shown.get("resets")) == standing.resets else {}
+    return standing._replace(spent={key: n * HOUR / MILLI for key, n in spent.items()})
+
+
+def _percents(shown: Json) -> dict[str, int]:
+    spent, hours = (resources.parse(shown.get(each, {})) for each in ("spent", "gpuHours"))
+    return {key: 100 * spent[key] // n if n else 100 for key, n in hours.items() if key in spent}

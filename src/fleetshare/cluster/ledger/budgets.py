@@ -22,7 +22,8 @@ from fleetshare.kube.events import Recorder
 from fleetshare.kube.threads import in_turns
 from fleetshare.kube.workqueue import WorkQueue
 
-_LOOK_SECONDS, _REST_FOR_WORK = 2, 20
+_LOOK_SECONDS, _REST_FOR_WORK, _LONGEST_REST_SECONDS = 2, 20, 20
+_READ_SECONDS = 5
 
 
 class Budgets:
@@ -41,14 +42,15 @@ class Budgets:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.queue.run())
-            await self._keeper.is_read.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._keeper.is_read.wait(), _READ_SECONDS)
             while True:
                 self._woken.clear()
                 began, has_budgets = time.monotonic(), False
                 if allocation := self._keeper.allocation:
                     has_budgets = await self._look(allocation, time.time())
                     self.is_known.set()
-                await asyncio.sleep(_REST_FOR_WORK * (time.monotonic() - began))
+                await asyncio.sleep(min(_REST_FOR_WORK * (time.monotonic() - began), _LONGEST_REST_SECONDS))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(
                         self._woken.wait(), _LOOK_SECONDS if has_budgets else EVERY_SECONDS
@@ -60,6 +62,8 @@ class Budgets:
         fleets = [budgets.read(each.owner, each.terms, each.namespaces) for each in of_fleet]
         groups = [each.subject.meta.name * (each.definition is GROUP) for each in own] + [""] * len(fleets)
         found = await self._stand([each.budget for each in own] + fleets, groups, now)
+        if not self._keeper.until:  # it cannot be read, so what an earlier leader has shown holds
+            found[: len(own)] = map(budget_status.as_shown, found[:], (each.subject for each in own))
         spending.standings, spending.for_fleet, whole = found[: len(own)], [], list[Standing]()
         for told, here in zip(of_fleet, found[len(own) :], strict=True):
             spent, gpus = (
@@ -71,7 +75,7 @@ class Budgets:
             whole.append(
                 here._replace(spent={key: n + elsewhere.get(key, 0) for key, n in here.spent.items()})
             )
-        before = spending.usage.spent if self.is_known.is_set() else memory.spent
+        before = {**spending.usage.spent, **memory.spent}
         spent_by_tenant = usage.spent_by_tenant([*spending.standings, *whole], before, now)
         spending.usage = Usage(
             memory.averages.past,

@@ -24,13 +24,13 @@ from fleetshare.cluster.queueing import inputs
 from fleetshare.engine.measure import Measure
 from fleetshare.engine.usage import Averages, Period, period_of
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ConflictError, KubeError, NotFoundError
+from fleetshare.kube.errors import ConflictError, ForbiddenError, KubeError, NotFoundError
 from fleetshare.kube.threads import in_turns
 
 EVERY_SECONDS = 60
 LAG_SECONDS = 5
 """What is younger is left for the next write, so that the news of a pod's end has come."""
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _PATIENCE_SECONDS = 0.2, 2
 _PERIODS: tuple[Period, ...] = ("Month", "Week", "Day")
 
 Totals: TypeAlias = dict[str, dict[tuple[str, str], int]]
@@ -68,7 +68,7 @@ class Keeper:
         self._is_stale = True
 
     async def run(self) -> None:
-        due, delay = time.time(), float(_RETRY_SECONDS)
+        due, delay = time.time(), _RETRY_SECONDS
         while True:
             try:
                 if self._is_stale:
@@ -76,7 +76,7 @@ class Keeper:
                 self.is_read.set()
                 await self._is_allocated.wait()
                 if not self._is_watching():
-                    await asyncio.sleep(LAG_SECONDS if self.is_written.is_set() else _RETRY_SECONDS / 10)
+                    await asyncio.sleep(LAG_SECONDS if self.is_written.is_set() else _RETRY_SECONDS)
                     continue
                 # By `due` and not the clock: one that has been frozen has yet to hear what happened since.
                 await self._write_up_to(int(due) - LAG_SECONDS)
@@ -84,8 +84,9 @@ class Keeper:
                 due, delay = max(due + EVERY_SECONDS, time.time() + LAG_SECONDS), _RETRY_SECONDS
                 await asyncio.sleep(due - time.time())
             except Exception as error:
-                self.is_read.set()
                 self._is_stale = True
+                if delay > _PATIENCE_SECONDS or isinstance(error, (NotFoundError, ForbiddenError)):
+                    self.is_read.set()
                 if not isinstance(error, ConflictError):
                     extra = {"error": without_token(str(error))}
                     log.warning(
@@ -105,18 +106,16 @@ class Keeper:
         found, held = parts.ledger(stored), self._last and self._last.part
         self._taken = {each.name for each in stored}
         self._last = next((x for x in stored if found.parts and x.part is found.parts[-1]), None)
-        self.until = (
-            max((each.until for each in stored if each.until <= now), default=0) or int(now) - LAG_SECONDS
-        )
-        if held and held.until >= self.until and not (found.parts and found.parts[-1].until >= held.until):
-            self._last, self.until = Stored("", "", held.until, held), held.until  # it is written anew
+        until = max((x.until for x in stored if x.until <= now), default=0) or int(now) - LAG_SECONDS
+        if held and held.until >= until and not (found.parts and found.parts[-1].until >= held.until):
+            self._last, until = Stored("", "", held.until, held), held.until  # it is written anew
             found.parts = [*(each for each in found.parts if each.until <= held.start), held]
         elif found.parts:
-            self.until = max(self.until, found.parts[-1].until)
+            until = max(until, found.parts[-1].until)
+        self.totals, self.until = await asyncio.to_thread(_totals, found.parts, until), until
         published_at = self.memory.published_at
         self.memory = next((each.memory for each in reversed(found.parts) if each.memory), self.memory)
         self.memory.published_at = max(published_at, self.memory.published_at)
-        self.totals = await asyncio.to_thread(_totals, found.parts, self.until)
         self._is_stale = False
 
     async def _write_up_to(self, until: int) -> None:
@@ -144,8 +143,10 @@ class Keeper:
         self._last = Stored(name, written["metadata"]["resourceVersion"], until, part)
         memory.published_at = self.memory.published_at
         self.until, self.memory = until, memory
-        for totals in self.totals.values():
+        for period, totals in self.totals.items():
             add_up(totals, new)
+            if period_of(period, until)[0] == until:
+                totals.clear()
         for hear in self.on_write:
             hear(name, part)
         if last and last.part and last.name and last.part.memory and last.name != name:

@@ -6,7 +6,7 @@ whenever, gets the same.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from itertools import chain, pairwise
 from math import inf
 from typing import NamedTuple, TypeAlias
@@ -18,6 +18,7 @@ from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
 from fleetshare.cluster.config.snapshot import is_of_fleet
 from fleetshare.cluster.ledger.parts import Gap, What
+from fleetshare.cluster.models.declared import is_price
 from fleetshare.engine import borrowing, quantity, resources
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
@@ -45,7 +46,7 @@ class Meter:
 
     def allocated(self, allocation: Allocation, now: float) -> None:
         policy = allocation.snapshot.policy_spec
-        priced = (each for each in reversed(policy.models) if each.price is not None)
+        priced = (each for each in reversed(policy.models) if each.price is not None and is_price(each.price))
         prices = {resources.model_key(x.resource, x.name): _decimal(x.price or 0) for x in priced}
         new = {"": _Terms("", None, prices, policy.currency)}
         for name, tenant in allocation.tenants.items():
@@ -95,9 +96,9 @@ class Meter:
         models = self._state.models
         done = [(each.pod if each.has_model else models.charged(each.pod), each.ended) for each in ended]
         for pod, end in chain(((each, inf) for each in pods if each.node and each.uid not in gone), done):
-            if (items := gpus.get(id(pod.requests))) is None:
-                keys = resources.finest(resources.only_gpus(pod.requests))
-                items = gpus[id(pod.requests)] = tuple((key, pod.requests[key]) for key in keys)
+            if (items := gpus.get(id(requests := self._state.runs.requests(pod)))) is None:
+                keys = resources.finest(resources.only_gpus(requests))
+                items = gpus[id(requests)] = tuple((key, requests[key]) for key in keys)
             if items:
                 begin, end = max(start, pod.started or pod.created), min(until, end, pod.charged_until or inf)
                 found[int(begin), int(end), pod.traits.user, items] += 1
@@ -157,7 +158,4 @@ def _lent_seconds(own: Amounts, spans: _Spans) -> dict[int, dict[str, float]]:
 
 
 def _decimal(price: Quantity) -> str:
-    try:
-        return f"{Decimal(str(price)):f}"
-    except InvalidOperation:  # as 500m
-        return f"{Decimal(quantity.parse(price)) / MILLI:f}"
+    return f"{(Decimal(quantity.parse_in(price, 10**9)) / 10**9):f}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fleetshare.api.fields import Quantity
 from fleetshare.api.labels import LABEL_KEY, LABEL_VALUE
 from fleetshare.api.sharing import AllocatorSpec, Model, PolicySpec
 from fleetshare.cluster.models import products
@@ -75,6 +76,8 @@ def _fault(model: Model, earlier: list[Declared]) -> str:
         return (
             f".name is {model.name[:70]!r}; give up to 63 letters, digits, '-', '_' and '.', but not {OTHER}"
         )
+    if not is_price(model.price or 0):
+        return ".price is out of range; give 0, or 0.000001 to 1000000000"
     if not 0 < quantity.parse(model.value) <= _MOST_VALUE:
         return ".value is out of range; give 0.001 to 1000000"
     for key, value in selector.items():
@@ -95,3 +98,7 @@ def _fault(model: Model, earlier: list[Declared]) -> str:
                 f" has only nodes that the earlier {each.name} takes; put it first, or correct a nodeSelector"
             )
     return ""
+
+
+def is_price(price: Quantity) -> bool:
+    return (found := quantity.parse_in(price, 10**9)) == 0 or 10**3 <= found <= 10**18

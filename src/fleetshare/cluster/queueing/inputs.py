@@ -271,8 +271,8 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
     if not (made.non_preemptible or made.expected) and (budgets := state.budgets.get(made.namespace)):
         made.non_preemptible = disruption.protection(budgets, found.labels, made.min_count)
         made.by_budget = bool(made.non_preemptible)
-    if made.gated and made.namespace in state.spending.usage.spent:
-        made.replaces = state.runs.replaces(made.namespace, found, state.store.pods.get(made.namespace, {}))
+    if spent := state.spending.usage.spent.get(made.namespace):
+        made.replaces = state.replacements.began(made.namespace, found) <= max(each.since for each in spent)
     if granted := state.surges.get(made.namespace):
         made.surge = _surge(found, granted)
     return made

@@ -100,7 +100,7 @@ def spent(asked: Assignment) -> Spent | None:
 def _past_budget(asked: Assignment) -> Limit | None:
     """With `Borrow` it bars only what could not be reclaimed, beyond the guarantee."""
     tenant, key, budget = asked.queue, asked.of_class, spent(asked)
-    goes_on = key.completes_gang or key.role == "worker" or asked.surges or asked.keys[0][0].replaces
+    goes_on = key.completes_gang or key.role == "worker" or asked.keys[0][0].replaces
     if budget is None or goes_on:
         return None
     if budget.stops:

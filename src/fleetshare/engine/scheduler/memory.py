@@ -76,7 +76,7 @@ def within_budget(pods: Collection[Record], tenant: Queue, wanted: Total) -> Tot
     amounts, usable = dict(wanted.amounts), dict(wanted.usable or {})
     for spent in sorted(tenant.spent, key=lambda each: each.since):
         tenant.before_spent = earlier = resources.total(
-            *(p.of_pool for p in pods if p.queue and p.node and p.running_since <= spent.since)
+            *(p.of_pool for p in pods if p.queue and not p.is_going and p.predates(spent.since))
         )
         guarantee = resources.with_totals(tenant.fleet.guarantee if tenant.fleet else tenant.guarantee)
         for key in spent.hours:

@@ -252,7 +252,7 @@ class Pod:
     """Empty if that was not recorded."""
     bump: Bump = NO_BUMP
     replaces: bool = False
-    """It takes the place of a pod that a running job has lost, or is updating."""
+    """It takes the place of a pod that ran when its tenant's budget was spent."""
 
     @property
     def role(self) -> Role:

@@ -252,6 +252,10 @@ class Record:
         """As `since`, but for a bound pod the time that the API server has stored."""
         return (self.bound_to and self.started) or self.since
 
+    def predates(self, spent_at: float) -> bool:
+        """Whether it, or one whose place it takes, ran when a budget was spent."""
+        return self.alike.replaces or (self.node is not None and self.running_since <= spent_at)
+
     @property
     def at_work_since(self) -> float:
         """From when `minRuntime` counts. One that has no node yet, or is being deleted, counts as old."""

@@ -281,7 +281,7 @@ class ByPriority(Reclaim):
 
 
 def _is_within_before(tenant: Queue, unit: Unit, names: Iterable[str]) -> bool:
-    is_earlier = unit[0].running_since <= max(each.since for each in tenant.spent)
+    is_earlier = unit[0].predates(max(each.since for each in tenant.spent))
     return is_earlier and all(tenant.before_spent.get(r, 0) <= tenant.share.get(r, 0) for r in names)
 
 

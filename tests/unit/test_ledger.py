@@ -1,0 +1,92 @@
+"""The ledger's keeper, on a clock of our own."""
+
+import time
+from datetime import UTC, datetime
+
+import msgspec
+import pytest
+
+from fleetshare.api.sharing import Model, PolicySpec
+from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.config.allocation import allocate
+from fleetshare.cluster.ledger import parts
+from fleetshare.cluster.ledger.keeper import Keeper
+from fleetshare.cluster.models import declared
+from tests.cluster.test_ledger import record
+from tests.helpers import GPU
+
+MIDNIGHT = int(datetime(2027, 1, 1, tzinfo=UTC).timestamp())
+H100 = f"{GPU}@h100"
+
+
+class Records:
+    def __init__(self, *manifests):
+        self.by_name = {}
+        for each in manifests:
+            self._store(each)
+
+    def _store(self, manifest):
+        manifest["metadata"]["resourceVersion"] = "1"
+        self.by_name[manifest["metadata"]["name"]] = manifest
+        return manifest
+
+    async def items(self, *_, **__):
+        return list(self.by_name.values())
+
+    async def create(self, manifest):
+        return self._store(manifest)
+
+    replace = create
+
+    def seconds(self):
+        found = parts.ledger(map(parts.read, self.by_name.values())).parts
+        return {(part.period, what.key): own for part in found for what, own, _ in part.rows}
+
+
+@pytest.fixture
+async def keeping(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: MIDNIGHT + 30)
+    earlier = [[["a", "", H100, "", "", "USD"], 1000, 0]]
+    records, state = Records(record(MIDNIGHT - 3600, MIDNIGHT - 35, earlier, is_closed=False)), State()
+    keeper = Keeper(records, state, lambda: True)
+    keeper.allocated(allocate(state.snapshot()))
+    await keeper._read()
+    running = Consumer("uid", {GPU: 2000, H100: 2000}, {}, {}, node="n", started=MIDNIGHT - 100)
+    state._change_pod(("a", "p"), None, running)
+    return keeper, records, state, running
+
+
+async def test_a_new_period_begins_with_nothing_spent(keeping):
+    keeper, records, *_ = keeping
+    spent = []
+    keeper.on_write = [lambda *_: spent.append(sum(keeper.totals["Month"].get("a", {}).values()))]
+    await keeper._write_up_to(MIDNIGHT + 25)
+    assert spent == [0, 50]
+    assert records.seconds() == {("2026-12-31", H100): 1070, ("2027-01-01", H100): 50}
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+async def test_a_pod_keeps_the_model_of_a_node_that_is_deleted(keeping, is_gone):
+    keeper, records, state, running = keeping
+    state._change_pod(("a", "p"), running, orphan := msgspec.structs.replace(running, requests={GPU: 2000}))
+    if is_gone:
+        state._change_pod(("a", "p"), orphan, None)
+    await keeper._write_up_to(MIDNIGHT + 25)
+    assert records.seconds() == {("2026-12-31", H100): 1070, ("2027-01-01", H100): 50}
+
+
+async def test_a_pod_that_a_new_list_lacks_counts_until_it_was_last_heard_of(keeping):
+    keeper, records, state, running = keeping
+    with state.runs.listing(MIDNIGHT + 10):
+        state._change_pod(("a", "p"), running, None)
+    await keeper._write_up_to(MIDNIGHT + 25)
+    assert records.seconds()["2027-01-01", H100] == 20
+
+
+@pytest.mark.parametrize(
+    ("price", "is_sound"), [("2.50", True), (0, True), ("1e99999", False), ("1e-99999", False)]
+)
+def test_a_price_is_bounded(price, is_sound):
+    _, problems = declared.read(PolicySpec(models=(Model(name="h100", price=price),)))
+    assert [".price" in each.message for each in problems] == [True] * (not is_sound)
