@@ -11,7 +11,7 @@ from tests import monitoring
 from tests.cluster.queued import Queued
 from tests.cluster.test_ledger import record
 from tests.cluster.world import GROUP, POLICY, pod, refusal
-from tests.helpers import GPU, eventually, fleetshare
+from tests.helpers import EXAMPLES, GPU, eventually, fleetshare
 
 
 async def say(world, *arguments):
@@ -170,3 +170,18 @@ async def test_past_use_tilts_the_shares_of_each_leader_alike_and_evicts_nothing
     await queue.wait(b, Running=10, Gated=6)
     await world.wait_shares({b: shown["share"]["share"][GPU]})
     assert await queue.evictions() == 0
+
+
+async def test_the_example_is_in_force(world):
+    await world.node(labels={f"{GPU}.product": "NVIDIA-H100-80GB-HBM3"})
+    lab, text = await world.namespace(), (EXAMPLES / "budgets.yaml").read_text()
+    await world.kubectl(
+        "apply", "-f", "-", stdin=text.replace("namespace: vision", f"namespace: {lab}").encode()
+    )
+    world.start()
+    await world.ready(lab, name="vision")
+
+    async def shown():
+        return (await world.status(lab, "vision")).get("budget", {}).get("spent")
+
+    await eventually(shown, {GPU: "0"})

@@ -179,7 +179,8 @@ def test_a_new_leader_has_the_same_shares():
     world = Remembering(equals("a", "b"), 4)
     world.submit("a", 32, cpu=0)
     world.run(3 * DAY).submit("b", 32, cpu=0)
-    before, credit = [world.run(HOUR + 10).view.share(each) for each in "ab"], world.view.credits()
+    world.run(HOUR)
+    before, credit = [world.view.share(each) for each in "ab"], world.view.credits()
     world.change_leader()
     world.tell(credit)
     assert [world.run(1).view.share(each) for each in "ab"] == before and before[0] != before[1]
