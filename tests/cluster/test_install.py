@@ -169,7 +169,8 @@ async def test_rights_are_least(world):
         ("patch", "gpuquotas"),
         ("create", "pods"),
         ("patch", "nodes"),
-        ("patch", "quotaallocators"),
+        ("patch", "quotagroups"),
+        ("delete", "usagerecords"),
     ):
         await world.kubectl("auth", "can-i", verb, resource, "-n", ns, f"--as={CONTROLLER_USER}", status=1)
 

@@ -60,17 +60,24 @@ async def report(world, *flags, **options):
     return json.loads((await run_report(world, *flags, "-o", "json", **options)).stdout, parse_float=Decimal)
 
 
-async def count_until_now(world, restart=None):
-    """A new leader writes at once, where the old would in a minute."""
+async def outlast_the_lag():
+    """Return the moment that the next write will have counted."""
     now = time.time()
 
     async def is_old_enough():
         return time.time() > now + LAG_SECONDS + 1
 
+    await eventually(is_old_enough)
+    return now
+
+
+async def count_until_now(world, restart=None):
+    """A new leader writes at once, where the old would in a minute."""
+    now = await outlast_the_lag()
+
     async def is_counted():
         return any(each["spec"]["until"] >= now for each in (await records(world)).values())
 
-    await eventually(is_old_enough)
     if restart:
         await restart()
     else:
@@ -106,6 +113,7 @@ async def test_time_counts_once_in_every_mode_through_a_crash_and_a_pause(world)
         await queue.wait(each, Succeeded=1)
         ended += await world.api.items(POD, each)
         await world.api.delete(POD, "deleted", each)
+    await outlast_the_lag()
     await world.crash(first)  # before it has written those: the other replica has seen them too
     await world.replicas[-1].logged("leading")
     await fleetshare("pause", "--kubeconfig", world.plane.kubeconfig)
