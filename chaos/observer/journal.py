@@ -10,6 +10,7 @@ def line(site: str, change: Change) -> str:
     meta, pod = change.manifest["metadata"], change.new
     words = [site, str(change.version), change.kind, f"{meta.get('namespace', '')}/{meta['name']}"]
     words += ["listed"] * change.is_listed + ["gone"] * change.is_gone
+    words += ["suspended"] * bool(dig(change.manifest, "spec", "suspend"))
     if pod:
         words += [f"gpus={pod.gpus}", pod.node, pod.disrupted_by]
         words += [flag for flag in ("gated", "ready", "finished", "leaving") if getattr(pod, flag)]

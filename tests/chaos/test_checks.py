@@ -210,3 +210,13 @@ def test_the_hub_is_recounted_too(used, complaints):
     status = READY | figures | {"clusters": [{"name": "c1", **figures}]}
     hub.apply("fleetallocators", "ADDED", thing("a", status=status), 0)
     assert len(list(recount.of_hub(hub, [stream.view]))) == complaints
+
+
+def test_a_suspended_job_is_recounted_as_waiting():
+    stream, template = at_rest(), {"metadata": {}, "spec": pod("x", gated=True)["spec"]}
+    template["spec"]["containers"][0]["resources"]["limits"] = {GPU: 1}
+    spec = {"suspend": True, "parallelism": 2, "completions": 3, "template": template}
+    stream.put("jobs", thing("j", "a", spec=spec))
+    assert f"waiting {GPU} is 1, and a recount gives 3" in " ".join(
+        x for _, x in recount.of_cluster(stream.view)
+    )
