@@ -130,6 +130,13 @@ async def test_a_groups_spent_budget_leaves_what_is_idle_and_stops_a_quota_tenan
     refused = await eventually(lambda: refusal(world.api.request("POST", *trial)))
     assert "QuotaGroup poor has spent its budget" in refused
     await world.api.create(pod(quota, "without", 0))
+    spent_by = time.time()
+
+    async def is_a_later_second():
+        """A pod that is bound in the same one counts as having run before."""
+        return int(time.time()) > spent_by
+
+    await eventually(is_a_later_second)
     await queue.deployment(lab, 10)
     await queue.wait(lab, Running=10)
     await queue.deployment(rich, 10)

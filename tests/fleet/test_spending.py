@@ -1,11 +1,16 @@
-"""A fleet's budget, and its report."""
+"""A fleet's budget, its report, and its past use."""
+
+import time
 
 import pytest
 
+from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.cluster.ledger.parts import KIND
 from fleetshare.fleet import shares
 from tests import monitoring
+from tests.cluster.test_budgets import spent_before
 from tests.cluster.test_ledger import count_until_now, report
+from tests.cluster.world import POLICY
 from tests.fleet.rig import FLEET
 from tests.helpers import GPU, eventually
 
@@ -42,3 +47,17 @@ async def test_two_clusters_spend_one_budget_and_hold_it_without_the_hub(fleet):
     await fleet.c2.world.crash(fleet.c2.world.replicas[-1])
     await fleet.api.request("DELETE", KIND.path("c2"))
     assert (await report(fleet.hub, kubeconfig=reader))["behind"] == ["c2"]
+
+
+async def test_past_use_in_one_cluster_tilts_the_slices_of_another(fleet):
+    a, b, c1 = await fleet.tenant(), await fleet.tenant(), fleet.c1.world
+    await c1.edit("", "default", POLICY, usageHalfLife="7d")
+    await c1.crash(c1.replicas[-1])
+    await c1.api.request("DELETE", KIND.path(SYSTEM_NAMESPACE))
+    then = time.time() - 8
+    await spent_before(c1, a, 0, memory={"averages": {"at": then, "past": {a: {"": 16}}, "until": then}})
+    fleet.c1.start()
+    for each in (a, b):
+        await fleet.c2.deployment(each, 8)
+    await fleet.shows(b, "share", c2=5)
+    await fleet.c2.wait(a, Running=3, Gated=5)
