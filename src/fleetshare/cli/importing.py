@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fleetshare.cli.options import Context, Kubeconfig, with_client
+from fleetshare.cli.options import Context, Files, Kubeconfig, MoreFiles, with_client
 from fleetshare.report.output import BAD_INPUT, fail
 
 
@@ -15,13 +15,8 @@ class Tool(StrEnum):
 
 def import_(
     _tool: Annotated[Tool, typer.Argument(metavar="kueue", help="The tool to move from.")],
-    files: Annotated[
-        list[str] | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input."),
-    ] = None,
-    more: Annotated[
-        list[str] | None, typer.Argument(metavar="FILE", help="More files, as after -f *.yaml.")
-    ] = None,
+    files: Files = None,
+    more: MoreFiles = None,
     live: Annotated[bool, typer.Option("--live", help="Read the running cluster instead.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fleetshare.cli.options import Context, Kubeconfig, check_namespace, with_client
+from fleetshare.cli.options import Context, Kubeconfig, Watch, check_namespace, with_client
 from fleetshare.cli.reports import Format, Output, OwnNamespace
 from fleetshare.report.output import BAD_INPUT, fail, say
 
@@ -15,7 +15,7 @@ def queue(
     user: Annotated[
         str | None, typer.Option("--user", "-u", metavar="U", help="Show only this user's.")
     ] = None,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Print it again at each change.")] = False,
+    watch: Watch = False,
     output: Format = Output.table,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -17,6 +17,14 @@ _T = TypeVar("_T")
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, then ~/.kube/config, then the pod's own account.")
 ]
+Files = Annotated[
+    list[str] | None,
+    typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input."),
+]
+MoreFiles = Annotated[
+    list[str] | None, typer.Argument(metavar="FILE", help="More files, as after -f *.yaml.")
+]
+Watch = Annotated[bool, typer.Option("--watch", "-w", help="Print it again at each change.")]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context to use.")]
 KueueNamespace = Annotated[
     str | None, typer.Option(metavar="NS", help="Where Kueue runs on the hub. Default: kueue-system.")

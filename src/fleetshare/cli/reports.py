@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from fleetshare.cli.options import Context, Kubeconfig, address_of, check_namespace, with_client
+from fleetshare.cli.options import (
+    Context,
+    Files,
+    Kubeconfig,
+    MoreFiles,
+    Watch,
+    address_of,
+    check_namespace,
+    with_client,
+)
 from fleetshare.report.output import BAD_INPUT, FAILED, fail, say, warn
 
 _MOST_ADDED_NODES = 5000
@@ -27,7 +36,7 @@ OwnNamespace = Annotated[
 
 def status(
     namespace: OnlyTenant = "",
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Print it again at each change.")] = False,
+    watch: Watch = False,
     output: Format = Output.table,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -80,13 +89,8 @@ def explain(
 
 
 def plan(
-    files: Annotated[
-        list[str] | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input."),
-    ] = None,
-    more: Annotated[
-        list[str] | None, typer.Argument(metavar="FILE", help="More files, as after -f *.yaml.")
-    ] = None,
+    files: Files = None,
+    more: MoreFiles = None,
     live: Annotated[
         bool,
         typer.Option("--live", help="Preview them as a change to the running cluster, or to a hub's fleet."),
@@ -145,9 +149,7 @@ def simulate(
         list[str],
         typer.Option("--filename", "-f", metavar="FILE", help="Nodes, tenants and policy, as for plan."),
     ],
-    more: Annotated[
-        list[str] | None, typer.Argument(metavar="FILE", help="More files, as after -f *.yaml.")
-    ] = None,
+    more: MoreFiles = None,
     days: Annotated[
         float | None, typer.Option(metavar="N", help="How long to play. By default until the last job ends.")
     ] = None,
