@@ -21,6 +21,7 @@ NAMES = (
     "interface",
     "ledger",
     "traces",
+    "backfill",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 TARGETS = {"philly": 30, "itp": None, "itp-large": 120}
 """Seconds of CPU for 14 days, with the default policy."""
-_WAYS = {
+WAYS = {
     "Evict": (),
     "Evict, checkpoints": ("--checkpoint", "30m"),
     "Patient": ("-f", Path(__file__).parents[1] / "examples" / "patient.yaml"),
@@ -36,18 +36,31 @@ def play(folder, name, *flags):
     return [*(result["cluster"][key] for key in keys), of_eight, cpu_seconds() - before]
 
 
-def main():
+def find():
     folder = Path(os.environ.get("TRACES") or Path(__file__).parents[2] / "shared" / "traces")
     if not folder.is_dir():
         print(f"Traces: not run, as there is no {folder}. Set TRACES to their folder.")
+    return folder if folder.is_dir() else None
+
+
+def show_titles(heading):
+    print(f"{heading:40}" + "".join(f"{each:>10}" for each in _TITLES))
+
+
+def cells(figures):
+    return "".join(f"{'-' if each is None else f'{each:.1f}':>10}" for each in figures)
+
+
+def main():
+    if not (folder := find()):
         return
     days = os.environ.get("DAYS", "14")
-    print(f"{f'Traces, {days} days':40}" + "".join(f"{each:>10}" for each in _TITLES))
+    show_titles(f"Traces, {days} days")
     for name in os.environ.get("TRACE_NAMES", "").split() or TARGETS:
-        for title, flags in _WAYS.items():
+        for title, flags in WAYS.items():
             for seed in os.environ.get("SEEDS", "0").split():
                 figures = play(folder, name, "--days", days, "--seed", seed, *flags)
-                cells = "".join(f"{'-' if each is None else f'{each:.1f}':>10}" for each in figures)
+                row = cells(figures)
                 if (target := TARGETS.get(name)) and days == "14" and title != "Patient":
-                    cells += f"   target ≤ {target}: {'met' if figures[-1] <= target else 'MISSED'}"
-                print(f"{f'{name}, {title}, seed {seed}':40}{cells}", flush=True)
+                    row += f"   target ≤ {target}: {'met' if figures[-1] <= target else 'MISSED'}"
+                print(f"{f'{name}, {title}, seed {seed}':40}{row}", flush=True)

@@ -12,6 +12,7 @@ from fleetshare.engine.measure import WHOLE
 from fleetshare.engine.scheduler import Scheduler
 from fleetshare.engine.scheduler.model import (
     NODE_NAME,
+    TIME_LIMIT_REACHED,
     Constraints,
     Flavor,
     JobRules,
@@ -76,14 +77,14 @@ class Cluster:
         """By tenant, for those of a fleet."""
         self.budgets = {}
         """By tenant: how many of its pods may be evicted."""
-        self.keep, self.owed_since, self.users = {}, {}, {}
+        self.keep, self.owed_since, self.users, self.idled = {}, {}, {}, {}
         """By tenant."""
         self.unreachable = set()
         """Tenants whose releases are never written."""
         self.scheduler = Scheduler(self._covering)
         self.now, self.nodes, self.lives = 0.0, {}, {}
         self.released, self.evicted, self.warnings, self.notices = [], [], [], []
-        self.gang_starts = {}
+        self.gang_starts, self.timed_out = {}, []
         self.refuses = lambda pod, node: False
         """For a cause that the queue is not told of."""
         self.on_release = self.on_resume = self.on_eviction = self.on_notice = lambda *_: None
@@ -157,6 +158,7 @@ class Cluster:
                 keep=self.keep.get(name, {}),
                 owed_since=self.owed_since.get(name),
                 users=self.users.get(name),
+                idled=self.idled.get(name, ()),
             )
             for name, share in self.fixed.items()
         }
@@ -227,6 +229,8 @@ class Cluster:
     def change_leader(self):
         """The new one knows only what is stored."""
         self.owed_since = {name: self.view.owed_since(name) for name in self.fixed}
+        self.idled = {name: tuple(self.view.idled(name)) for name in self.fixed}
+        self.policy["reservations"] = self.view.rules_now().reservations
         self.scheduler = Scheduler(self._covering)
         for name, node in self.nodes.items():
             self.scheduler.set_node(name, node)
@@ -359,6 +363,10 @@ class Cluster:
             self.on_release([self.lives[each.pod.uid].pod for each in decisions.admissions])
             self.at(self.random.uniform(0.005, 0.05), self._schedule)
         for eviction in decisions.evictions:
+            if (first := eviction.victims[0])[1].code == TIME_LIMIT_REACHED:
+                self.timed_out.append((self.now, first[0]))
+                self.lose(first[0].uid, first[0].grace or 0.1)
+                continue
             self.on_eviction(eviction)
             for pod, reason in eviction.victims:
                 assert pod.expected or not pod.non_preemptible

@@ -125,6 +125,8 @@ spec:
                 enum: [DRF, FIFO, Priority]
               minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
+              maxRuntime: {type: string, description: 'In a queue: the time limit of each run of a job.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                maxLength: 32}
               keep:
                 type: object
                 description: The part of its guarantee that is never lent.
@@ -349,6 +351,10 @@ spec:
                 required: [time, generation]
               owedSince: {type: string, description: Since when some job of its has waited within its share. `reclaimWithin`
                   counts from this.}
+              idled:
+                type: array
+                description: The jobs that were evicted for idleness, and only borrow until they start again.
+                items: {type: string}
               observed:
                 type: object
                 description: 'With `Observe`: what a queue would do now.'
@@ -651,6 +657,8 @@ spec:
                           ones.
                         enum: [DRF, FIFO, Priority]
                       minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                        maxLength: 32}
+                      maxRuntime: {type: string, description: 'In a queue: the time limit of each run of a job.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                         maxLength: 32}
                       keep:
                         type: object
@@ -1282,6 +1290,22 @@ spec:
               usageHalfLife: {type: string, description: 'With this, who has had less than their part lately gets more now.',
                 pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
               currency: {type: string, description: Of the prices., pattern: '^[A-Z]{3}$'}
+              idle:
+                type: object
+                description: Finds the pods whose GPUs do nothing.
+                properties:
+                  prometheusURL: {type: string, description: Of a Prometheus that scrapes NVIDIA's DCGM exporter., pattern: '^https?://[^/?#
+                      ]+[^?# ]*$', maxLength: 2048}
+                  below: {type: number, description: 'A GPU is idle under this utilization, in percent.', default: 5, minimum: 0,
+                    maximum: 100}
+                  after: {type: string, description: For how long all of a pod's GPUs must be., default: 2h, pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                    maxLength: 32}
+                  action:
+                    type: string
+                    description: With `Reclaim` such a pod is evicted once another job waits for it.
+                    default: Warn
+                    enum: [Reclaim, Warn]
+                required: [prometheusURL]
               fleetWeight: {type: integer, description: 'The weight of a fleet''s tenants together, if there are any.', default: 1,
                 minimum: 0, maximum: 1000000}
             default: {}
@@ -1849,6 +1873,115 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: capacityreservations.fleetshare.dev
+  labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: fleetshare.dev
+  scope: Cluster
+  names:
+    kind: CapacityReservation
+    listKind: CapacityReservationList
+    plural: capacityreservations
+    singular: capacityreservation
+    categories: [fleetshare]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Tenant, type: string, jsonPath: .spec.tenant}
+    - {name: GPU, type: string, jsonPath: .status.reserved.nvidia\.com/gpu}
+    - {name: Start, type: string, jsonPath: .spec.start}
+    - {name: Duration, type: string, jsonPath: .spec.duration}
+    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Gives a Queue tenant GPUs on top of its share, from a time and for a time.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            properties:
+              tenant: {type: string, description: The namespace of a Queue tenant., pattern: '^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'}
+              resources:
+                type: object
+                description: What it gets on top of its share.
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  maxLength: 64
+                  minimum: 0
+                  not:
+                    enum: [true, false]
+                  minProperties: 1
+                  maxProperties: 0
+                  minItems: 1
+                  maxItems: 0
+              start: {type: string, description: In RFC 3339., pattern: '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[-+][0-9]{2}:[0-9]{2})$'}
+              duration: {type: string, description: From then., pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$', maxLength: 32}
+              nodeSelector:
+                type: object
+                description: Only nodes with all these labels are reserved.
+                additionalProperties: {type: string, pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'}
+                maxProperties: 64
+                x-kubernetes-validations:
+                - {rule: 'self.all(k, k.matches(''^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                    || (k.matches(''^$'') && !k.matches(''^$'')))', message: a key cannot be enforced; write a label like
+                    job or example.com/job, messageExpression: '''%s cannot be enforced; write a label like job or example.com/job''.format([self.filter(k,
+                    !(k.matches(''^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?){0,9}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                    || (k.matches(''^$'') && !k.matches(''^$''))))[0]])'}
+            required: [tenant, resources, start, duration]
+          status:
+            type: object
+            properties:
+              reserved:
+                type: object
+                description: As much of `spec.resources` as it is sure of.
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  maxLength: 64
+                  minimum: 0
+                  not:
+                    enum: [true, false]
+                  minProperties: 1
+                  maxProperties: 0
+                  minItems: 1
+                  maxItems: 0
+              nodes:
+                type: array
+                description: Jobs that could not be evicted in time are kept off these.
+                items: {type: string}
+              conditions:
+                type: array
+                description: '`Ready` is True while every setting is in force. Otherwise it names the cause and the cure.'
+                items:
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      type: string
+                      enum: ['False', 'True', Unknown]
+                    reason: {type: string}
+                    message: {type: string}
+                    observedGeneration: {type: integer}
+                    lastTransitionTime: {type: string}
+                  required: [type, status]
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+        required: [spec]
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: queuelistings.fleetshare.dev
   labels: {app.kubernetes.io/name: fleetshare, app.kubernetes.io/managed-by: Helm}
   annotations: {helm.sh/resource-policy: keep}
@@ -2072,6 +2205,8 @@ spec:
                 default: DRF
                 enum: [DRF, FIFO, Priority]
               minRuntime: {type: string, description: 'In a queue: in place of the policy''s `minRuntime`.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
+                maxLength: 32}
+              maxRuntime: {type: string, description: 'In a queue: the time limit of each run of a job.', pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$',
                 maxLength: 32}
               keep:
                 type: object

@@ -15,6 +15,7 @@ from fleetshare.cluster import (
     BUMP,
     JOB_LABEL,
     MARKS,
+    MAX_RUNTIME,
     MIN_PODS,
     PROTECTED_NAMESPACES,
     RECLAIMABLE,
@@ -152,7 +153,7 @@ def past_the_gate(limited: Mapping[str, Collection[str]]) -> list[Json]:
 
 
 def guard(queues: Collection[str], own_user: str, term: int) -> list[Json]:
-    notes = MIN_PODS, RECLAIMABLE, *MARKS, USER, BUMP
+    notes = MIN_PODS, MAX_RUNTIME, RECLAIMABLE, *MARKS, USER, BUMP
     fixed = [f"metadata.?labels[?'{JOB_LABEL}']", *map(cel.annotation, notes)]
     is_adopted = " && ".join(
         (

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from fleetshare.admission import topology
 from fleetshare.admission.review import Change, Verdict
-from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE, USER
+from fleetshare.cluster import GATE, JOB_LABEL, MAX_RUNTIME, MIN_PODS, RECLAIMABLE, USER
 from fleetshare.cluster.cache import traits
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
@@ -62,14 +62,14 @@ def guard(change: Change) -> Verdict:
     if new.metadata.annotations.user != old.metadata.annotations.user:
         return Verdict(f"the annotation {USER} says who created the pod; leave it as it is")
     if not old.gated and _fixed(new) != _fixed(old):
-        fixed = f"{JOB_LABEL}, {MIN_PODS} and {RECLAIMABLE}"
+        fixed = f"{JOB_LABEL}, {MIN_PODS}, {MAX_RUNTIME} and {RECLAIMABLE}"
         return Verdict(f"{fixed} are fixed once a pod is released; set them on a new pod")
     return Verdict("; ".join(traits.faults(new) if old.gated else ()))
 
 
 def _fixed(pod: PodWire) -> object:
     notes = pod.metadata.annotations
-    return (pod.metadata.labels or {}).get(JOB_LABEL), notes.min_pods, notes.reclaimable
+    return (pod.metadata.labels or {}).get(JOB_LABEL), notes.min_pods, notes.reclaimable, notes.max_runtime
 
 
 def _warnings(namespace: str, pod: Consumer, state: State) -> list[str]:

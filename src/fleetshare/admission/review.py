@@ -61,6 +61,8 @@ class Stamping(NamedTuple):
     resource: tuple[str, str]
     """Its group and plural."""
     creator: Creator
+    raw: msgspec.Raw
+    """The new object."""
     new: _Meta
     old: _Meta | None = None
 
@@ -157,7 +159,7 @@ def _stamping(request: _Request) -> Stamping:
     raws = (request.object, request.old_object)[: 1 + (request.operation == "UPDATE")]
     resource = request.resource.group, request.resource.resource
     metas = (decode(_OBJECTS, raw).metadata for raw in raws)
-    return Stamping(request.namespace, resource, request.user_info, *metas)
+    return Stamping(request.namespace, resource, request.user_info, request.object, *metas)
 
 
 def read_job(body: bytes) -> Change:

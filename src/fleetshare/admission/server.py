@@ -4,12 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from aiohttp import web
 from prometheus_client import Histogram
 
-from fleetshare.admission import budgets, gating, review, suspending
+from fleetshare.admission import budgets, gating, review, suspending, time_limits
 from fleetshare.admission.conditions import MOST_ITEMS
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
@@ -114,14 +113,18 @@ class Server:
         if route == "suspend":
             return suspending.judge(change)
         change, write = change.with_models(self._state.models), change.stamping
-        if route == "stamp":
-            return await self._stamper.admit(write) if write else Verdict()
-        if route == "gate":
-            verdict = gating.gate(change, self._state)
-            if verdict.refusal or write is None or write.old:
+        if route in ("stamp", "gate"):
+            verdict = gating.gate(change, self._state) if route == "gate" else Verdict()
+            if verdict.refusal or write is None or (write.old and route == "gate"):
                 return verdict
-            stamped = await self._stamper.admit(write)
-            return stamped if stamped.refusal else replace(verdict, patch=verdict.patch + stamped.patch)
+            timed = time_limits.judge(write, self._state)
+            stamped = timed if timed.refusal else await self._stamper.admit(write)
+            warnings = verdict.warnings + timed.warnings + stamped.warnings
+            return (
+                stamped
+                if stamped.refusal
+                else Verdict(warnings=warnings, patch=verdict.patch + stamped.patch)
+            )
         if route == "guard":
             why = await self._stamper.refuses_bump(write) if write and write.old else ""
             return Verdict(why) if why else gating.guard(change)

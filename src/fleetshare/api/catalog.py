@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fleetshare.api import fleet, ledger, limits, listing, sharing
+from fleetshare.api import fleet, ledger, limits, listing, reservation, sharing
 from fleetshare.api.definition import Column, Definition
 from fleetshare.api.fields import Fields
 from fleetshare.api.schema import openapi
@@ -12,6 +12,7 @@ OF_CLUSTER: tuple[Definition[Fields], ...] = (
     sharing.GROUP,
     sharing.POLICY,
     *limits.LIMITS,
+    reservation.RESERVATION,
 )
 _OF_HUB: tuple[Definition[Fields], ...] = (fleet.FLEET_ALLOCATOR, fleet.CLUSTER_SHARE)
 IN_CLUSTER = (*OF_CLUSTER, listing.LISTING, ledger.RECORD)

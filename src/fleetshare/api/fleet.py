@@ -13,6 +13,7 @@ from fleetshare.api.sharing import (
     FleetTerms,
     JobOrder,
     Keep,
+    MaxRuntime,
     MinRuntime,
     OfBudget,
     OfUsers,
@@ -48,6 +49,7 @@ class FleetAllocatorSpec(Fields, frozen=True):
     ] = None
     job_order: JobOrder = "DRF"
     min_runtime: MinRuntime = None
+    max_runtime: MaxRuntime = None
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
     users: OfUsers = None

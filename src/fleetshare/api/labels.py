@@ -16,7 +16,7 @@ LABEL_VALUE = f"^({NAME})?$"
 
 _HINT = {"hint": "use up to 63 letters, digits, '-', '_' and '.'"}
 LabelKey = Annotated[str, Meta(pattern=LABEL_KEY, extra=_HINT)]
-_Labels = Annotated[
+Labels = Annotated[
     dict[str, Annotated[str, Meta(pattern=LABEL_VALUE, extra=_HINT)]],
     Meta(max_length=64, extra={"keys": KeyRule(LABEL_KEY, "write a label like job or example.com/job")}),
 ]
@@ -38,7 +38,7 @@ class LabelRequirement(Fields, frozen=True):
 
 
 class LabelSelector(Fields, frozen=True):
-    match_labels: Annotated[_Labels, doc("Labels that must have these values.")] = {}
+    match_labels: Annotated[Labels, doc("Labels that must have these values.")] = {}
     match_expressions: Annotated[
         tuple[LabelRequirement, ...], Meta(max_length=64), doc("All must hold.")
     ] = ()

@@ -13,7 +13,7 @@ from fleetshare.api.fields import Fields
 @dataclass(frozen=True)
 class Shape:
     type: str
-    """object, map, array, string, integer, boolean or quantity."""
+    """object, map, array, string, integer, number, boolean or quantity."""
     keywords: dict[str, Any] = field(default_factory=dict)
     """OpenAPI's bounds, pattern, enum and extensions."""
     description: str = ""
@@ -58,6 +58,8 @@ def _shape(info: inspect.Type) -> Shape:
             return Shape("string", _given(pattern=pattern, maxLength=longest))
         case inspect.IntType(ge=least, le=most):
             return Shape("integer", _given(minimum=least, maximum=most))
+        case inspect.FloatType(ge=least, le=most):
+            return Shape("number", _given(minimum=least, maximum=most))
         case inspect.BoolType():
             return Shape("boolean")
     raise TypeError(f"no schema for {info}")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from fleetshare.api.definition import Column, Definition, Rule, amount_columns
 from fleetshare.api.fields import (
@@ -31,6 +31,7 @@ JobOrder = Annotated[
     doc("The order of jobs in a queue. With `Priority` a pod also preempts its tenant's lower ones."),
 ]
 MinRuntime = Annotated[Duration | None, doc("In a queue: in place of the policy's `minRuntime`.")]
+MaxRuntime = Annotated[Duration | None, doc("In a queue: the time limit of each run of a job.")]
 Keep = Annotated[ResourceMap, doc("The part of its guarantee that is never lent.")]
 SuspendJobs = Annotated[bool, LATE, doc("In a queue, new jobs wait suspended, with no pods.")]
 WhenDown = Annotated[
@@ -126,6 +127,7 @@ class AllocatorSpec(Fields, frozen=True):
     ] = "Quota"
     job_order: JobOrder = "DRF"
     min_runtime: MinRuntime = None
+    max_runtime: MaxRuntime = None
     keep: Keep = {}
     suspend_jobs: SuspendJobs = False
     users: OfUsers = None
@@ -165,6 +167,10 @@ class AllocatorStatus(Fields, frozen=True):
         str | None,
         doc("Since when some job of its has waited within its share. `reclaimWithin` counts from this."),
     ] = None
+    idled: Annotated[
+        tuple[str, ...],
+        doc("The jobs that were evicted for idleness, and only borrow until they start again."),
+    ] = ()
     observed: Annotated[Forecast | None, doc("With `Observe`: what a queue would do now.")] = None
     reservations: Annotated[
         dict[str, str],
@@ -226,6 +232,23 @@ class Model(Fields, frozen=True):
     ] = {}
     value: Annotated[Quantity, doc("What one whole GPU of it counts for: 0.001 to 1,000,000.")] = 1
     price: Annotated[Quantity | None, doc("Of one GPU-hour, in the policy's `currency`.")] = None
+
+
+class Idle(Fields, frozen=True):
+    prometheus_url: Annotated[
+        str,
+        Meta(
+            pattern="^https?://[^/?# ]+[^?# ]*$",
+            max_length=2048,
+            extra={"hint": "write it like http://HOST:9090"},
+        ),
+        doc("Of a Prometheus that scrapes NVIDIA's DCGM exporter."),
+    ] = field(name="prometheusURL")
+    below: Annotated[float, Meta(ge=0, le=100), doc("A GPU is idle under this utilization, in percent.")] = 5
+    after: Annotated[Duration, doc("For how long all of a pod's GPUs must be.")] = "2h"
+    action: Annotated[
+        Literal["Warn", "Reclaim"], doc("With `Reclaim` such a pod is evicted once another job waits for it.")
+    ] = "Warn"
 
 
 class PolicySpec(Fields, frozen=True):
@@ -304,6 +327,7 @@ class PolicySpec(Fields, frozen=True):
         Meta(pattern="^[A-Z]{3}$", extra={"hint": "write it like USD or EUR"}),
         doc("Of the prices."),
     ] = "USD"
+    idle: Annotated[Idle | None, doc("Finds the pods whose GPUs do nothing.")] = None
     fleet_weight: Annotated[Weight, doc("The weight of a fleet's tenants together, if there are any.")] = 1
 
 

@@ -25,6 +25,7 @@ _EXPECTED: dict[str, tuple[tuple[type, ...], str]] = {
     "array": ((list,), "a list"),
     "string": ((str,), "text; put it in quotes"),
     "integer": ((int,), "a whole number without quotes"),
+    "number": ((int, float), "a number without quotes"),
     "boolean": ((bool,), "true or false, without quotes"),
     "quantity": ((str, int, float), "a quantity such as 2, 500m or 6Gi"),
 }

@@ -3,6 +3,7 @@
 `cache/` holds what watches tell us, and `config/` turns that into shares. `quota/` enforces those with
 ResourceQuotas, and `queueing/` with a scheduling gate. `limits/` keeps the hard limits. `workloads/` knows
 the kinds of job, and `models/` the kinds of GPU. `members/` gives allocators to the namespaces of a group.
+`idle/` finds the GPUs that do nothing.
 
 Three files serve them all: `problems.py` says why a setting is not in force, `status.py` writes that to the
 object, and `pausing.py` reports a pause.
@@ -30,6 +31,8 @@ GATE = "fleetshare.dev/fair-share"
 JOB_LABEL = "fleetshare.dev/job"
 MIN_PODS = "fleetshare.dev/min-pods"
 RECLAIMABLE = "fleetshare.dev/reclaimable"
+MAX_RUNTIME = "fleetshare.dev/max-runtime"
+"""Also on the owner of a job."""
 REQUIRED_TOPOLOGY = "fleetshare.dev/required-topology"
 PREFERRED_TOPOLOGY = "fleetshare.dev/preferred-topology"
 EVICTING = "fleetshare.dev/evicting"
@@ -46,6 +49,8 @@ MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT)
 
 SUSPENDED = "fleetshare.dev/suspended"
 """On the owner of a job that we have suspended. `workloads/adapters.py` has the format."""
+ENDED = "fleetshare.dev/ended"
+"""On an owner that we have suspended for good: why, in words."""
 
 # On pods, and on the owners of jobs. `cache/stamps.py` has the formats.
 USER = "fleetshare.dev/user"

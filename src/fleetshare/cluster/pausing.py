@@ -1,5 +1,6 @@
 """While the ConfigMap `fleetshare-system/fleetshare-paused` exists, no pod is gated, refused or evicted."""
 
+from fleetshare.api.reservation import RESERVATION
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
@@ -16,7 +17,7 @@ PAUSED = Problem(
 
 
 class PauseReporter(Listener):
-    """Says so on every allocator and hard limit."""
+    """Says so on every allocator, hard limit and CapacityReservation."""
 
     def __init__(self, state: State, status: StatusWriter) -> None:
         self.queue = WorkQueue[str]("pause", self._reconcile, workers=4)
@@ -24,12 +25,15 @@ class PauseReporter(Listener):
 
     async def run(self) -> None:
         with self._state.listening(self):
-            for namespace in {*self._state.allocators, *self._state.limits.by_namespace}:
+            for namespace in {"", *self._state.allocators, *self._state.limits.by_namespace}:
                 self.queue.add(namespace)
             await self.queue.run()
 
     def namespace_changed(self, namespace: str) -> None:
         self.queue.add(namespace)
+
+    def plans_changed(self) -> None:
+        self.queue.add("")
 
     def limit_changed(self, limit: Limit) -> None:
         self.queue.add(limit.subject.meta.namespace)
@@ -39,3 +43,5 @@ class PauseReporter(Listener):
             await self._status.write(ALLOCATOR, allocator, {}, [PAUSED])
         for limit in self._state.limits.of(namespace):
             await self._status.write(limit.definition, limit.subject, {}, [PAUSED])
+        for each in [] if namespace else list(self._state.capacity_reservations.values()):
+            await self._status.write(RESERVATION, each, {}, [PAUSED])

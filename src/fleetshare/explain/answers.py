@@ -73,6 +73,9 @@ class PodAnswer(_Answer, kw_only=True):
     released_after: float | None = None
     evicted_after: float | None = None
     """These two are seconds, if no pod comes or ends meanwhile."""
+    expected_start: str | None = None
+    no_expected_start: str | None = None
+    """These two are as in `queue`."""
     remedy: str = ""
 
 

@@ -32,6 +32,9 @@ def standing(state: State, owner: Owner) -> Iterator[str]:
         yield f"Fleetshare has suspended {who}, {_CAUSES[top.mark.cause]}, and resumes it when it has room."
         if not state.owners.layout(top, None).parts:
             yield "It holds no place in line until its operator has created its JobSet; see its Events."
+    elif top.is_suspended and top.ended:
+        switch = ".".join(("spec", *top.adapter.switch))
+        yield f"{who} was suspended for good. {top.ended} To run it again, set {switch} to false."
     elif top.is_suspended and top.is_kueues:
         yield f"Kueue keeps {who} suspended; `kubectl get workloads` says why. It is not in line here."
         yield f"If Kueue is gone, hand it over: annotate it {ADOPT}=true."

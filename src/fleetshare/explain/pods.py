@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from math import inf
 
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.engine.resources import render
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.words import totals, user_title
-from fleetshare.explain import owners, waits
+from fleetshare.explain import owners, times, waits
 from fleetshare.explain.answers import Answer, PodAnswer, PodState
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError
@@ -101,15 +102,16 @@ class Pods:
     async def _describe(self, answer: Answer, pods: Sequence[Pod]) -> None:
         """They are all in one state."""
         state, cluster = self._reader.state, self._cluster
+        published = reasons.Published(await reasons.read(self._client, self._namespace), state, cluster.now)
         if _state(pods[0]) == "Waiting" and self._namespace in state.queues:
             if self._reader.namespace:
-                listing = await reasons.read(self._client, self._namespace)
-                published = reasons.Published(listing, state, cluster.now)
                 answer.pod, sentences = waits.in_namespace(cluster, pods, published)
             else:
                 answer.pod, sentences = waits.in_cluster(cluster, pods)
-            answer.sentences += sentences
+            first = next((each for each in pods if each.name == answer.pod.name), pods[0])
+            answer.sentences += [*sentences, *times.of_waiting(answer.pod, first, published, cluster.now)]
             return
+        ends = {each.uid: cluster.simulation.view.ends_at(each) for each in pods if each.limit}
         if not self._reader.namespace:
             cluster.simulation.go_on()
         pod = next((each for each in pods if each.uid in cluster.simulation.evicted), pods[-1])
@@ -127,6 +129,7 @@ class Pods:
         if found.state == "Released":
             answer.sentences += await self._of_scheduler(pod)
         if found.state != "Leaving":
+            answer.sentences += times.of_running(pod, ends.get(pod.uid, inf), published, cluster.now)
             answer.sentences += self._of_eviction(pod, found)
 
     async def _of_scheduler(self, pod: Pod) -> list[str]:

@@ -19,7 +19,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import NODE, POD, Key
 from fleetshare.preview import applying, nodes
 from fleetshare.preview.outcome import PodFate, Preview
-from fleetshare.report import plan, status
+from fleetshare.report import plan, reservations, status
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,12 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
     if of_nodes or any(feed.kind in (NODE, POD) for feed, _, _ in changes):
         nodes.schedule(reader)
     after = await reader.look()
+    reserved = reservations.planned(after.allocation, after.simulation.view.planned(), after.now)
     before.simulation.go_on()
     after.simulation.go_on()
 
     made = Preview(**msgspec.structs.asdict(plan.of(state, after.allocation)))
-    made.pool_before = render(before.allocation.pool)
+    made.pool_before, made.reservations = render(before.allocation.pool), reserved or msgspec.UNSET
     for row in made.tenants:
         if (namespace := str(row.namespace), row.name) not in after.allocation.idle:
             row.share = render(after.share(namespace))

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from fleetshare.engine import quantity
 from fleetshare.preview.outcome import PodFate, Preview, SliceMove
-from fleetshare.report import layout, words
+from fleetshare.report import layout, reservations, words
 from fleetshare.report.output import printable, say, warn
 
 _MOST_PODS = 50
@@ -51,6 +51,7 @@ def _print(console: Console, preview: Preview) -> None:
         _print_pods(console, "released", preview.released)
         _print_pods(console, "evicted", preview.evicted)
     layout.show_problems(console, [*(row for _, row in rows), *preview.limits])
+    reservations.show(console, preview.reservations or ())
 
 
 def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[tuple[str, str, str, Text]]:

@@ -8,7 +8,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import EVENT, Meta, Wire, seconds, version_number
 
 OURS = "source=fleetshare"
-EVICTIONS = ("Reclaimed", "Displaced", "TakenBack", "Moved")
+EVICTIONS = ("Reclaimed", "Displaced", "TakenBack", "Moved", "EvictedIdle", "TimeLimitReached")
 
 
 class _Subject(Wire):

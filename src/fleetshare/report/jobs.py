@@ -114,9 +114,8 @@ class Reader:
     def _of_listing(self, namespace: str, listing: Listing) -> Iterator[Job]:
         for row, place in zip(listing.rows, listing.places(), strict=True):
             if self._user in (None, row.user, short_name(row.user)):
-                yield Job(
-                    namespace, row, place, listing.requests[row.requests], listing.reasons[row.reason].code
-                )
+                code = "Idle" if row.is_idle else listing.reasons[row.reason].code
+                yield Job(namespace, row, place, listing.requests[row.requests], code)
 
     def _of_tenants(self) -> Iterator[str]:
         tenants = list(self._tenants.records.values())

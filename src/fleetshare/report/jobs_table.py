@@ -2,21 +2,23 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import msgspec
 
 from fleetshare.engine import resources, words
-from fleetshare.kube.kinds import Json
+from fleetshare.kube.kinds import Json, timestamp
 from fleetshare.report import layout
 from fleetshare.report.jobs import Job, Jobs, short_name
 from fleetshare.report.output import printable, say, warn
+from fleetshare.report.words import count
 
 _WIDEST_USER = 32
 _SHORT = {
     "NoRoom": "no room",
-    "RoomHeld": "room is reserved for earlier jobs",
+    "RoomHeld": "what is free is reserved",
     "ReclaimBlocked": "no room; none is reclaimed yet",
     "Reclaiming": "room is being made",
     "GuaranteedToOthers": "room is guaranteed to others",
@@ -59,7 +61,7 @@ def shower(*, as_json: bool, has_namespaces: bool) -> Callable[[Jobs], None]:
         else:
             layout.console().clear()
             say(time.strftime("As of %H:%M:%S"))
-            _tables(found, has_namespaces, layout.console().height - 5 if sys.stdout.isatty() else None)
+            _tables(found, has_namespaces, layout.console().height - 6 if sys.stdout.isatty() else None)
         for each in found.warnings:
             warn(each)
 
@@ -77,11 +79,18 @@ def _as_json(found: Jobs) -> Json:
             "place": each.place,
             "requests": each.requests,
             "reason": each.reason,
-            "expectedStart": None,
+            "expectedStart": _time(each.row.at) if each.place else None,
+            "noExpectedStart": each.row.no_start(each.reason) or None,
+            "endsBy": None if each.place else _time(each.row.at),
+            "idle": each.row.is_idle,
         }
         for each in found.jobs
     ]
     return {"jobs": jobs} | ({} if found.clusters is None else {"clusters": found.clusters})
+
+
+def _time(at: int | None) -> str | None:
+    return timestamp(at) if at else None
 
 
 def _tables(found: Jobs, has_namespaces: bool, most: int | None = None) -> None:
@@ -95,12 +104,15 @@ def _tables(found: Jobs, has_namespaces: bool, most: int | None = None) -> None:
     if found.jobs:
         now, gpus, skip = time.time(), cache(_gpus), int(not has_namespaces)
         jobs = _fitting(found.jobs, most)
-        headers = ("NAMESPACE", "PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "REASON")
+        headers = ("NAMESPACE", "PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "EXPECTED", "REASON")
         layout.show_plain(
             headers[skip:], [_row(x, gpus(tuple(x.requests.items())), now)[skip:] for x in jobs]
         )
         if len(jobs) < len(found.jobs):
             say(f"and {len(found.jobs) - len(jobs)} more")
+        if causes := Counter(filter(None, (each.row.no_start(each.reason) for each in found.jobs))):
+            parts = (f"for {count(number, 'job')}, as {why}" for why, number in causes.items())
+            say(f"No start is known {'; '.join(parts)}.")
     elif found.clusters is None:
         say("No job runs or waits.")
 
@@ -118,9 +130,19 @@ def _row(job: Job, gpus: str, now: float) -> tuple[str, ...]:
     row, user = job.row, printable(short_name(job.row.user)) or "-"
     if len(user) > _WIDEST_USER:  # an OIDC name ends in what tells it apart, and an address begins so
         user = f"{user[: _WIDEST_USER // 2 - 3]}...{user[-_WIDEST_USER // 2 :]}"
-    reason = _SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped if job.place else ""
+    reason = (
+        _SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped
+        if job.place
+        else "its GPUs are idle" * row.is_idle
+    )
     who = job.namespace, str(job.place or "-"), printable(f"{row.kind.lower()}/{row.name}"), user
-    return *who, row.state, str(row.pods), gpus, _age(now - row.since), printable(reason)
+    return *who, row.state, str(row.pods), gpus, _age(now - row.since), _expected(job, now), printable(reason)
+
+
+def _expected(job: Job, now: float) -> str:
+    if not (at := job.row.at):
+        return "unknown" if job.place else "-"
+    return f"{'starts' if job.place else 'ends'} {f'in {_age(at - now)}' if at > now + 1 else 'now'}"
 
 
 def _gpus(requests: Sequence[tuple[str, str]]) -> str:

@@ -12,7 +12,7 @@ from rich.text import Text
 from fleetshare.cluster.config.hierarchy import Hierarchy
 from fleetshare.engine import quantity, resources
 from fleetshare.report.output import printable
-from fleetshare.report.rows import ClusterRow, LimitRow, Row
+from fleetshare.report.rows import ClusterRow, LimitRow, ReservationRow, Row
 
 _FIGURES = {
     "WEIGHT",
@@ -71,7 +71,7 @@ def show_plain(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print("\n".join("  ".join(each).rstrip() for each in zip(*columns, strict=True)), flush=True)
 
 
-def show_problems(console: Console, rows: Iterable[Row | LimitRow | ClusterRow]) -> None:
+def show_problems(console: Console, rows: Iterable[Row | LimitRow | ClusterRow | ReservationRow]) -> None:
     for row in rows:
         if not row.ready:
             console.print(Text(f"\n{row.label}: {printable(row.reason)}: ", style="yellow"), end="")

@@ -1,6 +1,7 @@
 """`fleetshare plan -f`: the shares that the controller would set, given these manifests."""
 
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from fleetshare.cluster.problems import Problem
 from fleetshare.engine import resources
 from fleetshare.files import manifests
 from fleetshare.files.manifests import Remarks
+from fleetshare.report import reservations
 from fleetshare.report.output import BAD_INPUT, warn
 from fleetshare.report.rows import LimitRow, Report, Row
 
@@ -24,7 +26,10 @@ _LONGEST_MESSAGE = 4096  # as in a status
 def run(paths: Sequence[str]) -> Report:
     state = manifests.load(paths, remarks := Remarks())
     stop_at_errors(remarks)
-    report = of(state, allocate(state.snapshot()))
+    report, now = of(state, allocation := allocate(state.snapshot())), time.time()
+    if allocation.reservations:
+        found = reservations.in_an_empty_cluster(state, allocation, now)
+        report.reservations = reservations.planned(allocation, found, now)
     report.warnings[:0] = remarks.notes
     return report
 

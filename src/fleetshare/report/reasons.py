@@ -17,10 +17,14 @@ class Published:
         self.listing, self._state, self._now = listing, state, now
         placed = zip(listing.rows, listing.places(), strict=True)
         self._rows = {(row.kind, row.name, row.user): (row, number) for row, number in placed if number}
+        self._running = {(x.kind, x.name, x.user): x for x in listing.rows if x.state != "Waiting"}
 
     def row(self, pod: Pod) -> tuple[Row, int] | None:
         """With its place."""
         return self._rows.get((*listings.job_of(self._state, pod.namespace, pod.name), pod.user))
+
+    def running(self, pod: Pod) -> Row | None:
+        return self._running.get((*listings.job_of(self._state, pod.namespace, pod.name), pod.user))
 
     def why(self, pod: Pod) -> Reason | None:
         if (found := self.row(pod)) is None:

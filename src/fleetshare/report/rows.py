@@ -57,6 +57,23 @@ class LimitRow(msgspec.Struct, kw_only=True):
         return printable(f"{self.kind} {self.namespace}/{self.name}")
 
 
+class ReservationRow(msgspec.Struct, kw_only=True):
+    name: str
+    tenant: str
+    resources: dict[str, str]
+    start: str
+    duration: str
+    reserved: dict[str, str]
+    nodes: list[str]
+    ready: bool
+    reason: str
+    message: str
+
+    @property
+    def label(self) -> str:
+        return printable(f"CapacityReservation {self.name}")
+
+
 class ClusterRow(msgspec.Struct, kw_only=True):
     name: str
     pool: dict[str, str]
@@ -93,4 +110,5 @@ class Report(msgspec.Struct):
     groups: list[Row]
     warnings: list[str]
     limits: list[LimitRow] = []
+    reservations: list[ReservationRow] | msgspec.UnsetType = msgspec.UNSET
     fleet: Fleet | msgspec.UnsetType = msgspec.UNSET

@@ -13,6 +13,7 @@ from msgspec import UNSET, UnsetType
 from fleetshare.api.definition import Definition, Spec
 from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.limits import LIMITS
+from fleetshare.api.reservation import RESERVATION, ReservationSpec
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, GroupSpec
 from fleetshare.cluster import LEASE_NAME, PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache import custom
@@ -31,7 +32,8 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import CONFIG_MAP, Json
-from fleetshare.report.rows import ClusterRow, Fleet, FleetRow, LimitRow, Report, Row
+from fleetshare.report import reservations
+from fleetshare.report.rows import ClusterRow, Fleet, FleetRow, LimitRow, Report, ReservationRow, Row
 
 NO_CRDS = "Fleetshare's CRDs are not in this cluster; run `fleetshare install`"
 
@@ -71,7 +73,7 @@ async def doubts_of_cluster(client: Client) -> list[str]:
 class Statuses:
     def __init__(self, client: Client, namespace: str, on_change: Callable[[], None] = lambda: None) -> None:
         self._namespace = namespace
-        kinds = ALLOCATOR, *LIMITS, FLEET_ALLOCATOR, *(() if namespace else (GROUP, POLICY))
+        kinds = ALLOCATOR, *LIMITS, FLEET_ALLOCATOR, *(() if namespace else (GROUP, POLICY, RESERVATION))
         self._informers: dict[str, Informer[Any]] = {
             each.kind: Informer(
                 client,
@@ -134,6 +136,7 @@ class Statuses:
             report.pool = _text(policy.status.get("pool"))
             if (ready := ready_condition(policy.status)).get("status") == "False":
                 report.warnings.append(f"SharePolicy {policy.meta.name}: {ready.get('message')}")
+        report.reservations = list(map(_reservation, self._all(RESERVATION))) or UNSET
         report.fleet = self._fleet()
         return report
 
@@ -168,6 +171,11 @@ def _cluster(wire: CustomWire) -> ClusterRow:
     return ClusterRow(name=wire.metadata.namespace, pool=pool, **verdict)
 
 
+def _reservation(each: Custom[ReservationSpec]) -> ReservationRow:
+    figures = {"reserved": _text(each.status.get("reserved")), "nodes": each.status.get("nodes", [])}
+    return reservations.row(each, **figures, **_current(each))
+
+
 def _own(tenant: Allocator) -> Amounts:
     """What it can use without borrowing. A Quota tenant borrows nothing, also when it is above its share."""
     status, used = tenant.status, _amounts(tenant.status, "used")
@@ -192,13 +200,17 @@ def _figures(each: Custom[Any], own: Amounts) -> dict[str, Any]:
 
 
 def _common(each: Custom[Any]) -> dict[str, Any]:
-    ready = ready_condition(each.status)
     return {
         "name": each.meta.name,
         "share": _text(each.status.get("share")),
         "used": _text(each.status.get("used")),
-        **_verdict(ready if ready.get("observedGeneration") == each.meta.generation else _PENDING),
+        **_current(each),
     }
+
+
+def _current(each: Custom[Any]) -> dict[str, Any]:
+    ready = ready_condition(each.status)
+    return _verdict(ready if ready.get("observedGeneration") == each.meta.generation else _PENDING)
 
 
 def _verdict(ready: Json) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from rich.text import Text
 from fleetshare.cluster.limits import terms
 from fleetshare.engine import quantity, words
 from fleetshare.kube.kinds import seconds
-from fleetshare.report import fleet_table, layout
+from fleetshare.report import fleet_table, layout, reservations
 from fleetshare.report.output import printable, warn
 from fleetshare.report.rows import LimitRow, Report, Row
 
@@ -45,6 +45,7 @@ def print_table(report: Report) -> None:
         layout.show(console, _limits(report.limits, console.options.ascii_only))
     _show_budgets(console, [row for _, row in rows])
     layout.show_problems(console, [*(row for _, row in rows), *report.limits])
+    reservations.show(console, report.reservations or ())
 
 
 def _show_budgets(console: Console, rows: list[Row]) -> None:

@@ -19,6 +19,7 @@ from fleetshare.cluster.cache.metering import Metering
 from fleetshare.cluster.cache.watcher import Watcher
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.config.scaling import ScalingWatch
+from fleetshare.cluster.idle.watch import IdleWatch
 from fleetshare.cluster.ledger.budgets import Budgets
 from fleetshare.cluster.ledger.keeper import Keeper
 from fleetshare.cluster.ledger.upkeep import Upkeep
@@ -27,6 +28,7 @@ from fleetshare.cluster.limits.reconciler import LimitReconciler
 from fleetshare.cluster.members.reconciler import MemberReconciler
 from fleetshare.cluster.pausing import PauseReporter
 from fleetshare.cluster.problems import Problem
+from fleetshare.cluster.queueing.advance_status import AdvanceStatus
 from fleetshare.cluster.queueing.dispatcher import Dispatcher
 from fleetshare.cluster.queueing.orphaned_gates import OrphanedGates
 from fleetshare.cluster.queueing.suspender import Resumer
@@ -148,6 +150,7 @@ class Leader:
         orphaned_gates = OrphanedGates(client, state, self.events)
         scaling, surges, metering = ScalingWatch(state), SurgeWatch(client, state), Metering(state)
         budgets = Budgets(state, keeper, status, self.events)
+        advance, idle = AdvanceStatus(state, status), IdleWatch(state, self.events)
         keeper.on_write = [budgets.wake]
         quota_reconciler.on_allocation += [
             keeper.allocated,
@@ -156,9 +159,10 @@ class Leader:
             dispatcher.allocated,
             scaling.allocated,
             metering.allocated,
+            advance.allocated,
         ]
         resumer, members = Resumer(client, state, self.events), MemberReconciler(fenced, self.watcher)
-        helpers = limit_reconciler, orphaned_gates, resumer, scaling, surges, members, budgets
+        helpers = limit_reconciler, orphaned_gates, resumer, scaling, surges, members, budgets, advance, idle
         queues: list[WorkQueue[Any]] = [
             *quota_reconciler.queues,
             *dispatcher.queues,

@@ -1,6 +1,7 @@
 """The leader's metrics for each tenant."""
 
 import time
+from collections import Counter
 
 from prometheus_client.core import Metric
 
@@ -31,6 +32,8 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
     gpu_seconds = counter(
         "gpu_seconds", "GPUs of bound pods, times seconds.", [*_BY_RESOURCE, "model", "kind"]
     )
+    idle = gauge("tenant_idle_gpus", "The GPUs of its pods that are idle.", _BY_TENANT)
+    idle_gpus = _idle_gpus(state)
     ready = gauge("allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"])
 
     async for name, tenant in in_turns(allocation.tenants.items()):
@@ -45,6 +48,8 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
             waited.add_metric([name], tallies.waited.get(name, 0))
             evictions.add_metric([name], tallies.evictions[name])
             longest.add_metric([name], _longest_wait(state, name))
+        if state.policy_spec.idle:
+            idle.add_metric([name], idle_gpus[name])
         for family, amounts in figures:
             for resource in share:
                 family.add_metric([name, resource], amounts.get(resource, 0) / MILLI)
@@ -55,7 +60,17 @@ async def collect(state: State, allocation: Allocation, tallies: Tallies, meteri
     async for name, allocators in in_turns(dict(state.allocators).items()):
         for each in allocators:
             ready.add_metric([name, each.meta.name], ready_condition(each.status).get("status") == "True")
-    return [shares, uses, loans, kept, wants, releases, waited, evictions, longest, gpu_seconds, ready]
+    return [shares, uses, loans, kept, wants, releases, waited, evictions, longest, gpu_seconds, idle, ready]
+
+
+def _idle_gpus(state: State) -> Counter[str]:
+    found = Counter[str]()
+    for uid, key in state.idleness.pods.items():
+        if pod := state.store.find(*key, uid):
+            found[key[0]] += (
+                sum(resources.only_gpus(resources.without_models(pod.requests)).values()) // MILLI
+            )
+    return found
 
 
 def _longest_wait(state: State, namespace: str) -> float:

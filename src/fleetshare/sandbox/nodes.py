@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from math import inf
 
 import msgspec
 
@@ -37,8 +38,13 @@ class _PodStatus(msgspec.Struct):
     phase: str = "Pending"
 
 
+class _PodSpec(msgspec.Struct, rename="camel"):
+    active_deadline_seconds: int | None = None
+
+
 class _Pod(msgspec.Struct):
     metadata: _PodMeta
+    spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
     status: _PodStatus = msgspec.field(default_factory=_PodStatus)
 
 
@@ -75,21 +81,26 @@ class Kubelets:
         elif pod.status.phase == "Pending":
             self._started[key] = time.monotonic()
             await self._set_phase(pod, "Running")
-        elif pod.status.phase == "Running" and RUN_SECONDS in pod.metadata.annotations and self.finishes_pods:
+        elif pod.status.phase == "Running":
             ran = time.monotonic() - self._started.setdefault(key, time.monotonic())
-            if (left := float(pod.metadata.annotations[RUN_SECONDS]) - ran) > 0:
-                return left
-            await self._set_phase(pod, "Succeeded")
+            work = float(pod.metadata.annotations.get(RUN_SECONDS, inf)) if self.finishes_pods else inf
+            if (left := min(work, deadline := pod.spec.active_deadline_seconds or inf) - ran) > 0:
+                return left if left < inf else None
+            await (
+                self._set_phase(pod, "Succeeded")
+                if work <= deadline
+                else self._set_phase(pod, "Failed", "DeadlineExceeded")
+            )
         return None
 
-    async def _set_phase(self, pod: _Pod, phase: str) -> None:
+    async def _set_phase(self, pod: _Pod, phase: str, reason: str | None = None) -> None:
         meta, ready = pod.metadata, str(phase == "Running")
         conditions = [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": ready}]
         since = {"lastTransitionTime": timestamp(time.time())}  # which says when a pod has ended
         conditions.append({"type": "ContainersReady", "status": ready, **since})
         patch = {
             "metadata": {"resourceVersion": meta.resource_version},
-            "status": {"phase": phase, "conditions": conditions},
+            "status": {"phase": phase, "reason": reason, "conditions": conditions},
         }
         # This kind of patch leaves the other conditions, such as the one that says that a pod was evicted.
         path, merging = (

@@ -16,7 +16,7 @@ from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.limits import terms
-from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.queueing import inputs, time_limits
 from fleetshare.cluster.workloads.table import Table
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
@@ -25,7 +25,7 @@ from fleetshare.engine.simulator.driver import Simulation, Snapshot
 from fleetshare.engine.simulator.trace import Job, Quota
 from fleetshare.files.manifests import Remarks
 from fleetshare.kube.kinds import POD, Json
-from fleetshare.report import plan, words
+from fleetshare.report import plan, reservations, words
 from fleetshare.simulate.reading import Row
 
 _MOST_WARNINGS = 10
@@ -61,7 +61,8 @@ class Cluster:
 
         report = plan.of(state, allocation)
         remarks.notes += report.warnings
-        for rows in (report.groups, report.tenants, report.limits):
+        reserved = reservations.planned(allocation, reservations.in_an_empty_cluster(state, allocation, 0), 0)
+        for rows in (report.groups, report.tenants, report.limits, reserved):
             remarks.notes += [f"{each.label}: {each.message}" for each in rows if not each.ready]
         if not (installed.get(self.resource) and self.capacity):
             remarks.errors.append(
@@ -85,9 +86,9 @@ class Cluster:
                 f"{source}: line {idle[0]}: left out {words.count(len(idle), 'job')} with no GPU"
             )
         made = {row: self._job(row) for row in rows if row.gpus}
-        alike: dict[tuple[str, int, str], list[Row]] = {}
+        alike: dict[tuple[str, int, str, bool], list[Row]] = {}
         for row in made:
-            alike.setdefault((row.tenant, row.gpus, row.model), []).append(row)
+            alike.setdefault((row.tenant, row.gpus, row.model, self._asks_too_much(row)), []).append(row)
         faults = [(own, why) for own in alike.values() if (why := self._never(own[0], made[own[0]]))]
         for own, why in faults[:_MOST_WARNINGS]:
             who = f"job {own[0].job[:70]}" + f", like {len(own) - 1} more," * (len(own) > 1)
@@ -130,6 +131,9 @@ class Cluster:
         job = f"Job {row.job}" if pod.job == "StatefulSet " else pod.job
         has_users = row.tenant in self._state.with_users
         pod = replace(pod, job=job, source=row.job, user=stamps.user(row.user) * has_users)
+        if pod.gated:
+            limits = time_limits.of_tenant(self._state, row.tenant), ceil(row.limit or 0)
+            pod.limit = pod.max_runtime = min(filter(None, limits), default=0)
         return Job(row.job, row.tenant, row.submit, row.duration, like.gpus, like.pods, pod, like.charges)
 
     def _nameless_job(self, tenant: str, gpus: int, model: str) -> Job:
@@ -187,8 +191,13 @@ class Cluster:
                     label, name = f"{key} in {limit.label} of {namespace}", terms.meter(key).resources[-1]
                     yield Quota(label, name, limit.terms.hard[key]), amount
 
+    def _asks_too_much(self, row: Row) -> bool:
+        return (row.limit or 0) > time_limits.of_tenant(self._state, row.tenant) > 0
+
     def _never(self, row: Row, job: Job) -> str:
         """Why it could not start even in an empty cluster, if so."""
+        if self._asks_too_much(row):
+            return "Its limit is more than its tenant's maxRuntime, so it is refused."
         each = job.gpus // job.pods
         places = sum(size // each * nodes for size, nodes in self._sizes(row.model).items())
         if places < job.pods:
@@ -208,4 +217,4 @@ class Cluster:
 
     @cached_property
     def _empty(self) -> Simulation:
-        return Simulation(self.snapshot, 0)
+        return Simulation(replace(self.snapshot, rules=replace(self.snapshot.rules, reservations=())), 0)

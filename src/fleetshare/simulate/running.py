@@ -12,6 +12,7 @@ from fleetshare.engine.simulator.scores import History
 from fleetshare.engine.simulator.trace import DAY, Replay
 from fleetshare.files import documents, manifests
 from fleetshare.files.manifests import Remarks
+from fleetshare.report import words
 from fleetshare.report.output import BAD_INPUT, fail
 from fleetshare.report.plan import stop_at_errors
 from fleetshare.simulate import reading, results
@@ -61,6 +62,11 @@ def run(
     replay = Replay(cluster.snapshot, jobs, settings.checkpoint, draw, spending)
     end = replay.play(until, settings.days is None, lambda now: progress(now / DAY, expected))
     history = History(jobs, replay.runs, end, cluster.snapshot.rules.tree, cluster.resource, cluster.capacity)
+    if ended := replay.timed_out:
+        remarks.notes.append(
+            f"{words.count(len(ended), 'job')}, such as {ended[0].name[:70]}, reached a time limit, and "
+            "count as finished then"
+        )
     if end <= DAY:
         remarks.notes.append("the first day only fills the cluster, and is not scored; play more than one")
     weights = {name: each.allocator.spec.weight for name, each in sorted(cluster.allocation.tenants.items())}

@@ -98,6 +98,9 @@ class Traits:
     group_size: int = 0
     """Of a LeaderWorkerSet's."""
     user: str = ""
+    max_runtime: float = 0
+    deadline: int = 0
+    """By its annotation, and by its `activeDeadlineSeconds`."""
     other_gates: tuple[str, ...] = ()
     constraints: Constraints = UNRESTRICTED
     unseen_needs: bool = False

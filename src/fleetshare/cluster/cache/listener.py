@@ -47,6 +47,12 @@ class Listener:
     def spending_changed(self) -> None:
         """`State.spending` has been brought up to date."""
 
+    def idleness_changed(self, pods: Iterable[Key]) -> None:
+        """These have begun or ceased to be idle."""
+
+    def plans_changed(self) -> None:
+        """A CapacityReservation was written, or what the scheduler keeps for one has changed."""
+
     def pause_changed(self) -> None: ...
 
     def figures_changed(self, namespace: str) -> None:

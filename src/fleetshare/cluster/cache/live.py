@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fleetshare.api.fleet import BudgetReport, FleetBudget
+from fleetshare.cluster.problems import Problem
 from fleetshare.engine.resources import Amounts
+from fleetshare.engine.scheduler.view import Planned
 from fleetshare.engine.usage import Standing, Usage
 from fleetshare.kube.kinds import Key
 
@@ -20,6 +22,9 @@ class LiveShares:
     owed_since: dict[str, float] = field(default_factory=dict)
     protected: dict[str, Amounts] = field(default_factory=dict)
     """What a tenant has borrowed, and disruption budgets keep."""
+    idled: dict[str, list[str]] = field(default_factory=dict)
+    planned: dict[str, Planned] = field(default_factory=dict)
+    """By the name of a CapacityReservation."""
     groups: dict[str, Amounts] = field(default_factory=dict)
     jobs: dict[Key, Amounts] = field(default_factory=dict)
 
@@ -36,6 +41,13 @@ class Spending:
     of_fleet: tuple[FleetBudget, ...] | None = None
     """As the hub last said. None until it has."""
     for_fleet: list[BudgetReport] = field(default_factory=list)
+
+
+class Idleness(NamedTuple):
+    pods: Mapping[str, Key] = {}
+    """By UID."""
+    problem: Problem | None = None
+    """Why it cannot be told of some, or of any."""
 
 
 class Surges(NamedTuple):

@@ -9,6 +9,7 @@ from fleetshare.cluster import (
     EVICT_AT,
     EVICTING,
     GATE,
+    MAX_RUNTIME,
     MIN_PODS,
     NARROWED,
     PREFERRED_TOPOLOGY,
@@ -196,6 +197,7 @@ class _Status(Wire):
 class _Annotations(Wire):
     min_pods: str | None = msgspec.field(default=None, name=MIN_PODS)
     reclaimable: str | None = msgspec.field(default=None, name=RECLAIMABLE)
+    max_runtime: str | None = msgspec.field(default=None, name=MAX_RUNTIME)
     evicting: str | None = msgspec.field(default=None, name=EVICTING)
     narrowed: str | None = msgspec.field(default=None, name=NARROWED)
     released: str | None = msgspec.field(default=None, name=RELEASED)

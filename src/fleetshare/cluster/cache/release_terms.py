@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from fleetshare.engine.scheduler.model import Membership, Pod, Role
+from fleetshare.engine.scheduler.model import Admission, Membership, Role
 
 
 class ReleaseTerms(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", cache_hash=True):
@@ -16,16 +16,21 @@ class ReleaseTerms(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
     goes_whole: bool = False
     not_reclaimable: str = ""
     """Why. A disruption budget is no part of this, as it is always honoured."""
+    max_runtime: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """In seconds."""
 
     @property
     def membership(self) -> Membership | None:
         return Membership(self.workload, self.role, self.goes_whole) if self.workload else None
 
 
-def written(pod: Pod) -> str:
+def written(admission: Admission) -> str:
+    """A backfilled job has promised not to outlast its deadline, even if that is raised."""
+    pod = admission.pod
     why = "" if pod.by_budget else pod.non_preemptible
-    workload, role, goes_whole = pod.membership or Membership("")
-    return msgspec.json.encode(ReleaseTerms(pod.job, pod.min_count, workload, role, goes_whole, why)).decode()
+    most = pod.limit + 1 if admission.is_backfill and pod.limit != pod.max_runtime else pod.max_runtime
+    terms = ReleaseTerms(pod.job, pod.min_count, *(pod.membership or Membership("")), why, int(most))
+    return msgspec.json.encode(terms).decode()
 
 
 @lru_cache(maxsize=4096)

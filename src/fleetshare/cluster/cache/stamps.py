@@ -1,13 +1,16 @@
-"""The formats of the annotations that say whose a job is, and that it was bumped."""
+"""The formats of the annotations that say whose a job is, that it was bumped, and how long it may run."""
 
 import hashlib
 import re
 import sys
 from collections.abc import Mapping
+from math import ceil
 
+from fleetshare.api.fields import DURATION_PATTERN, duration_seconds
 from fleetshare.engine.scheduler.model import NO_BUMP, Bump
 
 LONGEST_NAME = 256
+_LONGEST_DURATION, _LONGEST_RUN_SECONDS = 32, 100 * 365 * 86400
 _OF_ACCOUNTS = "system:serviceaccounts:"
 _ACCOUNT = re.compile("system:serviceaccount:([^:]+):.*")
 _BUMP = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)( admin)?")
@@ -36,3 +39,10 @@ def bump(text: str | None) -> Bump:
 
 def of_bump(made: Bump) -> str:
     return f"{made.at:.3f}{' admin' * made.by_admin}"
+
+
+def runtime(text: str | None) -> float:
+    """In whole seconds. 0 for none, and for what is no duration."""
+    if not text or len(text := text.strip()) > _LONGEST_DURATION or not re.fullmatch(DURATION_PATTERN, text):
+        return 0
+    return ceil(min(duration_seconds(text), _LONGEST_RUN_SECONDS))

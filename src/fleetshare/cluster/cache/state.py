@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
+from fleetshare.api.reservation import RESERVATION, ReservationSpec
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, GroupSpec, PolicySpec
 from fleetshare.cluster import PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache import custom, disruption, nodes, pods, priorities, storage, volumes
@@ -15,7 +16,7 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.custom import Custom, CustomWire
 from fleetshare.cluster.cache.failures import Failure, Failures
 from fleetshare.cluster.cache.listener import Listener
-from fleetshare.cluster.cache.live import LiveShares, Spending, Surges
+from fleetshare.cluster.cache.live import Idleness, LiveShares, Spending, Surges
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.replacements import Replacements
 from fleetshare.cluster.cache.runs import Runs
@@ -75,6 +76,7 @@ class State:
         """The resources for which the autoscaler has brought up no node. Only the leader knows of any."""
         self.policy: Custom[PolicySpec] | None = None
         self.groups: dict[str, Custom[GroupSpec]] = {}
+        self.capacity_reservations: dict[str, Custom[ReservationSpec]] = {}
         # These lists are replaced, never changed, so that a snapshot can share them.
         self.allocators: dict[str, list[Allocator]] = {}
         self.quotas: dict[str, list[quotas.Quota]] = {}
@@ -94,7 +96,7 @@ class State:
         self.surges: dict[str, Surges] = {}
         self.forecasts: dict[str, Json] = {}
         """By observed tenant: its `status.observed`. Only the leader has any."""
-        self.live, self.spending = LiveShares(), Spending()
+        self.live, self.spending, self.idleness = LiveShares(), Spending(), Idleness()
         self.replacements = Replacements(
             self.store.pods, lambda *pod: getattr(self.owners.top_of(*pod), "uid", "")
         )
@@ -118,6 +120,9 @@ class State:
                     custom.kind(each), CustomWire, partial(custom.read, each), partial(self._put_limit, each)
                 )
                 for each in LIMITS
+            ),
+            Feed(
+                custom.kind(RESERVATION), CustomWire, partial(custom.read, RESERVATION), self._put_reservation
             ),
             Feed(NAMESPACE, selection.NamespaceWire, selection.read, self._put_namespace),
             Feed(CLAIM, volumes.ClaimWire, volumes.read, self._put_claim),
@@ -209,6 +214,7 @@ class State:
             self.models.catalog.facts(),
             self.unavailable,
             self.members.troubles(),
+            dict(self.capacity_reservations),
         )
 
     def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
@@ -251,6 +257,16 @@ class State:
         if found != before:
             self._tell(lambda each: each.surges_changed(namespace))
 
+    def set_idleness(self, found: Idleness) -> None:
+        before, self.idleness = self.idleness, found
+        if changed := [key for _, key in before.pods.items() ^ found.pods.items()]:
+            self._tell(lambda each: each.idleness_changed(changed))
+        if before.problem != found.problem:
+            self._tell(lambda each: each.status_changed(custom.kind(POLICY), POLICY.only_name))
+
+    def note_plans(self) -> None:
+        self._tell(lambda each: each.plans_changed())
+
     def note_usage(self) -> None:
         self._tell(lambda each: each.spending_changed())
 
@@ -287,6 +303,14 @@ class State:
         if old is None or new is None or old.revision != new.revision:
             self._tell(lambda each: each.limits_changed())
         self._tell(lambda each: each.status_changed(custom.kind(GROUP), key[1]))
+
+    def _put_reservation(
+        self, key: Key, old: Custom[ReservationSpec] | None, new: Custom[ReservationSpec] | None
+    ) -> None:
+        self.capacity_reservations.pop(key[1], None)
+        self.capacity_reservations |= {key[1]: new} if new else {}
+        self._note_spec(old, new)
+        self.note_plans()
 
     def _put_namespace(self, key: Key, _old: object, new: selection.Labels | None) -> None:
         if self.members.put_namespace(key[1], new):

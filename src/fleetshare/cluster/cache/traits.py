@@ -42,6 +42,8 @@ def read(pod: PodWire) -> Traits:
         constraints if comes_back else None,
         count(notes.group_size) or 0,
         stamps.user(notes.user),
+        stamps.runtime(notes.max_runtime),
+        spec.active_deadline_seconds or 0,
     )
     if spec.node_name:
         return _shared(lasting)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from fleetshare.api.limits import LIMITS
+from fleetshare.api.reservation import RESERVATION
 from fleetshare.api.sharing import GROUP, POLICY
 from fleetshare.cluster.cache.state import Feed, State
 from fleetshare.cluster.workloads import table
@@ -17,8 +18,8 @@ from fleetshare.kube.kinds import JOB, NAMESPACE, NODE, POD, PRIORITY_CLASS, STO
 
 DISPENSABLE = {VOLUME.kind, STORAGE_CLASS.kind, PRIORITY_CLASS.kind, NAMESPACE.kind}
 """Without the right to read these, more is left to kube-scheduler, and groups' members stay as they are."""
-_OF_CLUSTER = {NODE.kind, GROUP.kind, POLICY.kind, *DISPENSABLE}
-_OPTIONAL = {GROUP.kind, POLICY.kind, *(each.kind for each in LIMITS)}
+_OF_CLUSTER = {NODE.kind, GROUP.kind, POLICY.kind, RESERVATION.kind, *DISPENSABLE}
+_OPTIONAL = {GROUP.kind, POLICY.kind, RESERVATION.kind, *(each.kind for each in LIMITS)}
 """Deleting the CRD of one of these stops none of the others."""
 _DISCOVERY_SECONDS = 5
 

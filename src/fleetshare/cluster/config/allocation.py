@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec
 from fleetshare.cluster.cache.custom import Custom
-from fleetshare.cluster.config import checks, demands, jobs
+from fleetshare.cluster.config import advance, checks, demands, jobs
 from fleetshare.cluster.config.hierarchy import Hierarchy
 from fleetshare.cluster.config.jobs import JobShare
 from fleetshare.cluster.config.pool import Pool
@@ -84,6 +84,7 @@ class Allocation:
     jobs: dict[Key, JobShare] = field(default_factory=dict)
     idle: dict[Key, Problem] = field(default_factory=dict)
     """The allocators that have no effect, and why."""
+    reservations: dict[str, advance.Reading] = field(default_factory=dict)
     claims: tuple[Tenant | Group, ...] = ()
     """What was divided."""
     division: Division = field(default_factory=lambda: Division({}, {}))
@@ -98,7 +99,7 @@ def allocate(snapshot: Snapshot) -> Allocation:
     hierarchy = Hierarchy(parents, (allocator.spec.group for allocator in active))
     scaling = pool.elastic, pool.unbounded, pool.unavailable
     result = Allocation(snapshot, pool.amounts, checks.of_policy(snapshot, pool), *scaling)
-    result.idle = checks.idle_allocators(snapshot)
+    result.idle, result.reservations = checks.idle_allocators(snapshot), advance.read(snapshot, pool)
 
     members: dict[str, list[Tenant]] = defaultdict(list)
     for allocator in active:

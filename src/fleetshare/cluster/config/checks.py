@@ -62,10 +62,10 @@ def of_unit(demand: Units, limit: Amounts, available: Amounts) -> Problem | None
     return None
 
 
-def _fraction_problems(spec: Sharing) -> list[Problem]:
+def of_fractions(maps: dict[str, ResourceMap]) -> list[Problem]:
     return [
         Problem("FractionalDevice", f"{path} has {name} {value}, but devices come whole; use a whole number.")
-        for path, amounts in resource_maps(spec).items()
+        for path, amounts in maps.items()
         for name, value in amounts.items()
         if quota_keys.is_extended(resources.plain(name)) and quantity.parse(value) % quantity.MILLI
     ]
@@ -136,6 +136,7 @@ def of_tenant(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> list[Pro
     of_queues = {
         "jobOrder": spec.job_order != "DRF",
         "minRuntime": spec.min_runtime is not None,
+        "maxRuntime": spec.max_runtime is not None,
         "keep": spec.keep,
         "users.limit": spec.users and spec.users.limit,
         "users.overrides": spec.users and spec.users.overrides,
@@ -200,7 +201,7 @@ def _quota_problems(allocator: Allocator, roles: quotas.Roles, pool: Pool) -> li
 
 
 def of_amounts(spec: Sharing, share: Share, caps: dict[str, dict[str, int]]) -> list[Problem]:
-    guarantee, found = resources.parse(spec.guarantee), _fraction_problems(spec)
+    guarantee, found = resources.parse(spec.guarantee), of_fractions(resource_maps(spec))
     for source, bounds in {"spec.limit": resources.parse(spec.limit), **caps}.items() if guarantee else ():
         if lower := {
             r: bounds[r]

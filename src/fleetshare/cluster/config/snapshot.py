@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleetshare.api.limits import LimitSpec
+from fleetshare.api.reservation import ReservationSpec
 from fleetshare.api.sharing import AllocatorSpec, GroupSpec, PolicySpec
 from fleetshare.cluster import PROTECTED_NAMESPACES
 from fleetshare.cluster.cache.custom import Custom
@@ -39,6 +40,7 @@ class Snapshot:
     models: Facts
     unavailable: frozenset[str]
     members: Troubles
+    reservations: Mapping[str, Custom[ReservationSpec]]
 
     @property
     def policy_spec(self) -> PolicySpec:

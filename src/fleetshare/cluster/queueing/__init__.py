@@ -8,6 +8,9 @@ there was a queue, and `grants.py` answers reservations under a tenant's `limit`
 `status.py` publishes live shares, and `tallies.py` counts for the metrics. `orphaned_gates.py` ungates the
 pods that have no queue.
 
-Two files run the engine and act on nothing: `observer.py` for tenants that are only observed, and
-`read_only_view.py` for `explain`, `plan --live` and the dashboard.
+`time_limits.py` says how long a job may run, and `endings.py` ends it. `advance_status.py` writes the status
+of a CapacityReservation.
+
+Three files run the engine and act on nothing: `estimator.py` for expected starts, `observer.py` for tenants
+that are only observed, and `read_only_view.py` for `explain`, `plan --live` and the dashboard.
 """

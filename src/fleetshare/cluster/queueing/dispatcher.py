@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.live import LiveShares
@@ -32,6 +33,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, UnreachableError, is_passing
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.threads import in_turns
+from fleetshare.kube.workqueue import WorkQueue
 
 _RELEASERS, _EVICTORS = 32, 4
 _BUSY_ROUNDS, _BUSY_GAP_SECONDS = 16, 0.025
@@ -56,10 +58,11 @@ class Dispatcher:
         self.allocated = feed.allocated
         self._grants = Grants(client, state, feed)
         self._deadlines = Deadlines(client, state, events, feed)
-        self.queues = (feed.lookups.queue, feed.observer.queue, self._grants.queue, self._deadlines.queue)
         self._client, self._state, self._events = client, state, events
         self._evictor = Evictor(client, state, events, feed.expectations, self.tallies)
         self._status, self.publisher = StatusPublisher(state), Publisher(client, state, feed)
+        parts = feed.lookups, feed.observer, self._grants, self._deadlines, self.publisher.estimator
+        self.queues: list[WorkQueue[Any]] = [each.queue for each in parts]
         self._releases: asyncio.Queue[tuple[Admission, Consumer, int]] = asyncio.Queue()
         """Each with the pod as it was judged, and how often it has failed."""
         self._evictions: asyncio.Queue[Eviction] = asyncio.Queue()
@@ -187,7 +190,7 @@ class Dispatcher:
             exact_shares = False
 
     def _carry_out(self, decisions: Decisions, allocation: Allocation) -> None:
-        if decisions.has_demand_lapsed:
+        if decisions.has_standing_changed:
             self._moved(time.time())
         for pod in decisions.withdrawals:
             self._to_withdraw[pod.uid] = pod

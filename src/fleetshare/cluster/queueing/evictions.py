@@ -18,6 +18,7 @@ from fleetshare.cluster import EVICT_AT, EVICTING
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import inputs
+from fleetshare.cluster.queueing.endings import Ender
 from fleetshare.cluster.queueing.events import announce, tell
 from fleetshare.cluster.queueing.expectations import MOST_OF_A_GANG, Expectations
 from fleetshare.cluster.queueing.suspender import write
@@ -26,7 +27,7 @@ from fleetshare.cluster.workloads import batch, suspension
 from fleetshare.cluster.workloads.adapters import Manifest, Owner, OwnerKey
 from fleetshare.cluster.workloads.job_controller import CATCHING_UP
 from fleetshare.cluster.workloads.owners import is_of_a_job
-from fleetshare.engine.scheduler.model import Eviction, Notice, Pod, Reason
+from fleetshare.engine.scheduler.model import EVICTED_IDLE, TIME_LIMIT_REACHED, Eviction, Notice, Pod, Reason
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import (
     ApiError,
@@ -63,14 +64,16 @@ class Evictor:
         self, client: Client, state: State, events: Recorder, expectations: Expectations, tallies: Tallies
     ) -> None:
         self._client, self._state, self._events = client, state, events
-        self._expectations, self._tallies = expectations, tallies
+        self._expectations, self._tallies, self._ender = expectations, tallies, Ender(client, state, events)
         self._suspended: asyncio.Queue[tuple[float, _Victims]] = asyncio.Queue()
-        """The pods of each suspended job, with the time by which its owner is to have deleted them."""
+        """The pods of each suspended or ended job, with the time by which they are to be deleted."""
 
     async def carry_out(self, eviction: Eviction) -> Setback | None:
         """Nothing is changed until a dry run has passed for every victim."""
         left = {pod.uid: (pod, reason) for pod, reason in eviction.victims}
-        pod = eviction.victims[0][0]
+        pod, reason = eviction.victims[0]
+        if reason.code == TIME_LIMIT_REACHED:
+            return await self._end(pod, reason)
         try:
             for pod, _ in eviction.victims:
                 if not pod.expected:
@@ -102,6 +105,20 @@ class Evictor:
                 if not found.charged_until or (pod.grace > most and not pod.keeps_grace):
                     there[pod.uid] = replace(pod, gone_by=found.charged_until), reason
         return await self._one_by_one(there, [], is_told=True)
+
+    async def _end(self, pod: Pod, reason: Reason) -> Setback | None:
+        """Whoever refuses that must not keep the pod by it."""
+        victims, seconds = {pod.uid: (pod, reason)}, _OWNER_SECONDS
+        try:
+            await self._ender.end(pod, reason)
+        except KubeError as error:
+            if is_passing(error):
+                return self._setback(pod, error, victims)
+            log.warning("cannot end a job", extra={"pod": pod.name, "error": without_token(str(error))})
+            return await self._one_by_one(victims, [])
+        seconds += int(min(pod.grace, inputs.max_grace(self._state.policy_spec)))
+        self._suspended.put_nowait((time.monotonic() + seconds, victims))
+        return None
 
     def _whole_jobs(self, victims: _Victims) -> Iterator[tuple[Owner, _Victims]]:
         """Those of which no released pod would be left, and that we may suspend."""
@@ -195,7 +212,8 @@ class Evictor:
 
     def _check_still_allowed(self, pod: Pod, reason: Reason) -> None:
         policy = self._state.policy_spec
-        is_on = {"TakenBack": True, "Moved": policy.consolidate}.get(reason.code, policy.reclaim != "Never")
+        by_code = {"TakenBack": True, "Moved": policy.consolidate, EVICTED_IDLE: inputs.evicts_idle(policy)}
+        is_on = by_code.get(reason.code, policy.reclaim != "Never")
         if not is_on or not self._state.is_gating(pod.namespace):
             raise KubeError("the policy or the tenant's enforcement has changed")
 

@@ -52,7 +52,7 @@ class Feed(Listener):
         self.lock, self.changed = asyncio.Lock(), asyncio.Event()
         self.lookups = Lookups(client, state.owners, events, self._put_again)
         self.expectations = Expectations(state, self._arrived, self._look_again)
-        self.observer = Observer(state, events, self.lock, lambda: self.scheduler, self._budgets)
+        self.observer = Observer(state, events, self.lock, lambda: self.scheduler, self.budgets)
         self.pending_events = PendingEvents()
         self.touched: dict[str, None] = {}
         """The namespaces whose queues have come, gone or changed, until the publisher takes them."""
@@ -63,6 +63,7 @@ class Feed(Listener):
         self._limits: dict[str, list[CoveringLimit]] = {}
         """Has every Queue tenant."""
         self._observed: set[str] = set()
+        self._max_runtimes: dict[str, str | None] = {}
         self._spared: set[Key] = set()
         """The pods whose eviction would first raise a `backoffLimit`."""
         self._usage, self._usage_due = Usage(), 0.0
@@ -167,6 +168,9 @@ class Feed(Listener):
         if namespace in self._limits:
             pods = self._state.store.pods.get(namespace, {}).items()
             self._put_again((namespace, name) for name, each in pods if each.traits.owner)
+
+    def idleness_changed(self, pods: Iterable[Key]) -> None:
+        self._put_again(pods)
 
     def owner_changed(self, top: OwnerKey, old: Owner | None, new: Owner | None) -> None:
         if top[1] in self._limits and (
@@ -293,6 +297,10 @@ class Feed(Listener):
             namespace: inputs.covering_limits(state.limits.of(namespace)) for namespace in queues
         }
         self._observed = {namespace for namespace, tenant in queues.items() if tenant.observed}
+        had, self._max_runtimes = (
+            self._max_runtimes,
+            {n: t.allocator.spec.max_runtime for n, t in queues.items()},
+        )
         topology = self.allocation.snapshot.policy_spec.topology if self.allocation else ()
         self.allocation = allocation
         self.touched |= dict.fromkeys((old.keys() ^ new.keys()) | (was_observed ^ self._observed))
@@ -303,11 +311,12 @@ class Feed(Listener):
         namespaces = {each for each in {*old, *new} if old.get(each) != new.get(each)} | (
             was_observed ^ self._observed
         )
+        namespaces |= {each for each, _ in had.items() ^ self._max_runtimes.items()}
         policy = allocation.snapshot.policy_spec
         if self.lookups.follow(policy) or topology != policy.topology:
             namespaces = {*old, *new}
         if self.scheduler is None:
-            self.scheduler, namespaces = Scheduler(self._budgets), {*state.store.pods, *new}
+            self.scheduler, namespaces = Scheduler(self.budgets), {*state.store.pods, *new}
             self._usage, self._usage_due = Usage(), 0
         scheduler = self.scheduler
         await self.run(lambda: scheduler.set_rules(inputs.rules(allocation, new), time.time()))
@@ -381,7 +390,7 @@ class Feed(Listener):
         has_minimums = any(each.min_pods > 1 for each in self._limits.get(top[1], ()))
         return bool(name) and (has_minimums or self._state.store.pods[top[1]][name].traits.min_pods > 1)
 
-    def _budgets(self, pod: Pod) -> Sequence[tuple[str, int]]:
+    def budgets(self, pod: Pod) -> Sequence[tuple[str, int]]:
         budgets = self._state.budgets.get(pod.namespace)
         known = self._state.store.find(pod.namespace, pod.name, pod.uid) if budgets else None
         return disruption.covering(budgets, known.labels) if budgets and known else ()

@@ -34,7 +34,7 @@ async def release(client: Client, decided: Admission, judged: Consumer, models: 
     marks = {
         NARROWED: "true" * bool(decided.narrowing),
         RELEASED: mark,
-        TERMS: release_terms.written(decided.pod),
+        TERMS: release_terms.written(decided),
     }
     notes = {key: text for key, text in marks.items() if text}
     for attempt in range(_TRIES):

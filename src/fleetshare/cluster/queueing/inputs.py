@@ -17,7 +17,7 @@ from fleetshare.cluster.config.allocation import Allocation, TenantShare
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.limits.terms import Terms
-from fleetshare.cluster.queueing import membership, pre_existing
+from fleetshare.cluster.queueing import membership, pre_existing, time_limits
 from fleetshare.cluster.queueing.neighbours import Neighbours
 from fleetshare.cluster.workloads.lookups import Member
 from fleetshare.cluster.workloads.owners import Owners
@@ -118,6 +118,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
             of_pods(resources.parse(tenant.allocator.spec.keep)),
             seconds(tenant.allocator.status.get("owedSince")) or None,
             _of_users(tenant.allocator.spec.users) if tenant.queued else None,
+            tuple(tenant.allocator.status.get("idled", ())),
         )
         for namespace, tenant in allocation.tenants.items()
     }
@@ -146,7 +147,13 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         bind_timeout=max(duration_seconds(policy.bind_timeout), _SHORTEST_BIND_SECONDS),
         half_life=half_life(policy),
         joint=frozenset(name for name, each in allocation.groups.items() if each.group.spec.members),
+        reservations=tuple(each.terms for each in allocation.reservations.values() if each.terms),
+        evict_idle=evicts_idle(policy),
     )
+
+
+def evicts_idle(policy: PolicySpec) -> bool:
+    return policy.idle is not None and policy.idle.action == "Reclaim"
 
 
 def half_life(policy: PolicySpec) -> float:
@@ -275,6 +282,8 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
         made.replaces = state.replacements.began(made.namespace, found) <= max(each.since for each in spent)
     if granted := state.surges.get(made.namespace):
         made.surge = _surge(found, granted)
+    made.is_idle = made.uid in state.idleness.pods
+    time_limits.set_on(made, found, state)
     return made
 
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import zlib
 from collections.abc import Callable
+from math import ceil, inf
 from typing import Literal
 
 import msgspec
@@ -48,6 +49,19 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     priority: int
     apart: dict[str, int]
     """By name, some pods that have another reason."""
+    at: int | None = 0
+    """Its expected start, or its time limit. 0 if unknown, and None until that is worked out."""
+    is_idle: bool = False
+
+    def no_start(self, code: str) -> str:
+        """Why a job that waits with this reason has no expected start. Empty if it has one."""
+        if self.at or self.state != "Waiting":
+            return ""
+        if not self.is_in_line or code in ("BudgetSpent", "CannotFit"):
+            return "it waits for more than room"
+        if code in ("Reclaiming", ""):
+            return "it starts as soon as the pods that are leaving are gone"
+        return "it is being worked out" if self.at is None else "what is in its way has no time limit"
 
 
 class Listing(msgspec.Struct):
@@ -121,6 +135,8 @@ def _listing(jobs: list[Listed], most: int, rules: Rules) -> Listing:
             each.is_bumped,
             each.priority,
             {name: index(reason) for name, reason in each.apart.items()},
+            None if each.at is None else ceil(each.at) if each.at < inf else 0,
+            bool(each.is_idle),
         )
         for each in jobs[:most]
     ]

@@ -18,6 +18,7 @@ from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import listings
+from fleetshare.cluster.queueing.estimator import Estimator
 from fleetshare.cluster.queueing.feed import Feed
 from fleetshare.engine.scheduler.model import Rules
 from fleetshare.engine.scheduler.view import Listed
@@ -46,6 +47,7 @@ class Publisher:
         self._stored = Informer(
             client, listings.KIND, listings.Stored, lambda each: each.spec.digest, self._seen
         )
+        self.estimator = Estimator(state, feed, self._look_again)
         self._digests: dict[str, str] = {}
         """What each should have."""
         self._first: dict[str, None] = {}
@@ -59,6 +61,10 @@ class Publisher:
         """Call this after a round in which anything has changed."""
         touched, self._feed.touched = self._feed.touched, {}
         self._first |= touched
+        self.estimator.moved()
+        self._look_again()
+
+    def _look_again(self) -> None:
         self._has_moved = True
         self._woken.set()
 
@@ -133,7 +139,9 @@ class Publisher:
         scheduler, found = self._feed.scheduler, list[Listed]()
         if scheduler is None or namespace not in (view := scheduler.view(time.time())).rules.tenants:
             return None
-        async for each in in_turns(view.listing(namespace, partial(listings.job_of, self._state, namespace))):
+        job_of = partial(listings.job_of, self._state, namespace)
+        starts = self.estimator.starts if view.has_a_future else None
+        async for each in in_turns(view.listing(namespace, job_of, starts)):
             found = each or found
         return found, view.rules
 

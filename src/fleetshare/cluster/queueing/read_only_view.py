@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from fleetshare.api.reservation import RESERVATION
 from fleetshare.cluster.cache import disruption
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.watcher import DISPENSABLE, Watcher
@@ -75,7 +76,8 @@ class ReadOnlyView:
         """Raise if a right or a CRD is missing."""
         for kind, informer in self.watcher.informers.items():
             is_optional = kind in (CONFIG_MAP.kind, *DISPENSABLE)  # the first says only if it is paused
-            with suppress(*[ForbiddenError] * is_optional):
+            is_new = kind == RESERVATION.kind  # an older installation lacks it
+            with suppress(*[ForbiddenError] * (is_optional or is_new), *[NotFoundError] * is_new):
                 await informer.load()
         await self.watcher.load_operators()
         if not self.namespace:

@@ -11,6 +11,7 @@ from fleetshare.engine.scheduler.view import View
 from fleetshare.kube.threads import in_turns
 
 _GATHER_SECONDS = 0.1
+_MOST_IDLED = 500
 _SHORTEST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.5, 60.0
 _GAP_SECONDS_A_WRITE, _GAP_SECONDS_A_TENANT = 0.25, 0.002
 
@@ -48,10 +49,15 @@ class StatusPublisher:
                     live.owed_since[namespace] = since
                 if protected := view.protected(namespace):
                     live.protected[namespace] = protected
-                shown[namespace] = share, above, of_jobs, use, since
+                if idled := view.idled(namespace)[-_MOST_IDLED:]:
+                    live.idled[namespace] = idled
+                shown[namespace] = share, above, of_jobs, use, since, idled
                 if shown[namespace] != self._shown.get(namespace):
                     changed.append(namespace)
+        live.planned, planned = {each.spec.name: each for each in view.planned()}, state.live.planned
         state.live, self._shown, self.due = live, shown, float("inf")
+        if live.planned != planned:
+            state.note_plans()
         for namespace in changed:
             state.note_figures(namespace)
         gap = len(changed) * _GAP_SECONDS_A_WRITE + len(shown) * _GAP_SECONDS_A_TENANT

@@ -152,9 +152,8 @@ class QuotaReconciler(Listener):
             policy, allocated = self._state.policy, allocation.snapshot.policy
             if policy and allocated and policy.revision == allocated.revision:
                 fields = {"pool": resources.render(allocation.pool)}
-                await self._status.write(
-                    POLICY, policy, fields, allocation.policy_problems, "It is in force."
-                )
+                found = [*allocation.policy_problems, *filter(None, [self._state.idleness.problem])]
+                await self._status.write(POLICY, policy, fields, found, "It is in force.")
             return
         group, outcome = self._state.groups.get(name), allocation.groups.get(name)
         if group and outcome and group.revision == outcome.group.revision:

@@ -49,6 +49,7 @@ def figures(state: State, tenant: TenantShare, share: Amounts, *, is_well: bool)
         "waiting": resources.render(waiting),
         "assured": resources.render(assured) if tenant.queued else None,
         "owedSince": timestamp(at) if (at := state.live.owed_since.get(namespace)) else None,
+        "idled": state.live.idled.get(namespace),
         "observed": state.forecasts.get(namespace) if tenant.observed else None,
     }
     if (term := pre_existing.term_of(state, namespace)) is None or is_well:

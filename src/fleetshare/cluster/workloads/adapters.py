@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from fleetshare.cluster import ADOPT, BUMP, SUSPENDED, USER
+from fleetshare.cluster import ADOPT, BUMP, ENDED, MAX_RUNTIME, SUSPENDED, USER
 from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
@@ -120,6 +120,8 @@ class Facts(NamedTuple):
     has_deadline: bool = False
     can_be_suspended: bool = True
     is_kueues: bool = False
+    deadline: int | None = None
+    """Its `activeDeadlineSeconds`."""
 
 
 class Owner(msgspec.Struct, gc=False):
@@ -143,6 +145,10 @@ class Owner(msgspec.Struct, gc=False):
     """Whatever Kueue has left on it means nothing."""
     user: str
     bump: Bump
+    max_runtime: float
+    deadline: int
+    ended: str
+    """Why we once suspended it for good."""
 
     @property
     def kind(self) -> Kind:
@@ -170,7 +176,12 @@ class Owner(msgspec.Struct, gc=False):
     def may_be_suspended(self) -> bool:
         """Or is so by us. We don't fight one who has resumed it."""
         is_free = self.is_suspended == (self.mark_text is not None)
-        return is_free and self._is_top and self.can_be_suspended and not (self.outcome or self.is_deleted)
+        return is_free and self.has_a_switch and not (self.outcome or self.is_deleted)
+
+    @property
+    def has_a_switch(self) -> bool:
+        """Whether it would stay suspended, if we did that."""
+        return self._is_top and self.can_be_suspended
 
     @property
     def _is_top(self) -> bool:
@@ -195,7 +206,7 @@ class Adapter:
         return found is True
 
     def read(self, manifest: Manifest) -> Owner:
-        meta, mark = manifest.metadata, manifest.mark
+        meta, mark, notes = manifest.metadata, manifest.mark, manifest.metadata.annotations or {}
         try:
             facts = self.facts(manifest)
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
@@ -218,8 +229,11 @@ class Adapter:
             facts.can_be_suspended and bool(self.switch),
             is_kueues and not manifest.is_adopted,
             manifest.is_adopted,
-            stamps.user((meta.annotations or {}).get(USER)),
-            stamps.bump((meta.annotations or {}).get(BUMP)),
+            stamps.user(notes.get(USER)),
+            stamps.bump(notes.get(BUMP)),
+            stamps.runtime(notes.get(MAX_RUNTIME)),
+            max(0, facts.deadline or 0),
+            notes.get(ENDED, "")[:_LONGEST_TEXT],
         )
 
 

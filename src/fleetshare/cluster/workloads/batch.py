@@ -145,7 +145,8 @@ def _read(manifest: Manifest) -> Facts:
         None if manifest.mark is None else spec.template.pod(manifest.metadata.namespace, {}),
     )
     is_kueues = _OF_KUEUE in (spec.template.metadata.annotations or ())
-    return Facts(job, manifest.outcome(), spec.active_deadline_seconds is not None, is_run_here, is_kueues)
+    deadline = spec.active_deadline_seconds
+    return Facts(job, manifest.outcome(), deadline is not None, is_run_here, is_kueues, deadline)
 
 
 ADAPTER = Adapter(JOB, _read, ("suspend",), made_by=("JobSet", "MPIJob", "RayJob"))

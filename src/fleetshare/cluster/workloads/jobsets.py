@@ -165,7 +165,8 @@ def _overlapped(members: tuple[_Member, ...], spec: _Spec) -> tuple[_Member, ...
 def _train_job(manifest: Manifest) -> Facts:
     spec = manifest.parsed(_Spec)
     is_run_here = is_own(spec.managed_by, "trainer.kubeflow.org/trainjob-controller")
-    return Facts(_Train(bool(spec.active_deadline_seconds)), manifest.outcome(), can_be_suspended=is_run_here)
+    deadline = spec.active_deadline_seconds
+    return Facts(_Train(bool(deadline)), manifest.outcome(), can_be_suspended=is_run_here, deadline=deadline)
 
 
 ADAPTERS = (

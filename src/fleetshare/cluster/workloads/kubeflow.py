@@ -112,7 +112,9 @@ def _facts(kind: Kind, manifest: Manifest, spec: _Spec, layout: Layout) -> Facts
     run = spec.run_policy
     layout = layout._replace(deadline=kind.kind * bool(run.active_deadline_seconds))
     is_run_here = is_own(run.managed_by, "kubeflow.org/training-operator", "kubeflow.org/mpi-operator")
-    return Facts(layout, manifest.outcome(), can_be_suspended=is_run_here)
+    return Facts(
+        layout, manifest.outcome(), can_be_suspended=is_run_here, deadline=run.active_deadline_seconds
+    )
 
 
 def _fragility(kind: str, spec: _Spec, roles: dict[str, _Replicas]) -> str:

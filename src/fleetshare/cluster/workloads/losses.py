@@ -5,10 +5,13 @@ from fleetshare.cluster.workloads import batch, kubeflow, ray, spark
 from fleetshare.cluster.workloads.adapters import Owner
 from fleetshare.cluster.workloads.owners import Owners
 
-_RECREATORS = {
+_SERVICES = {
     ("v1", "ReplicationController"),
     *(("apps", kind) for kind in ("ReplicaSet", "StatefulSet")),
     *(("apps.kruise.io", kind) for kind in ("CloneSet", "StatefulSet")),
+}
+_RECREATORS = {
+    *_SERVICES,
     ("batch", "Job"),
     *(("kubeflow.org", each.kind) for each in kubeflow.KINDS),
     ("ray.io", ray.RAY_CLUSTER.kind),
@@ -26,6 +29,15 @@ def is_recreated(pod: Consumer, top: Owner | None) -> bool:
         return True
     role = pod.labels.get(spark.ROLE)
     return role == "executor" or (role == "driver" and top is not None and top.may_be_suspended)
+
+
+def is_of_a_service(pod: Consumer, top: Owner | None) -> bool:
+    """Whether its owner is made to run until it is deleted."""
+    if (owner := pod.traits.owner) is None or not owner.controls:
+        return False
+    if owner.kind == ray.RAY_CLUSTER.kind:
+        return top is None or top.kind == ray.RAY_CLUSTER
+    return (owner.api_version.partition("/")[0], owner.kind) in _SERVICES
 
 
 def failure(owners: Owners, namespace: str, pod: Consumer, lost: int) -> str:

@@ -132,6 +132,7 @@ def _job(manifest: Manifest) -> Facts:
         ended(how, status.reason, status.message) if how else "",
         bool(spec.active_deadline_seconds or spec.pre_running_deadline_seconds),
         bool(is_able) and is_own(spec.managed_by, "ray.io/kuberay-operator"),
+        deadline=spec.active_deadline_seconds,
     )
 
 

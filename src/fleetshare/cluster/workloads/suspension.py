@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from fleetshare.cluster import SUSPENDED
+from fleetshare.cluster import ENDED, SUSPENDED
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.workloads.adapters import Cause, Manifest, Mark, Owner
 from fleetshare.kube.client import JSON_PATCH, Client
@@ -25,9 +25,6 @@ def mark(cause: Cause, pods: Iterable[Consumer]) -> Mark:
 
 async def suspend(client: Client, owner: Owner, why: Mark) -> Json | None:
     """Return it as it then is. None if it is gone, or no longer ours to suspend."""
-    switch: object = True
-    for name in reversed(owner.adapter.switch):
-        switch = {name: switch}
     for _ in range(_TRIES):
         live, current = await _read_again(client, owner)
         if live is None or current is None or not current.may_be_suspended:
@@ -36,12 +33,20 @@ async def suspend(client: Client, owner: Owner, why: Mark) -> Json | None:
             return live
         meta = {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": {SUSPENDED: why.text}}
         with suppress(ConflictError, NotFoundError):
-            patch = {"metadata": meta, "spec": switch}
+            patch = {"metadata": meta, "spec": _switched_on(owner)}
             live = await client.patch(owner.kind, owner.name, owner.namespace, patch)
             with suppress(ApiError):  # for whoever else resumes it. We do so again when we do
                 await _stop_clock(client, current)
             return live
     return None
+
+
+async def end(client: Client, owner: Owner, why: str) -> Json:
+    """Suspend it without our mark, so that only its user can resume it."""
+    meta = {"uid": owner.uid, "annotations": {SUSPENDED: None, ENDED: why}}
+    return await client.patch(
+        owner.kind, owner.name, owner.namespace, {"metadata": meta, "spec": _switched_on(owner)}
+    )
 
 
 async def resume(client: Client, owner: Owner) -> Json | None:
@@ -59,6 +64,13 @@ async def resume(client: Client, owner: Owner) -> Json | None:
         if current and current.is_ours:
             raise
         return live
+
+
+def _switched_on(owner: Owner) -> object:
+    switch: object = True
+    for name in reversed(owner.adapter.switch):
+        switch = {name: switch}
+    return switch
 
 
 async def _stop_clock(client: Client, owner: Owner) -> None:

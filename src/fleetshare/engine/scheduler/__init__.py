@@ -19,6 +19,9 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `domains`, `topology`, `peers` | The tree of racks; which one a gang gets; rules about other pods |
 | `steering`, `consolidation` | Have kube-scheduler follow our choice; move small pods to clear a node |
 | `successors`, `guests` | Keep room for a pod that is yet to be created; lend reserved room |
+| `backfill`, `idleness` | When time limits give a request room; take back idle GPUs |
+| `advance`, `advance_plan` | Who is kept off a CapacityReservation's room; choose its nodes |
+| `advance_use`, `advance_reclaim` | Which jobs it covers; make room for those |
 | `notices`, `rate_limit` | Tell victims ahead; the cap on evictions |
 | `reservations`, `recall` | Keep nodes for a request that must wait; take back a group's limit |
 | `preemptor`, `preemption`, `victims` | When a request preempts; the search for victims; who may be one |

@@ -5,7 +5,7 @@ The record stays the same, so what the job has won or was lent stays with it.
 
 from collections import Counter
 
-from fleetshare.engine.scheduler import commit, limits, reservations
+from fleetshare.engine.scheduler import advance, commit, limits, reservations
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.scheduler.pods import Phase, Record
@@ -66,5 +66,5 @@ def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: floa
         return False
     if not reservations.place_on(trial, asked, slots):
         return False
-    trial.rank = LAST  # so that kube-scheduler is kept off all reserved nodes
+    trial.rank, trial.stay = LAST, advance.stay(store, asked, records)  # to be kept off all reserved nodes
     return commit.admit(trial, asked, records, None, now)

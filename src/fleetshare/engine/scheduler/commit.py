@@ -1,15 +1,25 @@
 """Make a transaction so: admit its pods, or evict its victims and nominate the pods for their room."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import chain
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler import guests, limits, notices, reasons, reservations, steering, successors
+from fleetshare.engine.scheduler import (
+    advance_use,
+    guests,
+    limits,
+    notices,
+    reasons,
+    reservations,
+    steering,
+    successors,
+)
+from fleetshare.engine.scheduler.advance_reclaim import ForReservation
 from fleetshare.engine.scheduler.among_users import AmongUsers
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
-from fleetshare.engine.scheduler.model import NO_SURGE
+from fleetshare.engine.scheduler.model import EVICTED_IDLE, NO_SURGE, Reason, Rules
 from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record, Won
 from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS, Nomination, ReservedRoom, Succession
@@ -34,6 +44,10 @@ def admit(
             store.decisions.admissions.append(admission)
         if admission.narrowing:
             record.remember().pinned = True
+        if admission.is_backfill and record.alike.expected:
+            record.remember().is_backfill = True
+        if asked.queue.idled.pop(record.job, True) is None and record.pod_set:
+            store.stale[record.pod_set] = None
         if isinstance(own, Nomination) and own.won:
             record.remember().won = own.won
         if not record.nomination:
@@ -52,7 +66,12 @@ def admit(
 
 
 def nominate(
-    lifecycle: Lifecycle, rule: Reclaim, way: Entitlement, waiting: RequestClass, competing: list[Unit]
+    lifecycle: Lifecycle,
+    rule: Reclaim,
+    way: Entitlement,
+    waiting: RequestClass,
+    competing: list[Unit],
+    idle: Container[Record],
 ) -> None:
     """The competing pods go first."""
     trial, now, moved = rule.trial, rule.now, rule.new_places()
@@ -70,10 +89,14 @@ def nominate(
     if isinstance(rule, AmongUsers):
         told = {each: reasons.for_a_user(rule.user, each, way) for each in victims}
     told |= {each: reasons.guest(way) for each in victims if each in rule.guests}
+    if isinstance(rule, ForReservation):
+        told = dict.fromkeys(told, reasons.for_a_reservation(rule.reservation, way))
+    else:
+        told |= {each: reasons.idle(way) for each in victims if each in idle and each in rule.guests}
     told |= {each: reasons.moved(way, node.name) for each, (_, node) in moved.items()}
     borrowed = [each for each in victims if not (each in moved or each in rule.guests)]
     _cool_down(store, borrowed, way.lacking if is_reclaim else (), now)
-    nomination = Nomination(way, waiting, pods, next(store.serials))
+    nomination = Nomination(store, way, waiting, pods)
     inherited = next(filter(None, (each.past.won for each in victims)), None)  # priority passes that on
     nomination.victims, nomination.won = (
         victims,
@@ -83,7 +106,8 @@ def nominate(
         successors.keep(store, record, slot, Tier.NOMINATED)
     for unit in competing:
         lifecycle.evict({each: told[each] for each in unit}, now, pods)
-    if (at := notices.ends_at(store, victims, now)) > now:
+    at = notices.ends_at(store, victims, now)
+    if victims and (at := max(at, rule.evict_at(victims)) if isinstance(rule, ForReservation) else at) > now:
         nomination.noticed = {unit: {each: told[each] for each in unit} for unit in trial.units}
         notices.give(store, lifecycle.rate_limit, {each: told[each] for each in victims}, at, now)
         store.timers.set(nomination, at)
@@ -91,13 +115,15 @@ def nominate(
     elif victims:
         lifecycle.evict({each: told[each] for each in victims}, now, pods)
     _hold(trial, nomination, None)
-    nomination.is_reclaim = is_reclaim and not moved and notices.has_right(nomination)
+    advance_use.cover(store, waiting.queue)
+    has_share = is_reclaim and way.within and not moved
+    nomination.is_reclaim = has_share and notices.has_right(nomination)
 
 
 def succeed(trial: Transaction, asked: Assignment, pods: list[Record], kept: Succession) -> None:
     """Nominate a pod for the room that its predecessor is leaving."""
     way = Entitlement(Tier.OWN_ROOM, asked, sorted(asked.of_pool.keys() - {"pods"}), True)
-    _hold(trial, Nomination(way, kept.queue.classes[asked.of_class], pods, next(trial.store.serials)), kept)
+    _hold(trial, Nomination(trial.store, way, kept.queue.classes[asked.of_class], pods), kept)
 
 
 def end(store: Store, nomination: Nomination) -> None:
@@ -133,7 +159,7 @@ def is_coming(store: Store, nomination: Nomination) -> bool:
         resources.add(used := dict(limit.used), limit.queue.going, -1)
         if limit._replace(used=used).exceeded():
             return False
-    return reservations.on_its_slots(store, nomination, When.SOON) is not None
+    return reservations.on_its_slots(store, nomination, nomination.pods, When.SOON) is not None
 
 
 def see_notice_through(
@@ -144,9 +170,14 @@ def see_notice_through(
     is_allowed = (
         rules.evict and notices.has_right(nomination)
         if nomination.is_reclaim
-        else rules.evict or rules.consolidate
+        else all(_is_allowed(rules, why) for unit in nomination.noticed.values() for why in unit.values())
     )
-    if not is_allowed or any(each.key.non_preemptible for each in victims):
+    idle = (p for unit in nomination.noticed.values() for p, why in unit.items() if why.code == EVICTED_IDLE)
+    is_at_work = any(
+        p.noticed and not (rules.evict_idle and (p.alike.is_idle or not resources.only_gpus(p.requests)))
+        for p in idle
+    )
+    if not is_allowed or is_at_work or any(each.key.non_preemptible for each in victims):
         give_up(store, nomination, now)
         return
     notices.spare(store, nomination)
@@ -154,6 +185,10 @@ def see_notice_through(
         told, nomination.noticed = nomination.noticed.values(), {}
         if due := {each: why for unit in told for each, why in unit.items() if each.noticed}:
             lifecycle.evict(due, now, nomination.pods)
+
+
+def _is_allowed(rules: Rules, why: Reason) -> bool:
+    return rules.evict or rules.consolidate or why.code == EVICTED_IDLE
 
 
 def _hold(trial: Transaction, nomination: Nomination, own: Succession | None) -> None:

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from fleetshare.engine.scheduler import (
     arrivals,
+    backfill,
     commit,
     entitlement,
     guests,
@@ -22,6 +23,7 @@ from fleetshare.engine.scheduler import (
     steering,
     successors,
 )
+from fleetshare.engine.scheduler.advance_plan import Planner
 from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
@@ -37,7 +39,7 @@ from fleetshare.engine.scheduler.store import Changes, Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import LAST, Rank, When
 from fleetshare.engine.scheduler.turns import Turns
-from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Refusal, Workload
+from fleetshare.engine.scheduler.workloads import BackOff, Idled, PodSet, Refusal, Workload
 
 Steps: TypeAlias = Iterator[Callable[[], None] | None]
 """It yields None where its caller may attend to other things, or work for any thread to do first."""
@@ -50,6 +52,7 @@ class Cycle:
         self.lifecycle = Lifecycle(store)
         self.preemptor = Preemptor(store, self.pending, self.lifecycle, self.shares)
         self.recall = Recall(store, self.lifecycle, self.shares)
+        self.planner = Planner(store)
         self.awaits_binding = False
         """Whether the last cycle stopped for pods to be bound. That, or its time-out, starts the next."""
         self._gained: int | None = None
@@ -67,6 +70,7 @@ class Cycle:
 
     def run(self, now: float, *, may_evict: bool, may_finish_gangs: bool) -> Steps:
         store, pending, self._now, self.awaits_binding = self.store, self.pending, now, False
+        store.now = now
         store.work["cycles"] += 1
 
         # 1. Fire the timers that are due.
@@ -81,6 +85,7 @@ class Cycle:
         is_contended = (
             pending.parked
             or store.successions
+            or store.advance
             or any(entitlement.is_scarce(store, r) for r in store.tree.rules.pool)
         )
         is_due = self.shares.are_wanted or (is_contended and self.shares.due <= now)
@@ -110,6 +115,8 @@ class Cycle:
                 turns.went(waiting)
             yield None
         self._gained = None
+        if store.advance:
+            self.planner.watch()
         if may_evict and not self.shares.are_wanted and not store.changes:
             notices.withdraw(store)
         misnominated, store.misnominated = store.misnominated, {}
@@ -121,8 +128,13 @@ class Cycle:
         afresh = pending.active.get(waiting, False)
 
         # 4. Check its tenant's own limits.
-        earlier = set_aside.bars(store, waiting, now)
-        is_behind = earlier is not None or head_of_line.bars(store, waiting, now)
+        may_wait = not ((use := waiting.queue.advance) and waiting.key in use.classes)
+        earlier = (
+            set_aside.bars(store, waiting, now) or head_of_line.would_delay(store, waiting, now)
+            if may_wait
+            else None
+        )
+        is_behind = earlier is not None or (may_wait and head_of_line.bars(store, waiting, now))
         ways = [] if is_behind else [a for a in waiting.feasible if not limits.barring(a)]
 
         # 5. Place it where nothing is reserved, or else outside the reservations that rank before it.
@@ -150,11 +162,18 @@ class Cycle:
         ranked = [(e.asked, (e.tier, *waiting.rank[1:])) for e in waiting.entitlements if e.asked in ways]
         if outcome := self._admit(waiting, ranked):
             return outcome
-        ranks = ((each, dict(ranked).get(each, LAST)) for each in ways)
-        lent = [each for each in ranks if guests.is_welcome(store, waiting, *each)]
-        if outcome := self._admit(waiting, lent, as_guest=True):
+        # Or in their room: if it ends before that is needed, or else as a guest.
+        ranks = [(each, dict(ranked).get(each, LAST)) for each in ways]
+        ends_by = backfill.ends_by(waiting.first.pods, now) if waiting.key.limit and store.timed else NEVER
+        if (
+            ends_by < NEVER
+            and store.reservations
+            and (outcome := self._admit(waiting, ranks, ends_by=ends_by))
+        ):
             return outcome
-
+        lent = [each for each in ranks if guests.is_welcome(store, waiting, *each)]
+        if outcome := self._admit(waiting, lent, as_guest=True, ends_by=ends_by):
+            return outcome
         # 6. Preempt, once it has waited `reclaimAfter`: by reclaim, by priority, or by moving pods.
         if (outcome := (yield from self.preemptor.preempt(waiting, blocked, now))) != "blocked":
             if outcome == "nominated":
@@ -174,6 +193,8 @@ class Cycle:
         for nomination in [each for each in self.store.nominations if commit.is_broken(each)]:
             commit.end(self.store, nomination)
         self.lifecycle.place_the_displaced()
+        if self.planner.run(self._now):
+            self.shares.rules_changed()
         yield from self.file(self._now)
         yield from self.pending.reconsider(self.store.changes)
         self.shares.follow_joints(self._now)
@@ -221,6 +242,8 @@ class Cycle:
                     self.lifecycle.evict(left, now)
             case Refusal():
                 self.lifecycle.refusal_timed_out(subject)
+            case Idled():
+                self.lifecycle.idled_timed_out(subject, now)
             case Workload():
                 store.count_lone_heads(subject, now)
             case RequestClass():
@@ -232,7 +255,7 @@ class Cycle:
                 self.pending.activate(subject.waiting)
             case Succession():
                 successors.end(store, subject)
-                store.decisions.has_demand_lapsed = True
+                store.decisions.has_standing_changed = True
             case (Queue() as tenant, _):
                 tenant.cool_downs = {like: until for like, until in tenant.cool_downs.items() if until > now}
                 store.timers.set((tenant, "cool-down"), min(tenant.cool_downs.values(), default=NEVER))
@@ -244,7 +267,8 @@ class Cycle:
         for nomination in list(store.nominations):
             asked = nomination.asked
             may_go = not limits.is_overdrawn(asked)
-            if may_go and (trial := reservations.room_for(store, asked, nomination, nomination.usual_rank)):
+            pods, rank = nomination.pods, nomination.usual_rank
+            if may_go and (trial := reservations.room_for(store, asked, pods, nomination, rank)):
                 if steering.must_wait_for_binding(store, asked):
                     self.awaits_binding, self._gained = True, self._gained or 0
                     return False
@@ -273,13 +297,20 @@ class Cycle:
         return taker is not None
 
     def _admit(
-        self, waiting: RequestClass, ways: list[tuple[Assignment, Rank]], *, as_guest: bool = False
+        self,
+        waiting: RequestClass,
+        ways: list[tuple[Assignment, Rank]],
+        *,
+        as_guest: bool = False,
+        ends_by: float = NEVER,
     ) -> _Outcome | None:
         """An idle GPU of any model comes before a new node."""
         store, own, found = self.store, waiting.reservation, []
         for asked, rank in ways:
-            is_own = own is not None and (own.asked, own.rank) == (asked, rank)
-            if trial := reservations.room_for(store, asked, own if is_own else None, rank, as_guest=as_guest):
+            kept, pods = own if own and (own.asked, own.rank) == (asked, rank) else None, waiting.first.pods
+            if trial := reservations.room_for(
+                store, asked, pods, kept, rank, as_guest=as_guest, ends_by=ends_by
+            ):
                 found.append((asked, trial))
         for asked, trial in sorted(found, key=lambda each: placement.needs_scale_up(each[1].slots)):
             if steering.must_wait_for_binding(store, asked):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import limits, placement
+from fleetshare.engine.scheduler import advance, advance_use, limits, placement
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.pending import Pending, RequestClass
 from fleetshare.engine.scheduler.queues import Queue
@@ -24,12 +24,14 @@ class Tier(IntEnum):
     """All but borrowers are entitled to a reservation."""
 
     NOMINATED = 0
-    OWN_ROOM = 1
+    RESERVED = 1
+    """A CapacityReservation covers it."""
+    OWN_ROOM = 2
     """Within its share: the rest of a gang, a successor, or what its tenant keeps."""
-    GUARANTEE = 2
-    REPLACEMENT = 3
-    SHARE = 4
-    BORROWING = 5
+    GUARANTEE = 3
+    REPLACEMENT = 4
+    SHARE = 5
+    BORROWING = 6
 
 
 class Entitlement(NamedTuple):
@@ -55,6 +57,7 @@ def review(store: Store, pending: Pending, tenant: Queue, now: float) -> list[Re
 
     Each counts on top of those before it. One may be larger than the share, if the tenant runs nothing.
     """
+    advance_use.cover(store, tenant)
     parked = [each for each in tenant.classes.values() if each.blocked and each.blocked.cause == "room"]
     if not (parked or tenant.entitled):
         return []
@@ -90,13 +93,16 @@ def review(store: Store, pending: Pending, tenant: Queue, now: float) -> list[Re
 
 
 def _worth_judging(parked: list[RequestClass], ahead: Amounts, found: Sized) -> Iterator[RequestClass]:
-    """The first few. Where those only borrow, also later ones whose devices the share has room for."""
+    """The covered, and the first few. Where those only borrow, also later ones that fit the share."""
 
     def has_room(asked: Assignment) -> bool:
         devices = [each for each in resources.without_models(asked.of_pool) if "/" in each]
         names = devices or asked.of_pool.keys() - {"pods"}
         return any(asked.queue.over_share(r) + ahead.get(r, 0) + asked.of_pool[r] <= 0 for r in names)
 
+    if parked and (use := parked[0].queue.advance):
+        yield from (each for each in parked if each.key in use.classes)
+        parked = [each for each in parked if each.key not in use.classes]
     yield from (first := nsmallest(_MOST_A_TENANT, parked, key=_ORDER))
     if len(parked) > len(first) > len(found):
         later = (each for each in parked if each not in first and any(map(has_room, each.feasible)))
@@ -111,6 +117,10 @@ def judge(
     is_plain = is_parked and len(scarce) == len(asked.of_pool.keys() & store.tree.rules.pool.keys()) == 1
     short = scarce if is_plain else lacking(store, asked)
     judged = short or scarce
+    if tenant.advance and tenant.advance.covers(asked):
+        return Entitlement(Tier.RESERVED, asked, judged, True)
+    if asked.of_class.only_borrows:
+        return Entitlement(Tier.BORROWING, asked, judged, False)
     # An unschedulable pod has been counted. Its tenant's other such pods wait their turn, as it does.
     use = {r: tenant.counted(r) - asked.ungated * tenant.unschedulable.get(r, 0) for r in asked.of_pool}
     after = resources.total(use, ahead, asked.of_pool)
@@ -146,7 +156,8 @@ def lacking(store: Store, asked: Assignment) -> list[str]:
     pool = store.tree.rules.pool
     passed = [(each.kind, name) for each in limits.shared(asked) for name in each.exceeded()]
     found = [name for _, name in passed]
-    if not placement.place(Transaction(store, FIRST), asked.needs):
+    (trial := Transaction(store, FIRST)).stay = advance.stay(store, asked)
+    if not placement.place(trial, asked.needs):
         is_plain = len(asked.needs) == 1 and asked.of_pool.keys() <= {"pods", *found}
         found += () if is_plain else placement.lacking(store, asked.needs)
         if not found and any(shape.minds_peers for shape, _ in asked.needs):
@@ -170,6 +181,8 @@ def is_guaranteed(queue: Queue, asked: Assignment, use: Amounts, judged: list[st
     """
     if not queue.guarantee:
         return False
+    if queue.advance:
+        resources.add(use := dict(use), queue.on_top, -1)
     is_assured = all(use.get(name, 0) <= queue.assured.get(name, -1) for name in judged)
     if judged and is_assured and not any("/" in name or name in queue.guarantee for name in judged):
         judged = [name for name in asked.of_pool if "/" in name]

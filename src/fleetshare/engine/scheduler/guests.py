@@ -6,6 +6,7 @@ from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.reservations import Reservation
 from fleetshare.engine.scheduler.store import Store, by_node
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import Rank, Transaction
 
 
@@ -40,4 +41,4 @@ def present(waiting: RequestClass) -> dict[Record, None]:
 
 def _hosts(store: Store, rank: Rank) -> list[Reservation]:
     earlier = store.reservations[: store.rank_index(rank)]
-    return [each for each in earlier if isinstance(each, Reservation) and each.takes_guests]
+    return [each for each in earlier if isinstance(each, Reservation) and each.lends(NEVER, as_guest=True)]

@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler import placement, reasons, successors
-from fleetshare.engine.scheduler.model import NODE_NAME, Eviction, Pod, Reason
+from fleetshare.engine.scheduler import notices, placement, reasons, successors
+from fleetshare.engine.scheduler.model import EVICTED_IDLE, NODE_NAME, Eviction, Pod, Reason
 from fleetshare.engine.scheduler.nodes import NodeState
 from fleetshare.engine.scheduler.pods import SILENCE_SECONDS, Phase, Record, Template
 from fleetshare.engine.scheduler.rate_limit import RateLimit
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import FIRST, LAST, Transaction
-from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Refusal, run_since
+from fleetshare.engine.scheduler.workloads import BackOff, Idled, PodSet, Refusal, run_since
 from fleetshare.engine.selectors import Requirement
 
 _BOOT_SECONDS = 120.0
@@ -26,6 +26,7 @@ _BACK_OFF_SECONDS = 30.0
 _YOUNG_GANG_SECONDS = 600  # an older one that lacks a member has lost it, and is not requeued
 _MARK_SECONDS, _SKEW_SECONDS = 600, 5  # an older mark of eviction is one that could not be removed
 _LONGEST_RETRY_SECONDS = 10.0
+IDLED_SECONDS = 600.0  # for the next pod of a job that was evicted for idleness to come
 
 _Told = tuple[Pod, Template] | None
 
@@ -46,6 +47,8 @@ class Lifecycle:
         told = pod, template = self._told(pod, record)
         if pod.priority < self._store.lowest_priority and pod.namespace in self._store.tree.tenants:
             self._store.lowest_priority = pod.priority
+        if pod.grace > self._store.longest_grace and pod.namespace in self._store.tree.tenants:
+            self._store.longest_grace = pod.grace
         if record is None:
             record = self._store.add(pod, template, _not_before(pod.created, now))
             if pod.pinned and not pod.gated:
@@ -77,8 +80,10 @@ class Lifecycle:
             if record.history and not was_bound:
                 record.history.not_before = 0
             since = record.since if was_bound else run_since(record, _not_before(pod.started or now, now))
-            chosen = record.node if record.steered else None
+            chosen, ended_at = record.node if record.steered else None, record.ends_at
             move(record, Phase.RUNNING, node, told, since=since)
+            if record.past.evict_at == ended_at != record.ends_at:  # its deadline was changed
+                notices.reprieve(store, [record])
             if chosen and chosen is not node and chosen.exists:
                 store.nodes.passed_over |= chosen.bit
         elif pod.other_gates or (pod.gated and not is_ready):
@@ -99,7 +104,9 @@ class Lifecycle:
             self._give_up_its_place(record, now, told)
 
     def time_out(self, record: Record, now: float) -> None:
-        if record.phase in (Phase.NOT_READY, Phase.TERMINATING, Phase.RUNNING):
+        if record.phase is Phase.RUNNING and record.gone_by is None:
+            self._run_out(record, now)
+        elif record.phase in (Phase.NOT_READY, Phase.TERMINATING, Phase.RUNNING):
             self.settle(record, now)
         elif record.alike.expected:
             self._did_not_come(record, now)
@@ -157,7 +164,10 @@ class Lifecycle:
         (self._requeues if is_requeue else self.rate_limit).note(victims, now)
         real = (each for each in victims if not each.alike.expected)
         gangs = {g: p for p in real if (g := p.pod_set) and len(g.admitted) > 1 and g.min_count > 1}
-        for record in victims:
+        for record, why in victims.items():
+            if why.code == EVICTED_IDLE and record.queue and record.job:
+                record.queue.idled[record.job] = None
+                self._store.timers.set(Idled(record.queue, record.job), now + record.grace + IDLED_SECONDS)
             self._move(record, Phase.TERMINATING, record.node, evicting=True)
         last = tuple(record.pod for gang, record in gangs.items() if not gang.admitted)
         told = tuple((each.pod, why) for each, why in victims.items())
@@ -252,6 +262,23 @@ class Lifecycle:
         store.changes.victims = True
         if (tenant := store.tree.tenants.get(key[0])) and (pod_set := tenant.pod_sets.get(key[1])):
             store.stale[pod_set] = None
+
+    def idled_timed_out(self, idled: Idled, now: float) -> None:
+        """A job that no longer waits is forgotten."""
+        tenant, job = idled.queue, idled.job
+        if job in tenant.idled and (pod_set := tenant.pod_sets.get(job)) and pod_set.waiting:
+            self._store.timers.set(idled, now + IDLED_SECONDS)
+        elif tenant.idled.pop(job, True) is None:
+            self._store.decisions.has_standing_changed = True
+
+    def _run_out(self, record: Record, now: float) -> None:
+        """It has notice first, and is ended at its time limit. Nothing protects it from that."""
+        why, at = reasons.timed_out(record), record.ends_at
+        if now < at:
+            notices.give(self._store, None, {record: why}, at, now)
+        else:
+            self._move(record, Phase.TERMINATING, record.node, evicting=True)
+            self._store.decisions.evictions.append(Eviction(((record.pod, why),)))
 
     def _told(self, pod: Pod, record: Record | None) -> tuple[Pod, Template]:
         if record and record.past.refused_on and not pod.node:

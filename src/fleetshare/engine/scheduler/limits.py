@@ -17,7 +17,7 @@ from fleetshare.engine.usage import Spent
 
 Kind = Literal[
     "user", "hard", "tenant", "fleet part", "assured", "assured part", "budgets", "heads",
-    "group", "pool", "guarantees", "assured jointly", "spent",
+    "group", "pool", "guarantees", "assured jointly", "spent", "reserved",
 ]  # fmt: skip
 OF_USE = ("user", "hard", "tenant", "fleet part")
 """A tenant's own limits that any pod of its can count against, until it is gone."""
@@ -49,6 +49,21 @@ class Limit(NamedTuple):
             elif self.kind != "user" or each.alike.user == self.name:
                 resources.add(used, each.requests, -1)
         return self._replace(used=used)
+
+    def without(self, record: Record) -> "Limit":
+        """Likewise of any kind, for one pod below its queue."""
+        if self.kind not in ("group", "pool"):
+            return self.less([record])
+        resources.add(used := dict(self.used), record.requests, -1)
+        return self._replace(used=used)
+
+    def leaves_room(self, later: Assignment) -> bool:
+        """Whether its request would still fit it, after a later one."""
+        after = self._replace(asked=self.charge_of(later), used=resources.total(self.used, self.asked))
+        return self.asked.keys().isdisjoint(after.exceeded())
+
+    def charge_of(self, other: Assignment) -> Amounts:
+        return other.charges.get(self.name, {}) if self.kind == "hard" else other.requests
 
 
 def first_exceeded(limits: Iterable[Limit]) -> Limit | None:
@@ -244,6 +259,8 @@ def _assured(asked: Assignment, most: Amounts) -> Amounts:
         most = {
             r: max(n, min(n + beyond.get(r, 0), tenant.unpromised.get(r, PLENTY))) for r, n in most.items()
         }
+    if (use := tenant.advance) and 0 < asked.of_class.limit <= use.time_left:
+        most = {name: amount + use.room.get(name, 0) for name, amount in most.items()}
     if any("/" in name for name in asked.non_preemptible):  # its node's CPU is not assured of yet
         return {name: amount for name, amount in most.items() if tenant.path[-1].limit.get(name) != PLENTY}
     return most

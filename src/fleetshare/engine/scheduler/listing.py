@@ -1,6 +1,6 @@
 """A tenant's jobs, as `queue` lists them: those that run, and then the rest in the order that they start."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, TypeAlias
@@ -12,6 +12,7 @@ from fleetshare.engine.scheduler.pending import Pending
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.waits import Waits
 
 JobName: TypeAlias = tuple[str, str]
@@ -36,12 +37,24 @@ class Listed:
     reason: Reason | None = None
     apart: dict[str, Reason] = field(default_factory=dict)
     """By name, the first pods that wait for another reason."""
+    at: float | None = NEVER
+    """When it is expected to start, or reaches its time limit. None while that is being worked out."""
+    is_idle: bool | None = None
+    """None if it runs no GPU."""
 
 
 def of(
-    store: Store, pending: Pending, waits: Waits, tenant: Queue, job_of: Callable[[str], JobName]
+    store: Store,
+    pending: Pending,
+    waits: Waits,
+    tenant: Queue,
+    job_of: Callable[[str], JobName],
+    starts: Mapping[str, float] | None,
 ) -> Iterator[list[Listed] | None]:
-    """It yields None where its caller may attend to other things, and last of all the list."""
+    """It yields None where its caller may attend to other things, and last of all the list.
+
+    `starts` is None where none can be known.
+    """
     rows: dict[tuple[JobName, str, bool], Listed] = {}
     waiting: dict[Record, Listed] = {}
     for record in store.pods.get(tenant.name, {}).values():
@@ -63,6 +76,13 @@ def of(
         row.pods, row.is_bumped = row.pods + 1, row.is_bumped or bool(pod.bump.at)
         if is_waiting:
             waiting[record] = row
+            if starts is not None:
+                known = [each for each in (row.at if row.pods > 1 else None, starts.get(record.uid)) if each]
+                row.at = min(known, default=None)
+        else:
+            row.at = min(row.at or NEVER, record.ends_at)
+            if resources.only_gpus(record.requests):
+                row.is_idle = pod.is_idle and row.is_idle is not False
         yield None
 
     nominated = (each.pods for each in store.nominations if each.queue is tenant)

@@ -253,6 +253,11 @@ class Pod:
     bump: Bump = NO_BUMP
     replaces: bool = False
     """It takes the place of a pod that ran when its tenant's budget was spent."""
+    limit: float = 0
+    """The seconds that a run of its job may take. With 0 it has no time limit."""
+    max_runtime: float = 0
+    """Likewise, leaving out `activeDeadlineSeconds`, which Kubernetes or its operator enforces."""
+    is_idle: bool = False
 
     @property
     def role(self) -> Role:
@@ -322,6 +327,19 @@ class TenantRules:
     """As an earlier leader had it: since when some job of its has waited within its share."""
     users: UsersRules | None = None
     """If it is shared among those."""
+    idled: tuple[str, ...] = ()
+    """As an earlier leader had it: its jobs that were evicted for idleness, and have not started again."""
+
+
+class CapacityReservation(NamedTuple):
+    name: str
+    tenant: str
+    amounts: Amounts
+    start: float
+    end: float
+    constraints: Constraints = Constraints(tolerations=ALL_TAINTS)
+    nodes: frozenset[str] = frozenset()
+    """Those that an earlier leader chose."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -359,6 +377,9 @@ class Rules:
     """Of past use. With 0 that does not count."""
     joint: frozenset[str] = frozenset()
     """The groups whose Queue tenants are assured together, for pods that are not preemptible."""
+    reservations: tuple[CapacityReservation, ...] = ()
+    """Of Queue tenants, in the order in which they were made."""
+    evict_idle: bool = False
 
     def lingers(self, pod: Pod) -> bool:
         """Whether it counts as running while it is deleted, since it has more time to stop than we allow."""
@@ -370,6 +391,10 @@ class Rules:
 class Reason(NamedTuple):
     code: str
     text: str
+
+
+TIME_LIMIT_REACHED, EVICTED_IDLE = "TimeLimitReached", "EvictedIdle"
+"""The codes of two kinds of eviction. After the first, a job does not start again."""
 
 
 class Admission(NamedTuple):
@@ -384,6 +409,8 @@ class Admission(NamedTuple):
     """The node labels that keep it to the domain that it requires."""
     brings_a_node: bool = False
     """It has room only on one that an autoscaler has yet to bring up."""
+    is_backfill: bool = False
+    """It has its room for the sake of its time limit, which must not be raised."""
 
     @property
     def narrowing(self) -> tuple[Requirement, ...]:
@@ -417,5 +444,5 @@ class Decisions:
     warnings: list[tuple[Pod, Reason]] = field(default_factory=list)
     withdrawals: list[Pod] = field(default_factory=list)
     """Pods whose nominated node is to be cleared, as we keep no room for them."""
-    has_demand_lapsed: bool = False
-    """No pod has changed, and a tenant's demand has: a successor did not come."""
+    has_standing_changed: bool = False
+    """No pod has changed, and what a status shows has, as when a successor did not come."""

@@ -42,6 +42,8 @@ class NodeState:
     terminating: dict[str, int] = field(default_factory=dict)
     pods: "dict[Record, None]" = field(default_factory=dict)
     reserved: "dict[ReservedRoom, dict[str, int]]" = field(default_factory=dict)
+    room_at: "dict[Shape, list[float]] | None" = None
+    """What `backfill` has worked out since its pods last changed."""
 
 
 class _Plenty(dict[str, int]):

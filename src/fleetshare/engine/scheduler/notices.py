@@ -26,8 +26,11 @@ def ends_at(store: Store, victims: Iterable[Record], now: float) -> float:
     )
 
 
-def give(store: Store, cap: RateLimit, victims: Mapping[Record, Reason], at: float, now: float) -> None:
-    cap.note(victims, now)
+def give(
+    store: Store, cap: RateLimit | None, victims: Mapping[Record, Reason], at: float, now: float
+) -> None:
+    if cap:
+        cap.note(victims, now)
     for record, why in victims.items():
         if record.past.evict_at != at:
             store.decisions.notices.append(Notice(record.pod, at, reasons.notice(why, at - now)))
@@ -59,9 +62,16 @@ def call_off(store: Store, victims: Mapping[Record, Reason], at: float) -> None:
 def has_right(nomination: Nomination) -> bool:
     """Whether its tenant is still within its share. Nothing that a borrower does starts a notice anew.
 
-    Models don't count, since the nomination itself can change which of them are in whose share.
+    The nomination itself can change which models are in whose share, and so how many GPUs. So where there are
+    several, it is enough that the tenant is within its share without the job.
     """
-    return all(nomination.queue.over_share(resources.plain(name)) <= 0 for name in nomination.lacking)
+    tenant, asked = nomination.queue, nomination.asked.of_pool
+    if nomination.tier == Tier.RESERVED:
+        return tenant.advance is not None and nomination.pods[0] in tenant.advance.pods
+    names = map(resources.plain, nomination.lacking)
+    return all(
+        tenant.over_share(r) <= asked[r] * (len(resources.models_of(r, tenant.share)) > 1) for r in names
+    )
 
 
 def spare(store: Store, nomination: Nomination) -> None:
@@ -69,7 +79,7 @@ def spare(store: Store, nomination: Nomination) -> None:
     if not nomination.is_reclaim or any(shape.minds_peers for shape, _ in nomination.asked.needs):
         return
     for unit in reversed(list(nomination.noticed)):
-        trial = Transaction(store, (Tier.OWN_ROOM,), When.SOON)
+        trial = Transaction(store, (Tier.RESERVED,), When.SOON)
         staying = [each for each in unit if each.noticed and each.node]
         for each in staying:
             trial.assume(each.key.shape, each.node or store.nodes.scale_up, 1)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import flavors, limits, lines, placement
+from fleetshare.engine.scheduler import backfill, flavors, limits, lines, placement
 from fleetshare.engine.scheduler.flavors import Assignment, Needs
 from fleetshare.engine.scheduler.nodes import Shape
 from fleetshare.engine.scheduler.pods import Record
@@ -34,7 +34,7 @@ class NoVictim(NamedTuple):
 
     kind: Literal[
         "no borrower", "only protected", "no room", "too large", "non-preemptible", "min runtime", "refused",
-        "won", "budget", "competing", "rate", "patient", "one large job",
+        "won", "budget", "competing", "rate", "patient", "one large job", "reserved",
     ]  # fmt: skip
     detail: str | float = ""
 
@@ -49,6 +49,8 @@ class Blocked:
     """From the last search for victims."""
     due: float = NEVER
     """When it has waited long enough for those that it found."""
+    evicts_at: float = NEVER
+    """The first time at which a search for victims is known to have a chance."""
     among_users: list[NoVictim] = field(default_factory=list)
     """From the last search among the pods of its tenant's other users."""
     behind: Record | None = None
@@ -90,7 +92,7 @@ class RequestClass:
     @property
     def has_own_limits(self) -> bool:
         asked, queue = self.feasible[0], self.queue
-        is_barring = queue.overtaken and queue.overtaken.until
+        is_barring = queue.advance or (queue.overtaken and queue.overtaken.until)
         is_limited = queue.limit or queue.by_budget or queue.spent or asked.charges or asked.non_preemptible
         return bool(is_limited or is_barring or self.key.role or self.key.users)
 
@@ -221,6 +223,8 @@ class Pending:
         for waiting in self.lending if changes.oldest_gone < NEVER else ():
             if waiting.reservation and changes.oldest_gone <= waiting.reservation.staying:
                 self.activate(waiting)
+        for waiting in self.parked if changes.idle else ():
+            self.activate(waiting, afresh=False)
         for waiting, at in list(self._search_again(changes, now)):
             self._search_by(waiting, at, now)
 
@@ -271,7 +275,12 @@ class Pending:
         """A quick test of whether one of those is still worth an attempt."""
         rank, is_reserving = waiting.rank, waiting.entitlements and waiting not in self.lending
         nodes = gained if is_reserving else 0
-        return any(self._has_room(s, rank) or self._has_part(s, nodes, rank) for s in _shapes(waiting))
+        by = (
+            backfill.ends_by(waiting.first.pods, self._store.now)
+            if waiting.key.limit and waiting.requests
+            else NEVER
+        )
+        return any(self._has_room(s, rank, by) or self._has_part(s, nodes, rank) for s in _shapes(waiting))
 
     def fits_ever(self, needs: Needs) -> bool:
         if needs not in self._fit_ever:
@@ -309,10 +318,12 @@ class Pending:
         self._store.timers.set(waiting, NEVER)
         self._store.changes.queues[queue] = None
 
-    def _has_room(self, shape: Shape, rank: Rank) -> bool:
+    def _has_room(self, shape: Shape, rank: Rank, ends_by: float = NEVER) -> bool:
         nodes = self._store.nodes
         for node in nodes.free.fitting(shape):
-            if not node.reserved or shape.times_in(unreserved(node, node.free, rank, as_guest=True)):
+            if not node.reserved or shape.times_in(
+                unreserved(node, node.free, rank, as_guest=True, ends_by=ends_by)
+            ):
                 return True
         return nodes.is_elastic(shape)
 

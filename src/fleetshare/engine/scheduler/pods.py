@@ -173,6 +173,8 @@ class Record:
     """It is unschedulable, and room would help."""
     has_arrived: bool = False
     """It has the place of an expected pod, and has yet to be released."""
+    ends_at: float = NEVER
+    """By its time limit, while it has a place."""
     history: "History | None" = None
 
     @property
@@ -252,6 +254,18 @@ class Record:
         """As `since`, but for a bound pod the time that the API server has stored."""
         return (self.bound_to and self.started) or self.since
 
+    @property
+    def run_start(self) -> float:
+        """From when its time limit counts. A gang's pods have one clock, and a sweep's each their own."""
+        job = self.pod_set and (self.pod_set.workload or (self.pod_set if self.alike.min_count > 1 else None))
+        return min(self.since, job.started) if job else self.since
+
+    @property
+    def grace(self) -> float:
+        """How long it has to stop, if we evict it."""
+        pod = self.alike
+        return pod.grace if pod.keeps_grace or not self.queue else min(pod.grace, self.queue.max_grace)
+
     def predates(self, spent_at: float) -> bool:
         """Whether it, or one whose place it takes, ran when a budget was spent."""
         return self.alike.replaces or (self.node is not None and self.running_since <= spent_at)
@@ -287,8 +301,7 @@ class Record:
         """The GPU-seconds that its eviction costs: those of its run, of stopping and of starting again."""
         if not self.bound_to or self.gone_by is not None:
             return 0
-        pod, most = self.alike, self.queue.max_grace if self.queue else NEVER
-        idle = RESTART_SECONDS + (pod.grace if pod.keeps_grace else min(pod.grace, most))
+        idle = RESTART_SECONDS + self.grace
         return self.key.shape.gpus * idle + self.gpus_at_work * (now - self.running_since)
 
     def eviction_order(self, now: float) -> EvictionOrder:
@@ -323,6 +336,8 @@ class Record:
                 return max(past.give_up_at, past.not_before)
             case Phase.TERMINATING | Phase.RUNNING if self.gone_by is not None:
                 return self.gone_by
+            case Phase.RUNNING if self.queue and self.ends_at < NEVER:
+                return max(self.ends_at - self.queue.notice * (not self.noticed), past.not_before)
         return NEVER
 
 
@@ -347,6 +362,7 @@ class History:
     may_ask_for_room: bool = True
     """Not once it is likely that no node would take it."""
     won: Won | None = None
+    is_backfill: bool = False
     evict_at: float = 0
     """As in its notice."""
     not_before: float = 0

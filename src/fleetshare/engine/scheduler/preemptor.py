@@ -1,12 +1,23 @@
-"""Whether and when a request preempts: by reclaim, by priority, for its user, and then by moving pods."""
+"""Whether and when a request preempts: for idleness, by reclaim, by priority, for its user, or by moves."""
 
 from itertools import chain
 from typing import Literal
 
-from fleetshare.engine.scheduler import among_users, commit, guests, limits, preemption, victims
+from fleetshare.engine.scheduler import (
+    advance,
+    among_users,
+    commit,
+    guests,
+    idleness,
+    limits,
+    preemption,
+    victims,
+)
+from fleetshare.engine.scheduler.advance_reclaim import ForReservation
 from fleetshare.engine.scheduler.among_users import AmongUsers
 from fleetshare.engine.scheduler.consolidation import Consolidation
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
+from fleetshare.engine.scheduler.idleness import ForIdleness
 from fleetshare.engine.scheduler.lifecycle import Lifecycle
 from fleetshare.engine.scheduler.model import Rules
 from fleetshare.engine.scheduler.pending import Blocked, NoVictim, Pending, RequestClass
@@ -23,8 +34,9 @@ from fleetshare.engine.words import devices_first
 _MOST_REASONS = 3
 _TURN_SECONDS = 0.5  # in which the request that has waited for the cap has that to itself
 
-_Kind = Literal["guests", "reclaim", "as one", "priority", "users", "move"]
+_Kind = Literal["idle", "guests", "reclaim", "as one", "reserved", "priority", "users", "move"]
 """Whom a search may take, in the order in which they are tried."""
+_RULES: dict[_Kind, type[Reclaim]] = {"idle": ForIdleness, "move": Consolidation}
 Outcome = Literal["nominated", "blocked", "needs shares"]
 
 
@@ -34,6 +46,7 @@ class Preemptor:
         self._may_evict = self._has_exact_shares = False
         self.failed: dict[object, tuple[Rank, Reclaim]] = {}
         """The searches of this cycle that found nothing. One at a later rank could only find less."""
+        self._idle: dict[Record, None] = {}
         self._at_the_cap: tuple[RequestClass, float] | None = None
         """The class that waits for the cap, and until when. Later ones must not use that up."""
 
@@ -43,16 +56,23 @@ class Preemptor:
             self._store.changes.victims = True
         self._may_evict, self._has_exact_shares = may_evict, self._shares.are_exact
         self.failed.clear()
+        self._idle = idleness.victims(self._store)
 
     def preempt(self, waiting: RequestClass, blocked: Blocked, now: float) -> InTurns[Outcome]:
         store, lead, rules = self._store, waiting.first.pods[0], self._store.tree.rules
+        if waiting.key.only_borrows:
+            return "blocked"
         present = guests.present(waiting)
-        ways = _ways(rules, waiting, blocked, has_guests=bool(present))
+        ways = _ways(rules, waiting, blocked, has_guests=bool(present), has_idle=bool(self._idle))
         has_users = rules.evict and waiting.queue.users.rules is not None
         if not (ways or has_users or (rules.evict and victims.priority_of(waiting) > -NEVER)):
+            self._expect(waiting, blocked, NEVER)
             return "blocked"
-        at = max(waiting.first.since + rules.reclaim_after, waiting.search_at, waiting.queue.search_at)
+        patience = rules.reclaim_after * (waiting.rank[0] != Tier.RESERVED)
+        at = max(waiting.first.since + patience, waiting.search_at, waiting.queue.search_at)
         if at > now:
+            if not waiting.search_gap and any(self._has_a_chance(waiting, *each) for each in ways):
+                blocked.evicts_at = at
             store.timers.set(waiting, at)
             return "blocked"
         # A job that was requeued may never start, whatever is evicted for it.
@@ -88,45 +108,71 @@ class Preemptor:
                 due = (
                     min(due, rule.since + rules.reclaim_within) if NoVictim("too large") in of_users else due
                 )
+        evicts_at = until
         # From then on more may be taken.
         if (overdue := victims.waits_since(waiting) + rules.reclaim_within) > now and reasons:
             until, due = min(until, overdue), min(due, overdue if NoVictim("too large") in reasons else NEVER)
         blocked.reasons, blocked.due = list(reasons)[:_MOST_REASONS], due
         blocked.among_users = list(of_users)[:_MOST_REASONS]
         self._pending.found_no_victims(waiting, until, now)
+        self._expect(waiting, blocked, min(evicts_at, due))
         return "blocked"
+
+    def _has_a_chance(self, waiting: RequestClass, kind: _Kind, way: Entitlement) -> bool:
+        """Before any search."""
+        others = (more for tenant, more in self._pending.borrowed.items() if tenant is not waiting.queue)
+        return kind not in ("reclaim", "as one") or any(more.keys() & way.lacking for more in others)
+
+    def _expect(self, waiting: RequestClass, blocked: Blocked, evicts_at: float) -> None:
+        """If that is later than before, more jobs may end in time to have its room."""
+        store, is_later, blocked.evicts_at = self._store, evicts_at > blocked.evicts_at, evicts_at
+        for node in waiting.reservation.by_node if is_later and store.timed and waiting.reservation else ():
+            store.gained(node)
 
     def _search(
         self, kind: _Kind, waiting: RequestClass, way: Entitlement, present: dict[Record, None], now: float
     ) -> InTurns[tuple[Reclaim, bool]]:
         is_inside = kind in ("priority", "users")
-        store, rank = self._store, waiting.rank if is_inside else (way.tier, *waiting.rank[1:])
+        store = self._store
+        rank = waiting.rank if is_inside or kind == "idle" else (way.tier, *waiting.rank[1:])
         trial, asked = Transaction(store, rank, When.SOON), way.asked
+        trial.stay = advance.stay(store, asked)
         if is_inside:
             store.work["searches"] += 1
             inside = (AmongUsers if kind == "users" else ByPriority)(trial, way, waiting, now)
             return inside, (yield from preemption.search(inside)) and bool(trial.victims)
-        rule = (Consolidation if kind == "move" else Reclaim)(trial, way, waiting, now)
-        rule.capped_until, rule.as_one = self._ready_at(waiting, 1, now), kind == "as one"
+        is_covered = way.tier == Tier.RESERVED and kind != "move"
+        rule = (ForReservation if is_covered else _RULES.get(kind, Reclaim))(trial, way, waiting, now)
+        rule.capped_until = now if is_covered else self._ready_at(waiting, 1, now)
+        rule.as_one = kind in ("as one", "reserved")
         if rule.as_one and not (rule.any_size or rule.guaranteed):
             return rule, False
         if kind != "move":
-            rule.guests, trial.as_guest = present, guests.is_welcome(store, waiting, asked, rank)
+            idle = {
+                each: None
+                for each in self._idle
+                if each.queue and each.counts_as_running and not each.noticed
+            }
+            rule.guests = idle if kind == "idle" else present | idle
+            trial.as_guest = guests.is_welcome(store, waiting, asked, rank)
+        if kind == "reserved" and isinstance(rule, ForReservation):
+            rule.guests |= rule.on_its_nodes()
         limited = tuple(each for each in waiting.queue.path[1:] if each.limit)
         guaranteed = rule.guaranteed is waiting.queue or rule.guaranteed
-        is_special = bool(asked.surges or present or waiting.queue.keep)
+        is_special = bool(asked.surges or present or waiting.queue.keep or is_covered or trial.stay)
+        is_special |= kind == "idle" and waiting.has_own_limits
         rights = kind, way.within, guaranteed, limited, asked.ungated, is_special and waiting
         alike = asked.needs, tuple(way.lacking), rights, rule.any_size, rule.is_last_resort, trial.as_guest
         if (earlier := self.failed.get(alike)) and earlier[0] <= rank:
             rule.reasons, rule.until = earlier[1].reasons, earlier[1].until
             return rule, False
-        if kind != "guests":
+        if kind not in ("idle", "guests"):
             rule.find_tenants([q for q, more in self._pending.borrowed.items() if more.keys() & way.lacking])
-        has_candidates = bool(rule.tenants or kind == "guests")
+        has_candidates = bool(rule.tenants or kind in ("idle", "guests", "reserved"))
         store.work["searches"] += has_candidates
         is_coming = kind == "reclaim" and (store.terminating or rule.guests)
         if (has_candidates or is_coming) and (yield from preemption.search(rule)):
-            return rule, True
+            return rule, kind != "idle" or bool(trial.victims)
         self.failed[alike] = rank, rule
         return rule, False
 
@@ -136,14 +182,15 @@ class Preemptor:
         if staying and trial.victims:
             rule.reasons = {NoVictim("competing", staying): None}
             return False
-        ready_at = self._ready_at(waiting, charged(chain(trial.victims, *units)), now)
+        count = charged(chain(trial.victims, *units)) * (way.tier != Tier.RESERVED)
+        ready_at = self._ready_at(waiting, count, now)
         if trial.victims and not self._cap_taken_until(waiting, now):
             self._at_the_cap = (waiting, ready_at + _TURN_SECONDS) if ready_at > now else None
         if ready_at > now:
             rule.reasons = {NoVictim("rate", self._store.tree.rules.evictions_a_minute): None}
             rule.until = ready_at
             return False
-        commit.nominate(self._lifecycle, rule, way, waiting, units)
+        commit.nominate(self._lifecycle, rule, way, waiting, units, self._idle)
         self.failed.clear()
         return True
 
@@ -158,7 +205,7 @@ class Preemptor:
 
 
 def _ways(
-    rules: Rules, waiting: RequestClass, blocked: Blocked, *, has_guests: bool
+    rules: Rules, waiting: RequestClass, blocked: Blocked, *, has_guests: bool, has_idle: bool
 ) -> list[tuple[_Kind, Entitlement]]:
     entitled = [each for each in waiting.entitlements if each.lacking]
     within = [each for each in entitled if each.within]
@@ -166,16 +213,19 @@ def _ways(
     lowest = min(waiting.queue.preemptible.priorities, default=NEVER)
     may_displace = blocked.cause != "behind" and victims.priority_of(waiting) > lowest
     by_kind: dict[_Kind, list[Entitlement]] = {
+        "idle": _any_way(waiting) if has_idle and blocked.cause != "behind" and not waiting.ungated else [],
         "guests": within * has_guests,
         "reclaim": owed,
         "as one": owed,
-        "priority": _by_priority(waiting) if may_displace else [],
+        "reserved": [each for each in owed if each.tier == Tier.RESERVED],
+        "priority": _any_way(waiting) if may_displace else [],
         "move": entitled * rules.consolidate,
     }
-    return [(kind, way) for kind, ways in by_kind.items() if rules.evict or kind == "move" for way in ways]
+    kinds = (kind for kind in by_kind if rules.evict or kind in ("idle", "move"))
+    return [(kind, way) for kind in kinds for way in by_kind[kind]]
 
 
-def _by_priority(waiting: RequestClass) -> list[Entitlement]:
+def _any_way(waiting: RequestClass) -> list[Entitlement]:
     """Its ways, but for those that a limit bars under which no eviction makes room."""
     return [
         Entitlement(Tier.BORROWING, each, sorted(each.of_pool.keys() - {"pods"}, key=devices_first), False)

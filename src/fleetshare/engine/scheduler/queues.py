@@ -17,6 +17,7 @@ from fleetshare.engine.scheduler.users import Users
 from fleetshare.engine.usage import Spent
 
 if TYPE_CHECKING:
+    from fleetshare.engine.scheduler.advance_use import Use
     from fleetshare.engine.scheduler.head_of_line import Overtaken
     from fleetshare.engine.scheduler.pending import RequestClass
     from fleetshare.engine.scheduler.pods import EvictionOrder, Record
@@ -64,6 +65,9 @@ class Queue:
         """What the guarantees of the other tenants leave of the pool."""
         self.keep: Amounts = {}
         self.max_grace = self.bind_timeout = NEVER
+        self.notice = 0.0
+        self.advance: Use | None = None
+        """While a CapacityReservation of a tenant's is open."""
 
         self.used: dict[str, int] = {}
         """By pods that run or are assumed."""
@@ -111,6 +115,10 @@ class Queue:
         """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
         self.refused: dict[str, frozenset[tuple[str, ...]]] = {}
         """By job: the places where kube-scheduler has lately turned down pods that we tied to a domain."""
+        self.idled: dict[str, None] = {}
+        """The jobs that were evicted for idleness. They only borrow, until they are admitted."""
+        self.ending: list[Record] = []
+        """Its pods that have a place and a time limit, by `ends_at`."""
         self.leaving: dict[Record, None] = {}
         self.successions: dict[Succession, None] = {}
         self.preemptible = Preemptible()
@@ -163,6 +171,11 @@ class Queue:
     def going(self) -> Amounts:
         """What comes free with no further decision."""
         return resources.total(self.terminating, self.noticed) if self.noticed else self.terminating
+
+    @property
+    def on_top(self) -> Amounts:
+        """As much of its share as its CapacityReservations add."""
+        return self.advance.amounts if self.advance else {}
 
     @property
     def is_owed(self) -> bool:
@@ -272,7 +285,7 @@ class Tree:
         for name, tenant in self.tenants.items():
             tenant.assured = self._assured(tenant.guarantee, rules.tenants[name].fixed_share, promised)
             tenant.unpromised = {r: left + tenant.guarantee.get(r, 0) for r, left in whole.items()}
-            tenant.bind_timeout = rules.bind_timeout
+            tenant.bind_timeout, tenant.notice = rules.bind_timeout, rules.eviction_notice
             if tenant.max_grace != rules.max_grace:
                 tenant.max_grace = rules.max_grace
                 tenant.preemptible.forget_order()
@@ -300,6 +313,7 @@ class Tree:
                 queue = self.tenants[claim.name] = tenants.get(claim.name) or Queue(claim.name)
                 if queue.rules is None:
                     queue.owed_since = self.rules.tenants[claim.name].owed_since
+                    queue.idled = dict.fromkeys(self.rules.tenants[claim.name].idled)
                 queue.rules = own = self.rules.tenants[claim.name]
                 queue.queued, queue.observed, queue.fleet = own.queued, own.observed, own.fleet
             queue.path, queue.weight, queue.level = (queue, *parent.path), claim.weight, None

@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.entitlement import Entitlement
-from fleetshare.engine.scheduler.model import Reason
+from fleetshare.engine.scheduler.model import EVICTED_IDLE, TIME_LIMIT_REACHED, CapacityReservation, Reason
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.usage import Spent
-from fleetshare.engine.words import amount, amounts, budget_spent, duration, listing, number, user_title
+from fleetshare.engine.words import (
+    amount,
+    amounts,
+    budget_spent,
+    duration,
+    listing,
+    moment,
+    number,
+    user_title,
+)
 
 STRANDED = "It was kept to one GPU model or domain, or off reserved nodes, and no node takes it."
 NO_ROOM_IN_DOMAIN = "Its gang has lost a pod, and the domain that it requires has no room for another."
@@ -47,9 +56,25 @@ def guest(way: Entitlement) -> Reason:
     return Reason("Reclaimed", f"Evicted for {waits}. It ran on room that was reserved for that job.")
 
 
+def for_a_reservation(reservation: CapacityReservation, way: Entitlement) -> Reason:
+    whose = f"CapacityReservation {reservation.name} of {reservation.tenant}"
+    text = f"Evicted for {whose}, which needs {amounts(way.asked.of_pool, way.lacking)}"
+    return Reason("Reclaimed", f"{text} from {moment(reservation.start)}.")
+
+
+def idle(way: Entitlement) -> Reason:
+    waits = f"a job of {way.asked.queue.name} waits for {amounts(way.asked.of_pool, way.lacking[:1])}"
+    text = f"Evicted since its GPUs are idle, and {waits}. Until its job has started again it only borrows."
+    return Reason(EVICTED_IDLE, text)
+
+
+def timed_out(record: Record) -> Reason:
+    return Reason(TIME_LIMIT_REACHED, f"Ended at its time limit of {duration(record.alike.limit)}.")
+
+
 def notice(why: Reason, seconds: float) -> Reason:
-    text = why.text.replace("Evicted", f"It will be evicted in {duration(round(seconds))},", 1)
-    return Reason("EvictionNotice", text)
+    verb, _, rest = why.text.partition(" ")
+    return Reason("EvictionNotice", f"It will be {verb.lower()} in {duration(round(seconds))}, {rest}")
 
 
 def preempted(by: Record) -> Reason:

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import limits, placement, topology
+from fleetshare.engine.scheduler import advance, backfill, limits, placement, topology
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import Reason
@@ -36,6 +36,15 @@ class ReservedRoom:
         self.slots: Slots = []
         self.by_node: dict[NodeState, dict[str, int]] = {}
 
+    @property
+    def needed_at(self) -> float:
+        """Until then its room is lent to jobs that will have ended."""
+        return -NEVER
+
+    def lends(self, ends_by: float, *, as_guest: bool) -> bool:
+        """Whether a job that will have ended by then may have its room."""
+        return False
+
     def gathered(self) -> Amounts:
         """How much of its slots is free."""
         found: dict[str, int] = {}
@@ -55,11 +64,14 @@ class Succession(ReservedRoom):
 
 
 class Reservation(ReservedRoom):
-    """For a request that waits. It has slots only on nodes where some of the room is there."""
+    """For a request that waits. Its slots are where some of the room is there, or is known to come first."""
 
-    def __init__(self, asked: Assignment, rank: Rank, waiting: RequestClass) -> None:
+    def __init__(self, store: Store, asked: Assignment, rank: Rank, waiting: RequestClass) -> None:
         super().__init__(asked.queue, rank, in_pool=bool(asked.of_pool))
-        self.asked, self.waiting = asked, waiting
+        self.asked, self.waiting, self._store = asked, waiting, store
+        self._start, self._start_after = NEVER, -1
+        self.is_by_time = False
+        """Whether time limits have chosen its slots."""
         self.gained_at, self.least_missing, self.patience = 0.0, NEVER, PATIENCE_SECONDS
         self.staying = -NEVER
         """Pods that have run since this time are taken to stay."""
@@ -68,13 +80,38 @@ class Reservation(ReservedRoom):
         self.lent_until: float | None = None
         """While others may have its room. After that, it is kept again once the request could run."""
 
+    @property
+    def start(self) -> float:
+        """When its request has room, if every job runs to its time limit. NEVER if that cannot be known."""
+        store = self._store
+        if store.timed and self._start_after != store.moves:
+            is_whole = len(self.slots) == sum(count for _, count in self.asked.needs)
+            at = backfill.of_slots(self.slots, self.rank, self.waiting.guests) if is_whole else NEVER
+            self._start = at or backfill.under_shared_limits(store, self.asked)
+            self._start_after = store.moves
+        return self._start if store.timed else NEVER
+
+    @property
+    def is_needed_soon(self) -> bool:
+        return self.start <= self._store.now + backfill.SOON_SECONDS
+
+    @property
+    def needed_at(self) -> float:
+        blocked = self.waiting.blocked
+        return min(self.start, blocked.evicts_at) if blocked and self.start < NEVER else -NEVER
+
+    def lends(self, ends_by: float, *, as_guest: bool) -> bool:
+        if ends_by < NEVER and ends_by <= self.needed_at:
+            return True
+        return as_guest and self.takes_guests and not self.is_needed_soon
+
 
 class Nomination(Reservation):
     """The room that other pods are leaving, kept for the very pods that it was taken for."""
 
-    def __init__(self, way: Entitlement, waiting: RequestClass, pods: list[Record], serial: int) -> None:
-        super().__init__(way.asked, (Tier.NOMINATED, serial), waiting)
-        self.pods, self.usual_rank, self.lacking = pods, waiting.rank, way.lacking
+    def __init__(self, store: Store, way: Entitlement, waiting: RequestClass, pods: list[Record]) -> None:
+        super().__init__(store, way.asked, (Tier.NOMINATED, next(store.serials)), waiting)
+        self.pods, self.usual_rank, self.lacking, self.tier = pods, waiting.rank, way.lacking, way.tier
         self.victims: list[Record] = []
         self.won: Won | None = None
         """What keeps its pods from being evicted in turn."""
@@ -82,14 +119,18 @@ class Nomination(Reservation):
         """The victims that have notice, until `evict_at`."""
         self.evict_at = NEVER
         self.is_reclaim = False
-        """Whether it has those by right of its tenant's share."""
+        """Whether it has those by right of its tenant's share, or of a CapacityReservation."""
+
+    @property
+    def needed_at(self) -> float:
+        return -NEVER
 
 
 def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, now: float) -> None:
     """Move its slots to where it lacks strictly less. Beside its own nodes, only these can be better."""
     ways = [each for each in waiting.entitlements if each.tier == waiting.entitlements[0].tier]
     if (kept := waiting.reservation) is None:
-        kept = waiting.reservation = Reservation(ways[0].asked, waiting.rank, waiting)
+        kept = waiting.reservation = Reservation(store, ways[0].asked, waiting.rank, waiting)
     kept.takes_guests &= ways[0].within
     if not ways[0].within and _is_lent(store, kept, ways, now):
         store.reserve(kept, [])
@@ -103,6 +144,8 @@ def reserve(store: Store, pending: Pending, waiting: RequestClass, gained: int, 
     missing, slots, asked = min((_nearest(store, kept, each, among) for each in ways), key=itemgetter(0))
     if among is not None and len(slots) < len(kept.slots):
         missing, slots, asked = min((_nearest(store, kept, each, None) for each in ways), key=itemgetter(0))
+    if store.timed and (found := _soonest(store, kept, ways, slots, among)):
+        slots, asked = found
     kept.asked, kept.looked_for = asked, looked_for
     if slots and (missing < kept.least_missing or not kept.slots):
         kept.gained_at, kept.least_missing = now, missing
@@ -119,7 +162,7 @@ def time_out(store: Store, kept: Reservation, now: float) -> None:
 
     If the request could run beside them, it moves there. One that is within its tenant's share takes guests
     from now on. Any other has no right to evict those. So if it cannot move, or has moved before, it lends
-    the room outright.
+    the room outright. One that time limits give a start soon does neither.
     """
     if kept.lent_until is not None:
         return
@@ -129,6 +172,9 @@ def time_out(store: Store, kept: Reservation, now: float) -> None:
     )
     if within:
         take_guests(store, kept)
+    if kept.is_needed_soon:
+        kept.gained_at, kept.least_missing = now, NEVER
+        return
     if not within and (kept.patience > PATIENCE_SECONDS or not could_run):
         kept.lent_until = now + kept.patience * could_run
         store.timers.set(kept, kept.lent_until if could_run else NEVER)
@@ -145,19 +191,28 @@ def take_guests(store: Store, kept: Reservation) -> None:
 
 
 def room_for(
-    store: Store, asked: Assignment, own: Reservation | None, rank: Rank, *, as_guest: bool = False
+    store: Store,
+    asked: Assignment,
+    pods: list[Record],
+    own: Reservation | None,
+    rank: Rank,
+    *,
+    as_guest: bool = False,
+    ends_by: float = NEVER,
 ) -> Transaction | None:
     """The room that is reserved for it, if all of that is free; or else any that it may have at this rank."""
-    trial = on_its_slots(store, own, When.NOW) if own else None
+    trial = on_its_slots(store, own, pods, When.NOW) if own else None
     if trial and not limits.first_exceeded(trial.shared_limits(asked)):
         return trial
-    (trial := Transaction(store, rank)).as_guest = as_guest
+    trial = Transaction(store, rank)
+    trial.as_guest, trial.ends_by, trial.stay = as_guest, ends_by, advance.stay(store, asked, pods)
     fits = placement.place_closely(trial, asked.needs)
     return trial if fits and not limits.first_exceeded(trial.shared_limits(asked)) else None
 
 
-def on_its_slots(store: Store, kept: Reservation, when: When) -> Transaction | None:
+def on_its_slots(store: Store, kept: Reservation, pods: list[Record], when: When) -> Transaction | None:
     trial = Transaction(store, kept.rank, when)
+    trial.stay = advance.stay(store, kept.asked, pods)
     return trial if place_on(trial, kept.asked, kept.slots) else None
 
 
@@ -179,6 +234,26 @@ def _is_lent(store: Store, kept: Reservation, ways: list[Entitlement], now: floa
     return now < kept.lent_until or not any(
         _could_run(store, kept, each.asked, kept.staying) for each in ways
     )
+
+
+def _soonest(
+    store: Store, kept: Reservation, ways: list[Entitlement], nearest: Slots, gained: int | None
+) -> tuple[Slots, Assignment] | None:
+    """By time limits. A job that has none may end any time, so a node with such is left only for one soon."""
+    own, guests = sum(node.bit for node in kept.by_node), kept.waiting.guests
+    is_known = gained is not None and kept.is_by_time and kept.start < NEVER
+    among = own | (gained or 0) if is_known and not topology.required(kept.asked.needs) else -1
+    near, blocked = sum({node.bit for _, node in nearest}) or own, kept.waiting.blocked
+    able = (each.asked for each in ways if not any(store.nodes.is_elastic(s) for s, _ in each.asked.needs))
+    found = ((*backfill.soonest(store, each, kept.rank, guests, near, among), each) for each in able)
+    at, slots, asked = min(found, key=itemgetter(0), default=(NEVER, nearest, kept.asked))
+    is_soon = at <= store.now + backfill.SOON_SECONDS
+    kept.is_by_time = (
+        0 < at < (blocked.evicts_at if blocked else NEVER)
+        and (is_soon or backfill.of_slots(nearest, kept.rank, guests) < NEVER)
+        and place_on(_beside_the_old(store, kept, kept.rank, -NEVER), asked, slots)
+    )
+    return (slots, asked) if kept.is_by_time else None
 
 
 def _nearest(store: Store, kept: Reservation, way: Entitlement, nodes: int | None) -> _Nearest:
@@ -252,7 +327,7 @@ def _places(left: Amounts, ever: Transaction, shape: Shape, wanted: int, node: N
 
 def _beside_the_old(store: Store, kept: Reservation, rank: Rank, staying: float) -> Transaction:
     trial = Transaction(store, rank, When.EVER, staying)
-    trial.passing = kept.waiting.guests
+    trial.passing, trial.stay = kept.waiting.guests, advance.stay(store, kept.asked)
     return trial
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 
 from fleetshare.engine.scheduler import arrivals, commit, head_of_line, memory, successors
 from fleetshare.engine.scheduler.cycle import Cycle, Steps
+from fleetshare.engine.scheduler.lifecycle import IDLED_SECONDS
 from fleetshare.engine.scheduler.memory import Memory
 from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, Rules
 from fleetshare.engine.scheduler.pods import Phase
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.view import View
+from fleetshare.engine.scheduler.workloads import Idled
 from fleetshare.engine.usage import Usage
 
 _MOST_CYCLES = 1000
@@ -91,6 +93,12 @@ class Scheduler:
         self._memory.apply()
         self._cycle.shares.rules_changed()
         self._cycle.recall.rules_changed()
+        self._cycle.planner.rules_changed()
+        store.changes.idle |= rules.evict_idle > old.evict_idle
+        for tenant in store.tree.tenants.values():
+            for job in tenant.idled:
+                store.timers.set_by(Idled(tenant, job), now + IDLED_SECONDS)
+            moved += tenant.ending * (old.eviction_notice != rules.eviction_notice)
         if rules.elastic != store.nodes.elastic:
             store.nodes.elastic, store.changes.capacity = rules.elastic, True
             self._lifecycle.rescale(now)

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from operator import attrgetter
 
-from fleetshare.engine import resources
-from fleetshare.engine.scheduler import among_users, limits, placement
+from fleetshare.engine.scheduler import among_users, backfill, limits, placement
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
 from fleetshare.engine.scheduler.model import Pod
@@ -19,6 +18,7 @@ from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Record
 from fleetshare.engine.scheduler.reservations import PATIENCE_SECONDS
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import LAST, Transaction
 
 _MOST_JUDGED = 8
@@ -46,7 +46,8 @@ def bars(store: Store, waiting: RequestClass, now: float) -> Record | None:
         return None
     for first in nsmallest(_MOST_JUDGED, earlier, key=_ORDER):
         if bounds := next(filter(None, (list(_bounds(store, first, x, user)) for x in first.feasible)), None):
-            is_barred = not any(_leaves_room(bounds, each) for each in waiting.feasible)
+            is_barred = not any(all(x.leaves_room(each) for x in bounds) for each in waiting.feasible)
+            is_barred = is_barred and not _ends_before(store, waiting, first, bounds, now)
             if not (is_barred and any(_could_go(store, each, bounds) for each in waiting.feasible)):
                 return None
             if _goes_on(store, first, bounds, now):
@@ -56,7 +57,12 @@ def bars(store: Store, waiting: RequestClass, now: float) -> Record | None:
 
 def _is_candidate(first: RequestClass, later_user: str) -> bool:
     lead, kept = first.first.pods[0], first.set_aside
-    if first.ungated or not first.feasible or (kept and kept.lead is lead and kept.has_lapsed):
+    if (
+        first.ungated
+        or first.key.only_borrows
+        or not first.feasible
+        or (kept and kept.lead is lead and kept.has_lapsed)
+    ):
         return False
     return bool(first.queue.users.rules) or _is_bumped_past(lead.alike, later_user)
 
@@ -83,19 +89,23 @@ def _bounds(store: Store, first: RequestClass, asked: Assignment, later_user: st
         yield Limit("tenant", tenant, asked.of_pool, {name: tenant.counted(name) for name in names}, share)
 
 
-def _leaves_room(bounds: list[Limit], later: Assignment) -> bool:
-    after = (x._replace(asked=_charge(x, later), used=resources.total(x.used, x.asked)) for x in bounds)
-    return not any(key in x.asked for x, each in zip(bounds, after) for key in each.exceeded())
+def _ends_before(
+    store: Store, waiting: RequestClass, first: RequestClass, bounds: list[Limit], now: float
+) -> bool:
+    """The earlier job starts once it fits its bounds, and its room is there or others have had theirs."""
+    if not waiting.key.limit:
+        return False
+    at = backfill.under(bounds, first.queue.ending)[0]
+    earlier = store.reservations[: store.rank_index(first.rank)]
+    if kept := [first.reservation] if first.reservation and first.reservation.slots else earlier:
+        at = max(at, min(each.needed_at for each in kept))
+    return backfill.ends_by(waiting.first.pods, now) <= at < NEVER
 
 
 def _could_go(store: Store, later: Assignment, bounds: list[Limit]) -> bool:
     """Or could reclaim room. Otherwise nothing is kept from it, and the time does not count."""
-    is_within = not any(x._replace(asked=_charge(x, later)).exceeded() for x in bounds)
+    is_within = not any(x._replace(asked=x.charge_of(later)).exceeded() for x in bounds)
     return is_within or placement.place(Transaction(store, LAST), later.needs)
-
-
-def _charge(limit: Limit, asked: Assignment) -> resources.Amounts:
-    return asked.charges.get(limit.name, {}) if limit.kind == "hard" else asked.requests
 
 
 def _goes_on(store: Store, first: RequestClass, bounds: list[Limit], now: float) -> bool:

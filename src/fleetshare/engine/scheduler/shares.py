@@ -7,7 +7,7 @@ from functools import partial
 from fleetshare.engine import resources, shares
 from fleetshare.engine.claims import Division, Group, Share, Tenant, Total
 from fleetshare.engine.resources import Amounts, only_models, without_models
-from fleetshare.engine.scheduler import limits, memory
+from fleetshare.engine.scheduler import advance_use, limits, memory
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import FLEET
 from fleetshare.engine.scheduler.pending import RequestClass
@@ -41,6 +41,9 @@ class Shares:
 
     def catch_up(self, tenant: Queue, now: float) -> None:
         tree, old, self.are_exact = self._store.tree, tenant.demand, False
+        if tenant.advance:
+            advance_use.cover(self._store, tenant)
+            self.lag(now)
         if tenant.queued:
             tenant.demand = demand(tree, tenant, ((each, each.feasible) for each in tenant.classes.values()))
             if tenant.spent:
@@ -125,7 +128,7 @@ def demand(tree: Tree, tenant: Queue, waiting: Iterable[Ways], *, of_fleet: bool
             times = resources.times_in(room, {key: n for key, n in limit.asked.items() if key in room}, times)
         return times
 
-    for each, ways in in_order(waiting):
+    for each, ways in in_order(each for each in waiting if not each[0].key.only_borrows):
         left = each.repeats
         most = {asked: times for asked in ways if (times := allowed(asked, left))}
         for asked, times in most.items():
@@ -157,7 +160,7 @@ def as_claims(tree: Tree, demands: Mapping[Queue, Total]) -> list[Tenant | Group
 
 
 def _divide_all(tree: Tree, demands: Mapping[Queue, Total], *, is_tilted: bool) -> Division:
-    divide = partial(_divide, tree, is_tilted=is_tilted)
+    divide = partial(_beside_reservations, tree, is_tilted=is_tilted)
     return _on_one_model(divide, demands) if len(tree.measure.worth) > 1 else divide(demands)
 
 
@@ -212,19 +215,58 @@ def _on_one_model(
     return asking(met) if met else division
 
 
-def _divide(tree: Tree, demands: Mapping[Queue, Total], *, is_tilted: bool) -> Division:
+def _beside_reservations(tree: Tree, demands: Mapping[Queue, Total], *, is_tilted: bool) -> Division:
+    """What CapacityReservations cover is taken out of the pool, and added to the shares of the rest."""
+    taken, rest = dict[Queue, dict[str, int]](), dict[Queue, Total]()
+    for tenant in (each for each in demands if each.advance):
+        want = demands[tenant]
+        part = {name: amount for name, amount in tenant.on_top.items() if name in tree.rules.pool}
+        rest[tenant] = Total(resources.with_totals(_less(want.amounts, part)), _less(want.usable or {}, part))
+        for queue in tenant.path:
+            resources.add(taken.setdefault(queue, {}), part)
+    if not taken:
+        return _divide(tree, demands, taken, is_tilted=is_tilted)
+    found = _divide(tree, {**demands, **rest}, taken, is_tilted=is_tilted)
+    tenants, groups = dict(found.tenants), dict(found.groups)
+    for queue, part in taken.items():
+        if (share := (own := groups if queue.rules is None else tenants).get(queue.name)) is not None:
+            own[queue.name] = replace(
+                share, amounts={r: n + part.get(r, 0) for r, n in share.amounts.items()}
+            )
+    return Division(tenants, groups)
+
+
+def _less(amounts: Amounts, part: Amounts) -> dict[str, int]:
+    return {name: max(0, amount - part.get(name, 0)) for name, amount in amounts.items()}
+
+
+def _lowered(tree: Tree, claim: Tenant | Group, taken: Mapping[Queue, Amounts]) -> Tenant | Group:
+    if isinstance(claim, Group):
+        members = tuple(_lowered(tree, each, taken) for each in claim.members)
+        return replace(
+            claim, members=members, limit=_less(claim.limit, taken.get(tree.groups[claim.name], {}))
+        )
+    part = taken.get(tree.tenants[claim.name])
+    return replace(claim, limit=_less(claim.limit, part), held=_less(claim.held, part)) if part else claim
+
+
+def _divide(
+    tree: Tree, demands: Mapping[Queue, Total], taken: Mapping[Queue, Amounts], *, is_tilted: bool
+) -> Division:
     """The fleet's tenants get their part as one, and then divide it, each with its slice as its floor."""
     rules, claims = tree.rules, as_claims(tree, demands)
     claims = [_tilted(tree, each) for each in claims] if is_tilted else claims
+    claims = [_lowered(tree, each, taken) for each in claims] if taken else claims
+    pool = _less(rules.pool, taken[tree.root]) if taken else rules.pool
     fleet = next((each for each in claims if isinstance(each, Group) and each.name == FLEET), None)
     if fleet is None:
-        return shares.divide(rules.pool, claims, rules.worth)
+        return shares.divide(pool, claims, rules.worth)
     busy = [t for t in fleet.members if isinstance(t, Tenant) and demands[tree.tenants[t.name]].amounts]
     wants = [demands[tree.tenants[each.name]] for each in busy]
     usable = resources.total(*(each.usable or {} for each in wants))
     wanted = Total(resources.total(*(each.amounts for each in wants)), usable)
     as_one = Tenant(FLEET, fleet.weight, wanted, held=resources.total(*(each.held for each in busy)))
-    outer = shares.divide(rules.pool, [as_one if each is fleet else each for each in claims], rules.worth)
+    outer = shares.divide(pool, [as_one if each is fleet else each for each in claims], rules.worth)
     terms = (tree.tenants[each.name].fleet for each in busy)
     sliced = [replace(t, guarantee=_up_to(f.slice, want)) for t, want, f in zip(busy, wants, terms) if f]
     part, nothing = outer.tenants.pop(FLEET), Share(dict.fromkeys(rules.pool, 0))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from fleetshare.engine.scheduler import flavors, placement, topology
+from fleetshare.engine.scheduler import advance, flavors, placement, topology
 from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import Admission
@@ -17,6 +17,7 @@ from fleetshare.engine.scheduler.nodes import NodeState, Shape
 from fleetshare.engine.scheduler.pods import Key, Record
 from fleetshare.engine.scheduler.reservations import ReservedRoom
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.transaction import Transaction
 
 _MOST_SHAPES_BINDING = 8
@@ -44,7 +45,13 @@ def direct(
     """Nothing, if a pod would have to be kept off reserved nodes and cannot be."""
     store, found = trial.store, []
     binding = sum(store.binding.values()) + len(pods)
-    at_risk = cache(lambda shape: list(placement.at_risk(store, shape, trial.rank, binding, own)))
+
+    @cache
+    def at_risk(shape: Shape) -> dict[NodeState, None]:
+        in_advance = advance.at_risk(store, shape, trial.stay, binding) if trial.stay else ()
+        return dict.fromkeys((*placement.at_risk(store, shape, trial.rank, binding, own), *in_advance))
+
+    is_backfill = trial.ends_by < NEVER or bool(trial.stay and trial.stay.until < NEVER)
     depth = topology.depth(store.nodes, topology.required(asked.needs))
     has_own_room = own is not None and own.rank[0] == Tier.NOMINATED
     for record, key, node in _by_rank(trial, asked, pods):
@@ -64,6 +71,9 @@ def direct(
         )
         domain = tuple(zip(store.nodes.levels[:depth], node.path)) if may_tie else ()
         admission = Admission(record.pod, avoid, affinity, node.name * is_steered, domain, not node.bit)
+        admission = (
+            admission._replace(is_backfill=True) if is_backfill or record.past.is_backfill else admission
+        )
         found.append(Directions(record, key, node, admission))
     return found
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
+from math import ceil
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +20,7 @@ from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Workload
 
 if TYPE_CHECKING:
+    from fleetshare.engine.scheduler.advance import Advance
     from fleetshare.engine.scheduler.reservations import Nomination, ReservedRoom, Succession
     from fleetshare.engine.scheduler.transaction import Rank, Slots
 
@@ -30,7 +32,7 @@ _TOTAL = {
     Phase.TERMINATING: "terminating",
 }
 _NO_TAGS = frozenset[Hashable]()
-_TURN, _RANK = attrgetter("turn"), attrgetter("rank")
+_TURN, _RANK, _END = attrgetter("turn"), attrgetter("rank"), attrgetter("ends_at")
 
 
 @dataclass(slots=True)
@@ -45,6 +47,8 @@ class Changes:
     """So has some node or limit."""
     victims: bool = False
     """Any search for victims could now end otherwise."""
+    idle: bool = False
+    """A pod has become idle, so any request could now find a victim."""
     started: dict[Queue, None] = field(default_factory=dict)
     """They have a new pod that may be a victim."""
     capacity: bool = False
@@ -63,6 +67,10 @@ class Store:
         """How many attempts, searches, fit tests and so on there have been."""
         self.tree, self.nodes, self.timers, self.budgets = Tree(), NodeIndex(self.work), Timers(), budgets
         self.templates, self.serials = Templates(self.nodes), count()
+        self.now = 0.0
+        """Of the last cycle."""
+        self.moves = 0
+        """It goes up whenever some node's pods or reservations change."""
         self.pods: dict[str, dict[str, Record]] = {}
         """By namespace and UID."""
         self.assumed: dict[NodeState | None, dict[Record, None]] = {}
@@ -73,8 +81,12 @@ class Store:
         """How many of those kube-scheduler chooses for."""
         self.tagged: dict[Hashable, dict[Record, None]] = {}
         """The pods that have a place, by each of their tags."""
-        self.lowest_priority = 0
+        self.lowest_priority, self.longest_grace = 0, 0.0
         """Of all the pods that tenants have had."""
+        self.timed = 0
+        """How many pods have a place and a time limit."""
+        self.idle: dict[Record, None] = {}
+        """Those that may be victims."""
         self.evicting: dict[Record, None] = {}
         self.terminating: dict[NodeState, int] = {}
         """How many such pods each has."""
@@ -84,6 +96,9 @@ class Store:
         """By namespace and job."""
         self.reservations: list[ReservedRoom] = []
         """By rank."""
+        self.advance: list[Advance] = []
+        """The CapacityReservations that have not ended, in the order in which they were made."""
+        self.in_advance: dict[NodeState, list[Advance]] = {}
         self.nominations: dict[Nomination, None] = {}
         self.successions: dict[Succession, None] = {}
         self.set_free: dict[Record, bool] = {}
@@ -128,6 +143,7 @@ class Store:
         node.exists, was_pooled, path = exists, bool(node.bit & self.nodes.pooled), node.path
         if (node.spec, node.labels, was_pooled) != (spec, labels, pooled):
             self.nodes.put(node, spec, labels, pooled)
+            node.room_at, self.moves = None, self.moves + 1
             for record in list(node.pods) if (pooled, node.path) != (was_pooled, path) else ():
                 self.move(record, record.phase, node)
             self.overbooked[node], self.is_repooled, self.changes.capacity = None, True, True
@@ -157,6 +173,10 @@ class Store:
         was, queue, place, taken = record.phase, record.queue, self._place(record), _taken(record)
         since, old_key, was_gated = record.since, record.key, record.gated
         was_preemptible = queue is not None and record in queue.preemptible.pods
+        was_idle = record in self.idle
+        for each in (record.node, node):
+            if each:
+                each.room_at, self.moves = None, self.moves + 1
         self._count(record, -1)
         if told:
             record.take_in(*told)
@@ -175,6 +195,9 @@ class Store:
         record.pooled = bool(is_pooled)
         self._count(record, 1)
         self.timers.set(record, record.time_out)
+        if record.alike.is_idle != was_idle and self.tree.rules.evict_idle:
+            self.changes.victims = True
+            self.changes.idle |= record in self.idle
         if record.nominated_node and record.holds_room_in_vain:
             self.misnominated[record] = None
 
@@ -206,7 +229,7 @@ class Store:
 
     def reserve(self, reservation: "ReservedRoom", slots: "Slots", new_rank: "Rank" = ()) -> None:
         """Keep these slots for it, in place of those that it had."""
-        before, after = reservation.by_node, by_node(slots)
+        before, after, self.moves = reservation.by_node, by_node(slots), self.moves + 1
         if before:
             del self.reservations[self.reservations.index(reservation, self.rank_index(reservation.rank))]
         reservation.slots, reservation.by_node, reservation.rank = slots, after, new_rank or reservation.rank
@@ -363,9 +386,15 @@ class Store:
         has_a_place = record.counts_as_running or record.awaits_scale_up
         if has_a_place and queue.queued and record.pooled and not (key.non_preemptible or record.noticed):
             queue.preemptible.count(record, sign)
+            if alike.is_idle:
+                mark(self.idle, record, sign)
         is_member = total and queue.queued and phase is not Phase.TERMINATING and record.gone_by is None
         if record.is_waiting or (record.job and is_member):
             self._join(queue, record, sign)
+        if alike.limit and total == "used":
+            record.ends_at = ceil(record.run_start) + alike.limit if sign > 0 else record.ends_at
+            sort_in(queue.ending, record, _END, sign)
+            record.ends_at, self.timed = record.ends_at if sign > 0 else NEVER, self.timed + sign
 
     def _join(self, queue: Queue, record: Record, sign: int) -> None:
         alike, is_pending = record.alike, record.phase is Phase.PENDING

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler import limits, placement
+from fleetshare.engine.scheduler import advance, limits, placement
 from fleetshare.engine.scheduler.entitlement import Tier, is_scarce
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.model import NO_SURGE
@@ -86,6 +86,7 @@ def takers(
         key = request.class_key if is_alike else None
         for asked in kept.queue.classes[key].feasible if key else ():
             trial = Transaction(store, kept.rank, when)
+            trial.stay = advance.stay(store, asked, request.pods)
             is_placed = not (
                 limits.barring(asked) or placement.fill(trial, asked.needs[0][0], 1, kept.by_node)
             )

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import limits, peers
+from fleetshare.engine.scheduler import advance, limits, peers
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
@@ -35,11 +35,13 @@ class When(Enum):
     """Once all are gone that a queue could move, or that could end."""
 
 
-def unreserved(node: NodeState, amounts: Amounts, rank: Rank, *, as_guest: bool = False) -> Amounts:
+def unreserved(
+    node: NodeState, amounts: Amounts, rank: Rank, *, as_guest: bool = False, ends_by: float = NEVER
+) -> Amounts:
     """What the reservations before this rank leave of these amounts on the node."""
-    left = amounts
+    left, may_borrow = amounts, as_guest or ends_by < NEVER
     for reservation, kept in node.reserved.items() if node.bit else ():
-        if reservation.rank < rank and not (as_guest and reservation.takes_guests):
+        if reservation.rank < rank and not (may_borrow and reservation.lends(ends_by, as_guest=as_guest)):
             resources.add(left := dict(left), kept, -1)
     return left
 
@@ -50,6 +52,10 @@ class Transaction:
         self.store, self.rank, self.when, self._staying = store, rank, when, staying
         self.as_guest = False
         """Whether it may have the reserved room that is lent to pods that can be evicted."""
+        self.ends_by = NEVER
+        """It may have the reserved room that is not needed before then."""
+        self.stay: advance.Stay | None = None
+        """If its pods are kept off the room of CapacityReservations."""
         self.passing: Container[Record] = ()
         """With `When.EVER`: those that do not stay, however long they have run."""
         self.within: dict[Shape, int] = {}
@@ -70,12 +76,17 @@ class Transaction:
             return node.free
         left: Amounts = node.capacity if self.when is When.EVER else node.free
         if node.reserved:
-            left = unreserved(node, left, self.rank, as_guest=self.as_guest)
+            left = unreserved(node, left, self.rank, as_guest=self.as_guest, ends_by=self.ends_by)
         if self.when is When.SOON and node.terminating:
             left = resources.total(left, node.terminating)
         for each in self.staying_on(node) if self._staying > -NEVER else ():
             resources.add(left := dict(left), each.requests, -1)
-        return resources.total(left, change) if (change := self._change.get(node)) else left
+        if change := self._change.get(node):
+            left = resources.total(left, change)
+        if self.stay and node in self.store.in_advance:
+            placed = (shape.requests for shape, at in self.slots if at is node)
+            resources.tighten(left := dict(left), advance.left(self.store, node, self.stay, placed))
+        return left
 
     def staying_on(self, node: NodeState) -> Iterator[Record]:
         old = (each for each in node.pods if each.since <= self._staying and each not in self.passing)
@@ -110,13 +121,17 @@ class Transaction:
             queue, used = limit.queue, dict(limit.used)
             earlier = store.reservations[start : store.rank_index(self.rank)]
             for each in (each for each in earlier if each.queue.queued and queue in each.queue.path):
-                resources.add(used, {} if self.as_guest and each.takes_guests else each.gathered())
+                resources.add(
+                    used, {} if each.lends(self.ends_by, as_guest=self.as_guest) else each.gathered()
+                )
             if is_soon:
                 resources.add(used, queue.nominated)
                 resources.add(used, queue.going, -1)
             for tenant, amounts in self.lost.items():
                 resources.add(used, amounts, -(queue in tenant.path))
             yield limit._replace(used=used)
+        if self.stay and asked.non_preemptible and not self.stay.is_counted:
+            yield advance.limit(store, asked, self.stay)
 
     def assume(self, shape: Shape, node: NodeState, count: int) -> None:
         self._log.append(len(self.slots))

@@ -34,11 +34,15 @@ class Rule:
         """When the first of those ends that end by themselves."""
         self.capped_until = now
         """Until then the cap on evictions lets no pod go that has a node."""
+        self.needed_at = now
+        """A CapacityReservation that has ended by then protects no pod."""
 
     def allows(self, tenant: Queue, unit: Unit, since: float) -> bool:
         """`minRuntime` counts from `since`."""
         if why := next((each.alike.non_preemptible for each in unit if each.key.non_preemptible), ""):
             return self._pass_over(NoVictim("non-preemptible", why))
+        if (use := tenant.advance) and use.end > self.needed_at and not use.pods.isdisjoint(unit):
+            return self._pass_over(NoVictim("reserved"))
         if not self._has_run(tenant, since, is_charged=bool(charged(unit))):
             return False
         for past in (each.history for each in unit if each.history):
@@ -53,11 +57,14 @@ class Rule:
         return True
 
     def _has_run(self, tenant: Queue, since: float, *, is_charged: bool) -> bool:
-        least = self.tree.min_runtime(tenant)
+        least = self._min_runtime(tenant)
         if since + least > self.now:
             return self._pass_over(NoVictim("min runtime", least), since + least)
         rate = NoVictim("rate", self.tree.rules.evictions_a_minute)
         return not is_charged or self.capped_until <= self.now or self._pass_over(rate, self.capped_until)
+
+    def _min_runtime(self, tenant: Queue) -> float:
+        return self.tree.min_runtime(tenant)
 
     def _pass_over(self, why: NoVictim, until: float = NEVER) -> bool:
         self.reasons[why], self.until = None, min(self.until, until)
@@ -136,7 +143,7 @@ class Reclaim(Rule):
     def borrowers(self, below: Queue | None) -> Borrowers:
         """Those that are still above their share."""
         above = (each for each in self.tenants if (not below or below in each.path) and self._is_above(each))
-        return {each: self.now - self.tree.min_runtime(each) for each in above}
+        return {each: self.now - self._min_runtime(each) for each in above}
 
     def candidates(self, borrowers: Borrowers, below: Queue | None) -> Iterator[Record]:
         guests = (each for each in self.guests if each.queue and (not below or below in each.queue.path))
@@ -188,7 +195,7 @@ class Reclaim(Rule):
         return ((x.queue, keys) for x in self.trial.shared_limits(self.asked) if (keys := x.exceeded()))
 
     def helps(self, record: Record, keys: list[str]) -> bool:
-        return not record.requests.keys().isdisjoint(keys)
+        return any(name in record.requests or name in by_limit(record.key.charges) for name in keys)
 
     def new_places(self) -> dict[Record, tuple[Shape, NodeState]] | None:
         """For the victims that are only moved. None if one of them would have none."""
@@ -197,6 +204,14 @@ class Reclaim(Rule):
     def is_needed(self, tenant: Queue) -> bool:
         """Whether a guarantee needs what this tenant has."""
         return self.guaranteed is not None and self.guaranteed not in tenant.path
+
+    def _own_shortages(self) -> Iterator[tuple[Queue, list[str]]]:
+        """As `shortages`, under the limits of the request's tenant."""
+        tenant = self.asked.queue
+        going = [*(each for each in self.trial.victims if each.queue is tenant), *tenant.leaving]
+        for limit in limits.own(self.asked):
+            if keys := (limit.less(going) if limit.kind in limits.OF_USE else limit).exceeded():
+                yield tenant, [f"{limit.name} {key}" for key in keys] if limit.kind == "hard" else keys
 
     def _is_owed(self, queue: Queue) -> bool:
         use = {name: queue.counted(name) + amount for name, amount in self.asked.of_pool.items()}
@@ -237,7 +252,7 @@ class Reclaim(Rule):
             lost += max(dict(each).get(resource, 0) for each in tenant.surges)
         own = tenant.share.get(resource, 0)
         if self.as_one and self.is_last_resort and self.is_needed(tenant) and not tenant.fleet:
-            own = min(own, tenant.assured.get(resource, 0))
+            own = min(own, tenant.assured.get(resource, 0) + tenant.on_top.get(resource, 0))
         return tenant.confirmed(resource) - lost - own
 
 
@@ -255,19 +270,13 @@ class ByPriority(Reclaim):
 
     def shortages(self) -> Iterator[tuple[Queue, list[str]]]:
         tenant = self.asked.queue
-        going = [*self.trial.victims, *tenant.leaving]
-        for limit in limits.own(self.asked):
-            if keys := (limit.less(going) if limit.kind in limits.OF_USE else limit).exceeded():
-                yield tenant, [f"{limit.name} {key}" for key in keys] if limit.kind == "hard" else keys
+        yield from self._own_shortages()
         # What it would borrow on top could be reclaimed, and its victims would be back for the next round.
         lost, scarce = self.trial.lost.get(tenant, {}), partial(entitlement.is_scarce, self.trial.store)
         more = {r: n - lost.get(r, 0) for r, n in resources.without_models(self.asked.of_pool).items()}
         if keys := [r for r, n in more.items() if n > max(0, -tenant.over_share(r)) and scarce(r)]:
             yield tenant, keys
         yield from super().shortages()
-
-    def helps(self, record: Record, keys: list[str]) -> bool:
-        return super().helps(record, keys) or not by_limit(record.key.charges).keys().isdisjoint(keys)
 
     def _is_due(self, tenant: Queue, unit: Unit, amounts: Amounts) -> bool:
         own = self._own

@@ -12,18 +12,20 @@ from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.values import Work
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler import entitlement, limits, listing, memory, waits
+from fleetshare.engine.scheduler.advance import Cause
 from fleetshare.engine.scheduler.listing import JobName, Listed
-from fleetshare.engine.scheduler.model import Node, Pod, Reason, Rules
+from fleetshare.engine.scheduler.model import CapacityReservation, Node, Pod, Reason, Rules
 from fleetshare.engine.scheduler.pending import Pending
 from fleetshare.engine.scheduler.pods import Phase
 from fleetshare.engine.scheduler.queues import Queue
 from fleetshare.engine.scheduler.shares import as_claims, demand, in_order
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.turns import Order
 from fleetshare.engine.scheduler.waits import LENT, UPDATE_CURE, Waits, admission_failed, no_such_level, place
 
 __all__ = [
-    "LENT", "UPDATE_CURE", "JobName", "Lack", "Listed", "Loan", "PastUse", "Reserved", "View",
+    "LENT", "UPDATE_CURE", "JobName", "Lack", "Listed", "Loan", "PastUse", "Planned", "Reserved", "View",
     "admission_failed", "no_such_level", "place",
 ]  # fmt: skip
 
@@ -64,6 +66,17 @@ class Reserved(NamedTuple):
     is_nominated: bool
 
 
+class Planned(NamedTuple):
+    """A CapacityReservation that has not ended."""
+
+    spec: CapacityReservation
+    nodes: list[str]
+    in_part: int
+    """On how many of those it has only some of what it names."""
+    reserved: Amounts
+    short: Mapping[Cause, Amounts]
+
+
 class View:
     def __init__(self, store: Store, pending: Pending, no_evictions: str, now: float) -> None:
         self._store, self._tree, self._pending = store, store.tree, pending
@@ -72,6 +85,19 @@ class View:
     @property
     def rules(self) -> Rules:
         return self._tree.rules
+
+    def rules_now(self) -> Rules:
+        """With what a new leader would be handed of this one's state."""
+        rules, nodes = self.rules, {each.spec.name: each.by_node for each in self._store.advance}
+        kept = (
+            x._replace(nodes=frozenset(n.name for n in nodes.get(x.name, ()))) for x in rules.reservations
+        )
+        tenants = {
+            name: replace(rules.tenants[name], owed_since=self.owed_since(name), idled=tuple(queue.idled))
+            for name, queue in self._tree.tenants.items()
+            if queue.classes
+        }
+        return replace(rules, tenants={**rules.tenants, **tenants}, reservations=tuple(kept))
 
     @property
     def work(self) -> Mapping[str, int]:
@@ -134,8 +160,9 @@ class View:
         return {name: each.free for name, each in self._store.nodes.by_name.items()}
 
     def pods(self, namespace: str | None = None) -> Iterator[Pod]:
+        """It may be read on after a change, and then has each pod as it last was."""
         records = self._store.records() if namespace is None else self._store.pods.get(namespace, {}).values()
-        return (each.pod for each in records)
+        return (each.pod for each in list(records))
 
     def next_of(self, namespace: str, uids: Iterable[str]) -> Pod | None:
         """Among the first few of these that wait behind our gate, the one whose turn comes first."""
@@ -156,6 +183,34 @@ class View:
         kept = ((each, [node.name for _, node in each.slots]) for each in store.reservations)
         return [Reserved(each.queue.name, nodes, each in store.nominations) for each, nodes in kept]
 
+    def planned(self) -> list[Planned]:
+        return [
+            Planned(
+                each.spec,
+                sorted(node.name for node in each.by_node),
+                sum(
+                    any(own.get(r, 0) < node.capacity.get(r, 0) for r in each.spec.amounts)
+                    for node, own in each.by_node.items()
+                ),
+                {r: each.room.get(r, 0) - each.short.get("staying", {}).get(r, 0) for r in each.spec.amounts},
+                each.short,
+            )
+            for each in self._store.advance
+        ]
+
+    def idled(self, tenant: str) -> list[str]:
+        """Its jobs that were evicted for idleness, and only borrow."""
+        return list(self._tree.tenants[tenant].idled)
+
+    @property
+    def has_a_future(self) -> bool:
+        """Whether some pod waits, and a time limit or a CapacityReservation could tell for how long."""
+        return bool(self._pending.parked and (self._store.timed or self._store.advance))
+
+    def ends_at(self, pod: Pod) -> float:
+        """By its time limit. Infinite if it has none, or no place."""
+        return record.ends_at if (record := self._store.find(pod)) else NEVER
+
     def turns(self) -> list[str]:
         """The tenants that have pods which wait and could run. The one whose turn it is comes first."""
         order = Order(self._tree)
@@ -168,9 +223,12 @@ class View:
         """None if it does not wait behind our gate, or is about to go."""
         return self._waits.of(record) if (record := self._store.find(pod)) else None
 
-    def listing(self, tenant: str, job_of: Callable[[str], JobName]) -> Iterator[list[Listed] | None]:
-        """`job_of` takes a pod's name. It yields None where it may pause, and last of all the list."""
-        return listing.of(self._store, self._pending, self._waits_to_keep, self._tree.tenants[tenant], job_of)
+    def listing(
+        self, tenant: str, job_of: Callable[[str], JobName], starts: Mapping[str, float] | None = None
+    ) -> Iterator[list[Listed] | None]:
+        """`job_of` takes a pod's name, and `starts` a UID. It yields None to pause, and last the list."""
+        queue = self._tree.tenants[tenant]
+        return listing.of(self._store, self._pending, self._waits_to_keep, queue, job_of, starts)
 
     def lack(self, pod: Pod) -> Lack | None:
         record = self._store.find(pod)

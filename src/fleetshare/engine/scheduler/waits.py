@@ -3,10 +3,20 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import islice
 
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler import among_users, entitlement, limits, lineup, placement, reasons, topology
+from fleetshare.engine.scheduler import (
+    advance,
+    among_users,
+    entitlement,
+    limits,
+    lineup,
+    placement,
+    reasons,
+    topology,
+)
 from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
@@ -28,6 +38,7 @@ from fleetshare.engine.words import (
     devices_first,
     duration,
     listing,
+    moment,
     noun,
     number,
     time_mark,
@@ -54,6 +65,7 @@ _LIMITS = {
     "pool": "the pool",
 }
 _ONLY_BORROWS = " It would pass that, with the jobs before it, so it can only borrow what is idle."
+_IN_A_RESERVATION = " It can use its tenant's CapacityReservation if it has a time limit that ends within it."
 _STRANDED_CURE = {
     False: " An admin can set `consolidate: true` in the SharePolicy, to have small pods moved.",
     True: " Small pods are moved for it, if they come back by themselves, may be evicted and fit elsewhere.",
@@ -71,6 +83,7 @@ _NO_VICTIM = {
     "budget": "PodDisruptionBudget {} does not allow it",
     "competing": "Pending pods of {}, which may not be evicted, would take the room",
     "patient": "with `reclaim: Patient` it waits in proportion to the work that the borrowers would lose",
+    "reserved": "a CapacityReservation covers them",
     "rate": "the policy allows only {} evictions a minute",
 }
 
@@ -216,6 +229,7 @@ class Waits:
             way = next((each for each in waiting.entitlements if each.asked is asked), None)
             way = way or entitlement.judge(self._store, asked, {})._replace(tier=Tier.BORROWING)
             (code, text), lacking = self._with_prospects(waiting, way, code, text), way.lacking
+            text += self._of_its_reservation(asked, way)
             if way.tier == Tier.BORROWING and (budget := limits.spent(asked)):
                 code, text = "BudgetSpent", f"{reasons.spent(budget)} {text}"
             if asked.beyond and not (way.within and way.tier != Tier.BORROWING):
@@ -247,6 +261,7 @@ class Waits:
             if limit.kind.startswith("assured"):
                 text += f" It is one of those because {why_protected}."
                 text += " Only its FleetAllocator's guarantee admits those." * bool(asked.queue.fleet)
+                text += _IN_A_RESERVATION * any(each.tenant is asked.queue for each in store.advance)
             return (
                 "CannotFit" if never else "UserLimitReached" if limit.kind == "user" else "LimitReached",
                 text,
@@ -260,9 +275,38 @@ class Waits:
                 why = f" Other tenants have {number(key, kept)} idle as their `keep`." * bool(kept)
                 return "NoRoom", f"{_all(key, limit.most[key])} in use or reserved.{why}"
             return "NoRoom", f"{who} {_past(limit)}"
+        if text := self._kept_off(asked, who):
+            return "RoomHeld", text
         lacking = entitlement.judge(store, asked, {}).lacking
         needs = amounts(asked.of_pool, lacking) if lacking else "room"
-        return "RoomHeld", f"{who} needs {needs}, and what is free is reserved for jobs that are ahead of it."
+        text = f"{who} needs {needs}, and what is free is reserved for jobs that are ahead of it."
+        return "RoomHeld", text + self._of_backfill(asked)
+
+    def _kept_off(self, asked: Assignment, who: str) -> str:
+        (trial := Transaction(self._store, FIRST)).stay = stay = advance.stay(self._store, asked)
+        if stay is None or not (first := advance.in_the_way(self._store.advance, stay)):
+            return ""
+        if placement.place(trial, asked.needs) and not limits.first_exceeded(trial.shared_limits(asked)):
+            return ""
+        spec = min((each.spec for each in first), key=lambda each: each.start)
+        text = f"{who} could not be evicted, and CapacityReservation {spec.name} needs what is free"
+        cure = " With a time limit that ends before then it could run." * (spec.start > self._now)
+        return f"{text} from {moment(spec.start)} to {moment(spec.end)}.{cure}"
+
+    def _of_backfill(self, asked: Assignment) -> str:
+        usable = [shape for shape, _ in asked.needs]
+        kept = self._store.reservations if self._store.timed else ()
+        times = (x.needed_at for x in kept if any(s.may_use(node) for s in usable for node in x.by_node))
+        if (at := max(islice(times, _MOST_NAMED), default=-NEVER)) <= self._now:
+            return ""
+        return f" A job whose time limit ends within {self._span(at)} could use it meanwhile."
+
+    def _of_its_reservation(self, asked: Assignment, way: Entitlement) -> str:
+        own = [each.spec for each in self._store.advance if each.tenant is asked.queue and not each.is_open]
+        if not own or way.tier == Tier.RESERVED:
+            return ""
+        spec = min(own, key=lambda each: each.start)
+        return f" Its tenant's CapacityReservation {spec.name} starts at {moment(spec.start)}."
 
     def _with_prospects(
         self, waiting: RequestClass, way: Entitlement, code: str, text: str
@@ -275,6 +319,10 @@ class Waits:
             text += f" {standing}{_held_by(tenant, at_share[0])}."
         elif lacking:
             text += f" {tenant.name} uses {of_share(use, tenant.share, lacking)} of its share."
+        if waiting.key.only_borrows:
+            return code, f"{text} It was evicted for idleness, so it only borrows until it has started again."
+        if way.tier == Tier.RESERVED:
+            text += " Its tenant's CapacityReservation covers it."
         if way.tier == Tier.BORROWING and (limit := limits.beside_guarantees(way.asked)):
             key = resources.finest(limit.exceeded())[0]
             left = amount(key, max(0, limit.most[key] - limit.used.get(key, 0)))

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import merge
 from itertools import chain, islice
+from math import log2
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _STARTING_SECONDS = 600.0  # a head that has run this long with no worker is taken to need none
 
+_LIMITS_A_DOUBLING = 4
 _NOWHERE: tuple[Path, frozenset[Path]] = (), frozenset()
 
 Keys: TypeAlias = tuple[tuple[Key, int], ...]
@@ -56,6 +58,10 @@ class ClassKey(NamedTuple):
     """Those that its gang already has."""
     places: tuple[Path, frozenset[Path]]
     """If it names a topology: where the rest of its job is, and where that has been refused."""
+    limit: float = 0
+    """Its time limit. That is rounded, so that classes are few, unless it is not preemptible."""
+    only_borrows: bool = False
+    """Its job was evicted for idleness."""
     users: tuple[tuple[str, Items], ...] = ()
     """Those whose limits may bar it, each with their part of it."""
 
@@ -100,6 +106,14 @@ class BackOff:
 
 class Refusal(NamedTuple):
     """Stands for a job's entry in `Queue.refused`, among the timers."""
+
+    queue: Queue
+    job: str
+
+
+@dataclass(frozen=True, slots=True)
+class Idled:
+    """Likewise in `Queue.idled`."""
 
     queue: Queue
     job: str
@@ -290,7 +304,8 @@ class PodSet:
         if any(key.shape.rules.topology for key, _ in keys):
             places = self._near(lead.source, rest), self.queue.refused.get(lead.job, frozenset())
         protects = self._protects(pods, rest)
-        key = ClassKey(keys, rest, protects, role, priority, failures * has_choice, models, places)
+        timing = _limit(pods), lead.job in self.queue.idled
+        key = ClassKey(keys, rest, protects, role, priority, failures * has_choice, models, places, *timing)
         if len(pods) > 1 and self.queue.users.rules and len(parts := by_user(pods)) > 1:
             key = key._replace(users=parts)
         weight, request = lead.alike.job_rules
@@ -303,6 +318,15 @@ class PodSet:
             order = (-lead.alike.priority, *order)
         bump = lead.alike.bump
         return Request(pods, key, (not rest, -bump.at * bump.by_admin, is_past, *order), since, times)
+
+
+def _limit(pods: list[Record]) -> float:
+    if not all(each.alike.limit for each in pods):
+        return 0
+    longest = max(each.alike.limit for each in pods)
+    if any(each.key.non_preemptible for each in pods):
+        return longest
+    return 2 ** (round(log2(longest) * _LIMITS_A_DOUBLING) / _LIMITS_A_DOUBLING)
 
 
 def by_user(pods: Iterable[Record]) -> tuple[tuple[str, Items], ...]:

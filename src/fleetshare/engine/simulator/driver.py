@@ -123,6 +123,12 @@ class Simulation:
         """It keeps its room until it is deleted."""
         self.put(replace(self.pods[uid], gone_by=self.now + grace))
 
+    def recreate(self, pod: Pod, uid: str) -> None:
+        """As the owner of a victim does."""
+        fresh = replace(pod, uid=uid, created=self.now, gated=True, node="", started=None, gone_by=None)
+        fresh = replace(fresh, constraints=pod.movable_to or ANYWHERE, unschedulable="", pinned=False)
+        self.put(replace(fresh, evicting_since=0, evict_at=0, is_idle=False))
+
     def admit(self, admission: Admission) -> None:
         pod, affinity, more = self.pods[admission.pod.uid], admission.affinity, admission.narrowing
         constraints = pod.constraints.restricted(more)

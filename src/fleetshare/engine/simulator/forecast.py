@@ -10,6 +10,7 @@ from fleetshare.engine.claims import Tenant
 from fleetshare.engine.scheduler.model import (
     NO_RULES,
     NODE_NAME,
+    TIME_LIMIT_REACHED,
     Admission,
     Decisions,
     Eviction,
@@ -77,7 +78,8 @@ class Forecast(Simulation):
         for eviction in decisions.evictions:
             for pod in eviction.for_pods:
                 self.victims_for.setdefault(pod.uid, []).extend(victim for victim, _ in eviction.victims)
-            for pod, reason in (each for each in eviction.victims if each[0].uid not in self._replaces):
+            victims = (each for each in eviction.victims if each[1].code != TIME_LIMIT_REACHED)
+            for pod, reason in (each for each in victims if each[0].uid not in self._replaces):
                 self.evicted[pod.uid] = Happening(pod, after, reason)
                 self._end = max(self._end, self.now + _MARGIN_SECONDS)
         return decisions
@@ -91,6 +93,8 @@ class Forecast(Simulation):
         victims = [self.pods[pod.uid] for pod, _ in eviction.victims]
         super().evict(eviction)
         self._missing.update(name for pod in victims if pod.node for name, _ in self.budgets(pod))
+        if eviction.victims[0][1].code == TIME_LIMIT_REACHED:
+            victims = [replace(each, recreated=False) for each in victims]
         self.at(self.now + MOMENT, partial(self._replace, victims))
 
     def budgets(self, pod: Pod) -> Sequence[tuple[str, int]]:
@@ -111,11 +115,7 @@ class Forecast(Simulation):
         self.delete(each.uid for each in victims)
         for pod in (p for p in victims if p.recreated and p.gone_by is None and p.uid not in self._replaces):
             self._replaces[uid := f"{pod.uid} again"] = pod.uid
-            fresh = replace(pod, uid=uid, created=self.now, gated=True, node="", started=None, gone_by=None)
-            constraints = pod.movable_to or ANYWHERE
-            self.put(
-                replace(fresh, constraints=constraints, unschedulable="", evicting_since=0, pinned=False)
-            )
+            self.recreate(pod, uid)
 
 
 def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: float) -> list[Pod]:
@@ -129,6 +129,7 @@ def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: 
             affinity=(),
             charges=(),
             non_preemptible="",
+            limit=0,
         )
         for each in snapshot.pods
         if each.namespace == namespace and each.uid not in leaving_out and each.gone_by is None
@@ -142,6 +143,7 @@ def order(snapshot: Snapshot, namespace: str, leaving_out: Container[str], now: 
         tree=(Tenant(namespace),),
         tenants={namespace: tenant},
         elastic=frozenset(),
+        reservations=(),
         unbounded=frozenset(snapshot.rules.pool),
     )
     room = Node({name: _ENDLESS for each in own for name in each.requests}, {NODE_NAME: _NODE})

@@ -1,4 +1,4 @@
-"""Play a history of jobs. The queue sees their pods come and go, and is never told how long they last."""
+"""Play a history of jobs. The queue sees their pods and their time limits, and never how long they last."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from fleetshare.engine import resources
-from fleetshare.engine.scheduler.model import Eviction, Pod
+from fleetshare.engine.scheduler.model import TIME_LIMIT_REACHED, Eviction, Pod
 from fleetshare.engine.simulator import meter
 from fleetshare.engine.simulator.driver import NEVER, Simulation, Snapshot
 from fleetshare.engine.simulator.kube_scheduler import Draw
@@ -76,6 +76,8 @@ class Replay(Simulation):
         self._meter, self._read_at = meter.Meter(snapshot.rules, budgets), 0.0
         super().__init__(snapshot, 0, draw)
         self.runs: list[Run] = []
+        self.timed_out: list[Job] = []
+        """Their runs count as finished."""
         self._checkpoint, self._created = checkpoint, 0
         self._attempts: dict[str, _Attempt] = {}
         """By the UID of each pod."""
@@ -136,8 +138,14 @@ class Replay(Simulation):
             self.at(self.now + attempt.left, partial(self._finish, attempt))
 
     def evict(self, eviction: Eviction) -> None:
-        for attempt in (self._attempts[pod.uid] for pod, _ in eviction.victims):
-            if not attempt.is_evicted:
+        for attempt, why in [
+            (self._attempts[p.uid], why) for p, why in eviction.victims if p.uid in self._attempts
+        ]:
+            if why.code == TIME_LIMIT_REACHED:
+                self.timed_out.append(attempt.job)
+                self._finish(attempt)
+                attempt.is_evicted = True
+            elif not attempt.is_evicted:
                 attempt.is_evicted, ran = True, 0 if attempt.start is None else self.now - attempt.start
                 saved = ran // self._checkpoint * self._checkpoint if self._checkpoint else 0
                 for uid in attempt.uids:

@@ -165,7 +165,8 @@ def _spec(each: Slice) -> Json:
         "fleet": msgspec.to_builtins(each.terms),
     }
     spec |= {
-        name: each.settings[name] for name in each.settings.keys() & {"jobOrder", "minRuntime", "whenDown"}
+        name: each.settings[name]
+        for name in each.settings.keys() & {"jobOrder", "minRuntime", "maxRuntime", "whenDown"}
     }
     spec |= {"suspendJobs": True} if each.settings.get("suspendJobs") else {}
     if users := each.settings.get("users"):

@@ -101,7 +101,7 @@ class Tenants:
         for name in self._groups.keys() & above:
             resources.tighten(limit, _of_pods(self._groups[name].spec.limit))
         own = {"jobOrder": spec.job_order, "minRuntime": spec.min_runtime, "whenDown": spec.when_down}
-        own |= {"suspendJobs": "true" * spec.suspend_jobs}
+        own |= {"suspendJobs": "true" * spec.suspend_jobs, "maxRuntime": spec.max_runtime}
         own |= {"users": msgspec.json.encode(spec.users).decode()} if spec.users else {}
         settings = {name: value for name, value in own.items() if value and value != "DRF"}
         selector = chosen.requirements if chosen else ()
