@@ -22,6 +22,7 @@ NAMES = (
     "ledger",
     "traces",
     "backfill",
+    "estimates",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -130,14 +130,14 @@ class Run:
         assert kinds.pop("leases"), "the audit log shows nothing"
         return kinds.total()
 
-    async def hand_ons(self):
+    async def hand_ons(self, pod_name="running-0"):
         """From the request that ends a pod, until a watch shows that another has lost its gate."""
         found = []
         for name in self.tenants[-HAND_ONS:]:
             await asyncio.sleep(1)
             assert self.released.empty()
             began = time.perf_counter()
-            await self.api.patch(POD, "running-0", name, {"status": {"phase": "Succeeded"}}, "status")
+            await self.api.patch(POD, pod_name, name, {"status": {"phase": "Succeeded"}}, "status")
             found.append(1000 * (await asyncio.wait_for(self.released.get(), 30) - began))
         return found
 

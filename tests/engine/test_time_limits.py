@@ -154,3 +154,13 @@ def test_no_start_is_given_behind_a_job_with_no_limit():
     timed(world, "a", HOUR, gpu=8)
     [first], [second] = (timed(world.run(1), "a", limit, gpu=8) for limit in (0, HOUR))
     assert estimates(world.run(1)) == {first: pytest.approx(HOUR, abs=2), second: FOREVER}
+
+
+@pytest.mark.parametrize(("limit", "node"), [(MINUTE, "n0"), (5 * HOUR, "n1"), (FOREVER, "n0")])
+def test_a_pod_goes_to_the_fullest_node_that_it_does_not_outlast(limit, node):
+    world = with_nodes(nodes=2)
+    timed(world, "a", HOUR, gpu=6)
+    world.run(1)
+    timed(world, "a", 10 * HOUR, gpu=4)
+    [uid] = timed(world.run(1), "a", limit) if limit < FOREVER else world.run(1).submit("a", cpu=0)
+    assert world.run(10).lives[uid].pod.node == node

@@ -128,3 +128,14 @@ async def a_multi_host_replica_is_a_gang(queue):
     await queue.wait(other, Running=1)
     await queue.wait(own, Running=3, Gated=2)
     await queue.evicted(2)
+
+
+async def a_job_stays_ended_at_its_time_limit(queue, job):
+    await queue.world.node(gpu=16)
+    lab = await queue.tenant(maxRuntime="2s")
+    await queue.api.create(job.of(lab))
+    assert "It stays suspended" in await queue.told(lab, "TimeLimitReached", "j")
+    await queue.wait(lab, seconds=SECONDS)
+    await becomes(
+        queue, job.kind, lab, is_suspended=True, is_ours=False, ended="Ended at its time limit of 2 s."
+    )

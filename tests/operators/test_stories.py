@@ -37,3 +37,13 @@ async def test_real(with_real, job, suspend_jobs):
 @pytest.mark.parametrize("story", OF_RAY)
 async def test_real_ray(with_real, story):
     await story(await with_real("kuberay"))
+
+
+async def test_played_time_limit(queue, operators):
+    await stories.a_job_stays_ended_at_its_time_limit(queue, kinds.JOBS["PyTorchJob"])
+
+
+@pytest.mark.parametrize("name", ["PyTorchJob", "JobSet"])
+async def test_real_time_limit(with_real, name):
+    job = kinds.JOBS[name]
+    await stories.a_job_stays_ended_at_its_time_limit(await with_real(*job.operators), job)

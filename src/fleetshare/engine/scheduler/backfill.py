@@ -21,9 +21,7 @@ from fleetshare.engine.scheduler.timers import NEVER
 if TYPE_CHECKING:
     from fleetshare.engine.scheduler.transaction import Rank, Slots
 
-import os
-
-SOON_SECONDS = float(os.environ.get("SOON", 2)) * 3600.0
+SOON_SECONDS = 2 * 3600.0
 """Room that is known to be needed within this time goes to no job that would still run then."""
 _STARTING_SECONDS = 5.0  # from a pod's admission to its binding
 _MOST_ON_A_NODE = 128

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import islice
 from operator import itemgetter
 
 from fleetshare.engine import resources
@@ -12,6 +13,8 @@ from fleetshare.engine.scheduler.flavors import Needs
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
 from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.transaction import FIRST, Rank, Slots, Transaction, When, unreserved
+
+_NODES_COMPARED = 32  # of the fullest that have room
 
 
 def fill(trial: Transaction, shape: Shape, wanted: int, nodes: Collection[NodeState] | None = None) -> int:
@@ -51,6 +54,22 @@ def place_closely(trial: Transaction, needs: Needs) -> bool:
         trial.rollback(0)
         return _place_together(trial, needs, together) or place(trial, needs)
     return True
+
+
+def beside_the_lasting(trial: Transaction, ends_by: float) -> None:
+    """Move a lone pod to the node whose pods it outlasts least, so that nodes come free whole."""
+    (shape, first), index = trial.slots[0], trial.store.nodes
+    if not (shape.devices and first.bit) or shape.rules.topology or not (name := shape.indexed[0]):
+        return
+    trial.rollback(0)
+    among = next(each for each in index.by_preference(shape, trial.usable(shape)) if each & first.bit)
+
+    def cost(node: NodeState) -> tuple[float, int]:
+        ends = (each.ends_at for each in node.pods if name in each.requests and not each.is_going)
+        return max(0, ends_by - max(ends, default=0)), node.free[name]
+
+    fitting = (each for each in index.free.fitting(shape, among) if shape.times_in(trial.left(each)))
+    trial.assume(shape, min((first, *islice(fitting, _NODES_COMPARED)), key=cost), 1)
 
 
 def _place_together(trial: Transaction, needs: Needs, together: topology.Together) -> bool:

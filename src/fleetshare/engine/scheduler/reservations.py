@@ -207,6 +207,8 @@ def room_for(
     trial = Transaction(store, rank)
     trial.as_guest, trial.ends_by, trial.stay = as_guest, ends_by, advance.stay(store, asked, pods)
     fits = placement.place_closely(trial, asked.needs)
+    if fits and len(pods) == 1 and asked.of_class.limit:
+        placement.beside_the_lasting(trial, backfill.ends_by(pods, store.now))
     return trial if fits and not limits.first_exceeded(trial.shared_limits(asked)) else None
 
 
