@@ -1,4 +1,4 @@
-"""Whether working out the expected starts of 10,000 waiting jobs holds up a decision, on a real API server."""
+"""Whether the expected starts of 10,000 waiting jobs hold up a decision, on a real API server."""
 
 import asyncio
 import gc

@@ -128,6 +128,7 @@ async def test_a_limit_counts_what_a_clusters_pool_does_not(fleet):
     refused = await fleetshare("pause", "--kubeconfig", fleet.hub.plane.kubeconfig, status=1)
     assert "this is a hub" in refused.stderr
     passed_on = {"jobOrder": "FIFO", "minRuntime": "1h", "whenDown": "Allow", "suspendJobs": True}
+    passed_on["maxRuntime"] = "3d"
     passed_on["users"] = {"limit": {GPU: 2}, "overrides": [{"name": "ann", "weight": 1}]}
     b = await fleet.tenant(limit={"cpu": 3}, **passed_on)
     assert passed_on.items() <= (await c2.api.get(ALLOCATOR, "fleet", b))["spec"].items()

@@ -388,3 +388,26 @@ def test_a_device_that_is_not_shared_is_pointed_out_and_the_advice_shares_it(pla
     after = report(**policy | {"resources": yaml.safe_load(warning.rpartition(" to ")[2].rstrip("."))})
     assert not after["warnings"]
     assert after["tenants"] == [row | {"share": row["share"] | {device: "4"}} for row in before["tenants"]]
+
+
+RESERVATION = (EXAMPLES / "reservation.yaml").read_text()
+GPU_NODE = NODE.replace("cpu: 16", f"cpu: 16, {GPU}: 200")
+VISION = ALLOCATOR.replace("team", "vision") + "spec: {enforcement: Queue}\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason", "text"),
+    [
+        ("72h", "3d", "InForce", "It has 128 GPUs on 1 node"),
+        ("128", "208", "InsufficientCapacity", "It lacks 8 GPUs of 208 GPUs: the nodes that it selects"),
+        ("128", "1.5", "FractionalDevice", "use a whole number"),
+        ("2097-01-05", "2097-02-31", "InvalidSpec", "is no time"),
+        ("2097", "2020", "Ended", "can be deleted"),
+        ("tenant: vision", "tenant: visoin", "NoTenant", "did you mean vision?"),
+        ("Queue}", "Quota}", "NotSupported", "Only a queue"),
+    ],
+)
+def test_a_reservation_is_judged_without_a_cluster(plan, old, new, reason, text):
+    files = "---\n".join((GPU_NODE, VISION, RESERVATION.replace("2027", "2097")))
+    [row] = json.loads(plan(files.replace(old, new), "-o", "json").stdout)["reservations"]
+    assert row["reason"] == reason and text in row["message"]

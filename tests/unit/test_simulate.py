@@ -111,6 +111,22 @@ def test_the_users_of_a_trace_take_turns_where_their_tenant_has_users(simulate, 
     assert starts(simulate(trace, (node("n"), tenant("a", **spec)))[1])["mine"] == start
 
 
+def test_a_job_ends_at_its_limit_or_its_tenants_and_none_may_ask_for_more(simulate):
+    rows = "own,a,,0,900,1,100\nnone,a,,0,900,1,\nearly,a,,0,50,1,100\ngreedy,a,,0,50,1,301\n"
+    result, runs = simulate(
+        HEADER.replace("\n", ",limit\n") + rows, (node("n"), tenant("a", maxRuntime="5m"))
+    )
+    assert {job: end for job, _, end, *_ in runs} == {"own": 100, "none": 300, "early": 50}
+    assert all(each in str(result["warnings"]) for each in ("2 jobs, such as own", "more than its tenant's"))
+
+
+def test_a_reservation_clears_its_node_in_time(simulate):
+    terms = {"tenant": "b", "resources": {GPU: 8}, "start": "1970-01-01T01:00:00Z", "duration": "1h"}
+    objects = node("n"), tenant("a"), tenant("b", weight=0), manifest("CapacityReservation", "r", **terms)
+    _, runs = simulate(f"{HEADER}x,a,,0,9000,8\ny,b,,10,600,8\n", objects)
+    assert starts(runs)["y"] == pytest.approx(HOUR, abs=60)
+
+
 def test_an_evicted_job_is_back_in_the_queue_ten_seconds_after_its_gpus_are_free(simulate):
     objects = node("n"), tenant("a"), tenant("b", guarantee={GPU: 8})
     _, runs = simulate(f"{HEADER}x,a,,0,9000,8\ny,b,,1000,1,8\n", objects)

@@ -21,13 +21,13 @@ from fleetshare.kube.kinds import seconds
 
 _LATEST = seconds("9000-01-01T00:00:00Z")
 _CAUSES = {
-    "nodes": ("the nodes that it selects do not have, beside earlier reservations", "add nodes"),
+    "nodes": ("the nodes that it selects have too few, beside earlier reservations", "add nodes"),
     "guarantees": (
-        "guarantees, Quota tenants' shares and earlier reservations take",
+        "guarantees, Quota tenants' shares and earlier reservations come first",
         "lower some guarantees",
     ),
-    "limit": ("the limit of its tenant, or of a group above, does not allow", "raise that limit"),
-    "staying": ("jobs hold that cannot be evicted, and may still run then", "have those jobs ended"),
+    "limit": ("its tenant, or a group above, has a limit", "raise that limit"),
+    "staying": ("some jobs cannot be evicted, and may still run then", "have those jobs ended"),
 }
 
 
@@ -77,7 +77,10 @@ def standing(reading: Reading, planned: Planned | None, now: float) -> Standing 
     message = f"It has {_all(planned.reserved)} {where}, {when}."
     if not planned.short:
         return Standing([], message, planned.reserved, planned.nodes)
-    causes = listing([f"{amounts(short)} that {_CAUSES[cause][0]}" for cause, short in planned.short.items()])
+    causes = "; ".join(
+        _CAUSES[cause][0] + f" ({amounts(short)})" * (len(planned.short) > 1)
+        for cause, short in planned.short.items()
+    )
     lacking = {
         name: n - planned.reserved[name] for name, n in terms.amounts.items() if n > planned.reserved[name]
     }
