@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fleetshare.engine.claims import Group, Tenant
-from fleetshare.engine.scheduler.model import ALL_TAINTS, FLEET, CapacityReservation, FleetRules
+from fleetshare.engine.scheduler.model import ALL_TAINTS, FLEET, CapacityReservation, FleetRules, Taint
 from tests.engine.cluster import GPU, Cluster, amounts, equals, in_zone
 from tests.engine.test_queue_simulation import SEEDS
 from tests.engine.test_time_limits import HOUR, started, timed
@@ -210,3 +210,87 @@ def test_whatever_runs_a_reservation_that_lacks_nothing_starts_its_gang_and_all_
     assert started(until(world, 10 * HOUR + 60), gang)
     evicted = len(until(world, 29 * HOUR).evicted)
     assert started(world, gang) and evicted < 100
+
+
+@pytest.mark.parametrize(
+    "policy", [{"min_runtime": 2 * DAY}, {"min_runtime": 0, "patient": True, "reclaim_within": 3 * DAY}]
+)
+@pytest.mark.parametrize(("running", "size"), [(1, 16), (16, 1)])
+def test_the_reserved_job_starts_though_its_tenant_already_runs_such_jobs(policy, running, size):
+    world = cluster(equals("v", "b"), nodes=64, **policy)
+    reserve(world, 128)
+    until(world, START - DAY)
+    for _ in range(running):
+        world.submit("v", size, gpu=8, gang=size > 1)
+    world.submit("b", 60, gpu=8)
+    until(world, START - HOUR)
+    jobs = [u for _ in range(running) for u in world.submit("v", size, gpu=8, gang=size > 1)]
+    assert started(until(world, START + 60), jobs), world.why(jobs[-1])
+
+
+def test_a_job_that_runs_in_the_reservation_is_not_evicted_for_its_tenants_next():
+    world = cluster(equals(*"vbcdefgh"), nodes=64, min_runtime=600)
+    reserve(world, 128)
+    for name in "bcdefgh":
+        world.submit(name, 16, gpu=8)
+    paper = world.run(DAY).submit("v", 15, gpu=8, gang=True)
+    assert started(until(world, START + 2 * DAY), paper)
+    world.submit("v", 16, gpu=8, gang=True)
+    assert started(world.run(HOUR), paper)
+    world.change_leader()
+    assert started(world.run(HOUR), paper)
+
+
+def test_a_reservation_does_not_leave_a_tenant_below_its_guarantee():
+    world = cluster([Tenant("v"), Tenant("g", guarantee=amounts(16)), Tenant("b")], min_runtime=2 * DAY)
+    assert not reserve(world, 16).short
+    until(world, START - HOUR)
+    for _ in range(4):
+        world.submit("g", gpu=4)
+        world.run(1).submit("b", gpu=4)
+        world.run(1)
+    world.submit("v", 2, gpu=8, gang=True)
+    until(world, START + HOUR)
+    assert world.running() == {"g": 16, "v": 16}
+
+
+def test_it_does_not_reserve_tainted_nodes_while_others_are_to_be_had():
+    world = cluster([Tenant("v", 0), Tenant("b")], nodes=6)
+    for name in ("n0", "n1"):
+        world.nodes[name] = world.nodes[name]._replace(taints=(Taint("maintenance", "", "NoSchedule"),))
+        world.scheduler.set_node(name, world.nodes[name])
+    planned = reserve(world, 16)
+    world.submit("b", 40)
+    gang = world.run(DAY).submit("v", 2, gpu=8, gang=True)
+    assert started(until(world, START + HOUR), gang), (planned.nodes, planned.short, world.why(gang[0]))
+
+
+def test_each_of_a_tenants_reservations_covers_jobs_for_its_own_nodes():
+    world = cluster()
+    reserve(world, 16, zone="a")
+    reserve(world, 16, "r2", zone="b")
+    world.submit("b", 40)
+    for _ in range(2):
+        world.run(DAY).submit("v", 2, gpu=8, gang=True, constraints=in_zone("a"))
+    gang = world.submit("v", 2, gpu=8, gang=True, constraints=in_zone("b"))
+    assert started(until(world, START + HOUR), gang), world.why(gang[0])
+
+
+def test_an_idle_job_in_a_reservation_is_reclaimed():
+    world = cluster(nodes=1, evict_idle=True)
+    reserve(world, 8)
+    [notebook] = until(world, START + 1).submit("v", gpu=8)
+    world.run(3 * HOUR).update(notebook, is_idle=True)
+    world.submit("b", gpu=8)
+    assert world.run(HOUR).running() == {"b": 8}
+
+
+def test_small_jobs_do_not_keep_the_reservation_from_a_larger_one_that_comes_later():
+    world = cluster([Tenant("v", 0), Tenant("b")])
+    reserve(world, 16)
+    world.submit("b", 40)
+    for number in range(200):
+        world.submit("v", seconds=HOUR + 100 * (number % 9))
+    gang = until(world, START + 600).submit("v", 2, gpu=8, gang=True)
+    first = {each.uid for each in world.pods("v") if each.node}
+    assert started(world.run(2 * HOUR), gang) and first.isdisjoint(pod.uid for _, pod, _ in world.evicted)

@@ -4,6 +4,7 @@ import pytest
 
 from fleetshare.engine.claims import Tenant
 from tests.engine.cluster import Cluster, amounts, equals
+from tests.engine.test_time_limits import HOUR
 
 
 def with_a_notebook(tree=None, evict_idle=True, **policy):
@@ -73,3 +74,23 @@ def test_it_stays(case):
     world.run(10).update(own[0], is_idle=True)
     world.submit("b", gpu=2 if case == "no room would result" else 1, cpu=0)
     assert not world.run(600).evicted
+
+
+def test_one_idle_pod_does_not_cost_a_sweep_its_guarantee():
+    world = Cluster([Tenant("v", guarantee=amounts(24)), Tenant("b")], evict_idle=True)
+    for number in range(4):
+        world.node(f"n{number}")
+    world.submit("v", 30, gpu=8, job="sweep", seconds=5 * HOUR)
+    world.submit("b", 5, gpu=8)
+    world.run(3 * HOUR).update(next(each.uid for each in world.pods("v") if each.node), is_idle=True)
+    assert world.run(24 * HOUR).running()["v"] == 24 and "EvictedIdle" in [x.code for *_, x in world.evicted]
+
+
+def test_an_idle_replica_is_not_evicted_for_a_replica_of_its_own_job():
+    world = Cluster(equals("v"), evict_idle=True)
+    world.node("n")
+    world.submit("v", 9, job="Deployment web")
+    for _ in range(12):
+        for pod in world.run(2 * HOUR).pods():
+            world.update(pod.uid, is_idle=bool(pod.node))
+    assert len(world.run(60).evicted) == 0

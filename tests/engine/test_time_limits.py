@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fleetshare.engine.claims import Tenant
-from fleetshare.engine.scheduler.model import UsersRules
+from fleetshare.engine.scheduler.model import Membership, UsersRules
 from fleetshare.engine.simulator.driver import Snapshot
 from fleetshare.engine.simulator.estimates import Estimates
 from tests.engine.cluster import FOREVER, Cluster, amounts, equals
@@ -164,3 +164,27 @@ def test_a_pod_goes_to_the_fullest_node_that_it_does_not_outlast(limit, node):
     timed(world, "a", 10 * HOUR, gpu=4)
     [uid] = timed(world.run(1), "a", limit) if limit < FOREVER else world.run(1).submit("a", cpu=0)
     assert world.run(10).lives[uid].pod.node == node
+
+
+@pytest.mark.parametrize(("of_job", "end"), [(0, 3 * HOUR), (9000, 9000), (9 * HOUR, 3 * HOUR)])
+def test_a_pods_own_deadline_counts_from_its_own_start(of_job, end):
+    world = with_nodes()
+    world.submit("a", gpu=0, job="head", membership=Membership("ray", "head"))
+    fields = {"limit": HOUR, "job_limit": of_job, "membership": Membership("ray", "worker")}
+    world.run(2 * HOUR).submit("a", job="workers", **fields)
+    assert [round(at, -1) for at, _ in world.run(2 * HOUR).timed_out] == [end]
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_a_backfilled_job_whose_deadline_is_raised_goes_only_if_its_room_is_needed(is_needed):
+    world = with_nodes(min_runtime=9 * HOUR)
+    world.tree = [Tenant("a"), Tenant("b", guarantee=amounts(8)), Tenant("c")]
+    world.rearrange()
+    timed(world, "a", HOUR, gpu=4)
+    large = world.run(1).submit("b", gpu=8, cpu=0)
+    short = world.run(60).submit("c", cpu=0, limit=10 * MINUTE)
+    world.run(60).update(short[0], limit=9 * HOUR)
+    if not is_needed:
+        world.end(large[0])
+    assert started(world.run(HOUR - 200), short)
+    assert started(world.run(200), large if is_needed else short)

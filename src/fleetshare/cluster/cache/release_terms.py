@@ -25,10 +25,10 @@ class ReleaseTerms(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
 
 
 def written(admission: Admission) -> str:
-    """A backfilled job has promised not to outlast its deadline, even if that is raised."""
+    """A job that could not be evicted for a CapacityReservation must not outlast its deadline of now."""
     pod = admission.pod
     why = "" if pod.by_budget else pod.non_preemptible
-    most = pod.limit + 1 if admission.is_backfill and pod.limit != pod.max_runtime else pod.max_runtime
+    most = pod.limit + 1 if admission.keeps_limit and pod.limit != pod.max_runtime else pod.max_runtime
     terms = ReleaseTerms(pod.job, pod.min_count, *(pod.membership or Membership("")), why, int(most))
     return msgspec.json.encode(terms).decode()
 

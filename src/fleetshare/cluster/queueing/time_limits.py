@@ -20,7 +20,9 @@ def set_on(made: Pod, found: Consumer, state: State) -> None:
     owners = [each for each in (top, state.owners.batch_job(made.namespace, found)) if each]
     asked = of_tenant(state, made.namespace), traits.max_runtime, *(each.max_runtime for each in owners)
     made.max_runtime = traits.terms.max_runtime if traits.terms else _least(*asked)
-    made.limit = _least(made.max_runtime, traits.deadline, *(each.deadline for each in owners))
+    of_job = _least(made.max_runtime, *(each.deadline for each in owners))
+    made.limit = _least(of_job, traits.deadline)
+    made.job_limit = None if made.limit == of_job else of_job
 
 
 def _least(*limits: float) -> float:

@@ -25,13 +25,14 @@ class Planner:
         self._moves = -1
         """As the store's were at the last look."""
         self._has_new_rules = False
+        self._began = NEVER
 
     def rules_changed(self) -> None:
         self._has_new_rules = bool(self._store.advance or self._store.tree.rules.reservations)
 
     def run(self, now: float) -> bool:
         """Call this as a cycle begins. Return whether anything has changed."""
-        store = self._store
+        store, self._began = self._store, min(self._began, now)
         if not (store.advance or self._has_new_rules):
             return False
         is_due = now >= self._opens_or_ends or (now >= self._next_look and self._moves != store.moves)
@@ -62,10 +63,10 @@ class Planner:
         self._opens_or_ends, self._moves, self._has_new_rules = min(times, default=NEVER), store.moves, False
         if before == _outcome(found):
             return False
-        self._adopt(found)
+        self._adopt(found, lead)
         return True
 
-    def _adopt(self, found: list[Advance]) -> None:
+    def _adopt(self, found: list[Advance], lead: float) -> None:
         store, opened = self._store, dict[Queue, list[Advance]]()
         for node in store.in_advance:
             store.gained(node)
@@ -79,7 +80,7 @@ class Planner:
             if each.is_open and each.room:
                 opened.setdefault(each.tenant, []).append(each)
         for tenant, own in opened.items():
-            tenant.advance = Use(own)
+            tenant.advance = Use(own, (min(each.spec.start for each in own) - lead, self._began))
         store.changes.rules = store.changes.freed = store.changes.victims = True
         store.decisions.has_standing_changed = True
 
@@ -111,7 +112,8 @@ class _Choice:
         made, index = self._made, self._store.nodes
         usable = list(index.of(made.selected.bits & index.pooled))
         own = sorted((each for each in usable if each.name in kept), key=lambda each: each.name)
-        whole = [each for each in own if self._part(each, name, wanted) == 1]
+        fewest = min((_taints(each) for each in usable if name in each.capacity), default=0)
+        whole = [each for each in own if self._part(each, name, wanted) == 1 and _taints(each) == fewest]
         if sum(self._room(each)[0].get(name, 0) for each in whole) >= wanted:
             self._fill(name, wanted, sorted(whole, key=lambda each: -self._room(each)[0][name]), 0)
         if made.room.get(name, 0) < wanted:
@@ -144,7 +146,7 @@ class _Choice:
     def _order(
         self, name: str, wanted: int, nodes: list[NodeState], kept: set[str] | frozenset[str]
     ) -> Callable[[NodeState], tuple[object, ...]]:
-        """For a gang's sake: whole nodes, those that it has, of one model, and close together."""
+        """For a gang's sake: the least tainted, whole, those that it has, of one model, close together."""
         by_model = Counter[tuple[str, ...]]()
         for each in nodes:
             by_model[_models(each)] += self._room(each)[0].get(name, 0)
@@ -159,6 +161,7 @@ class _Choice:
 
         domains = list(narrowing(self._store.nodes.domains))
         return lambda node: (
+            _taints(node),
             -self._part(node, name, wanted),
             node.name not in kept,
             -min(by_model[_models(node)], wanted),
@@ -197,6 +200,10 @@ def _with_its_part(node: NodeState, keys: list[str], amount: int) -> dict[str, i
             r: n * amount // whole for r, n in node.capacity.items() if n > 0 and not resources.is_device(r)
         }
     return found
+
+
+def _taints(node: NodeState) -> int:
+    return len(node.spec.taints) if node.spec else 0
 
 
 def _models(node: NodeState) -> tuple[str, ...]:

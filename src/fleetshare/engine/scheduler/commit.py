@@ -1,5 +1,6 @@
 """Make a transaction so: admit its pods, or evict its victims and nominate the pods for their room."""
 
+from collections import Counter
 from collections.abc import Container, Iterable
 from itertools import chain
 
@@ -39,14 +40,20 @@ def admit(
     store, directions = trial.store, steering.direct(trial, asked, pods, own)
     if directions and trial.as_guest:
         guests.note(trial, asked, pods)
+    hosts, use = guests.of_backfill(trial), asked.queue.advance
     for record, key, node, admission in directions:
+        if hosts:
+            record.remember().hosts = hosts
+        if use and (record in use.pods or use.covers(asked)):
+            record.remember().is_covered = True
         if not asked.ungated:
             store.decisions.admissions.append(admission)
         if admission.narrowing:
             record.remember().pinned = True
-        if admission.is_backfill and record.alike.expected:
-            record.remember().is_backfill = True
-        if asked.queue.idled.pop(record.job, True) is None and record.pod_set:
+        if admission.keeps_limit and record.alike.expected:
+            record.remember().keeps_limit = True
+        if record.job in asked.queue.idled and record.pod_set:
+            asked.queue.idled -= Counter([record.job])
             store.stale[record.pod_set] = None
         if isinstance(own, Nomination) and own.won:
             record.remember().won = own.won
@@ -91,6 +98,8 @@ def nominate(
     told |= {each: reasons.guest(way) for each in victims if each in rule.guests}
     if isinstance(rule, ForReservation):
         told = dict.fromkeys(told, reasons.for_a_reservation(rule.reservation, way))
+        for tenant in {each.queue for each in victims if each.queue and each in rule.guests}:
+            tenant.displaced_until = max(tenant.displaced_until, rule.reservation.end)
     else:
         told |= {each: reasons.idle(way) for each in victims if each in idle and each in rule.guests}
     told |= {each: reasons.moved(way, node.name) for each, (_, node) in moved.items()}

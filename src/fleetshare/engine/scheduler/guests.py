@@ -33,6 +33,13 @@ def note(trial: Transaction, asked: Assignment, pods: list[Record]) -> None:
             host.waiting.guests.update(dict.fromkeys(pods))
 
 
+def of_backfill(trial: Transaction) -> tuple[RequestClass, ...]:
+    """The requests on whose nodes these pods run for the sake of their time limit."""
+    store, nodes = trial.store, {node for _, node in trial.slots}
+    earlier = store.reservations[: store.rank_index(trial.rank)] if trial.ends_by < NEVER else ()
+    return tuple(x.waiting for x in earlier if isinstance(x, Reservation) and not nodes.isdisjoint(x.by_node))
+
+
 def present(waiting: RequestClass) -> dict[Record, None]:
     """Forget those that are gone, and return those that could be evicted now."""
     waiting.guests = {each: None for each in waiting.guests if each.phase is not Phase.OUTSIDE}

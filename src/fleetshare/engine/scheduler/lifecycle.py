@@ -84,6 +84,8 @@ class Lifecycle:
             move(record, Phase.RUNNING, node, told, since=since)
             if record.past.evict_at == ended_at != record.ends_at:  # its deadline was changed
                 notices.reprieve(store, [record])
+            for host in record.past.hosts if was_bound and record.ends_at > ended_at else ():
+                host.guests[record], store.changes.victims = None, True
             if chosen and chosen is not node and chosen.exists:
                 store.nodes.passed_over |= chosen.bit
         elif pod.other_gates or (pod.gated and not is_ready):
@@ -166,7 +168,9 @@ class Lifecycle:
         gangs = {g: p for p in real if (g := p.pod_set) and len(g.admitted) > 1 and g.min_count > 1}
         for record, why in victims.items():
             if why.code == EVICTED_IDLE and record.queue and record.job:
-                record.queue.idled[record.job] = None
+                record.queue.idled[record.job] = 1 + record.queue.idled[record.job] * (
+                    record.alike.min_count == 1
+                )
                 self._store.timers.set(Idled(record.queue, record.job), now + record.grace + IDLED_SECONDS)
             self._move(record, Phase.TERMINATING, record.node, evicting=True)
         last = tuple(record.pod for gang, record in gangs.items() if not gang.admitted)
@@ -268,7 +272,7 @@ class Lifecycle:
         tenant, job = idled.queue, idled.job
         if job in tenant.idled and (pod_set := tenant.pod_sets.get(job)) and pod_set.waiting:
             self._store.timers.set(idled, now + IDLED_SECONDS)
-        elif tenant.idled.pop(job, True) is None:
+        elif tenant.idled.pop(job, 0):
             self._store.decisions.has_standing_changed = True
 
     def _run_out(self, record: Record, now: float) -> None:
@@ -277,8 +281,9 @@ class Lifecycle:
         if now < at:
             notices.give(self._store, None, {record: why}, at, now)
         else:
+            pod = replace(record.pod, limit=record.first_limit[1])
             self._move(record, Phase.TERMINATING, record.node, evicting=True)
-            self._store.decisions.evictions.append(Eviction(((record.pod, why),)))
+            self._store.decisions.evictions.append(Eviction(((pod, why),)))
 
     def _told(self, pod: Pod, record: Record | None) -> tuple[Pod, Template]:
         if record and record.past.refused_on and not pod.node:

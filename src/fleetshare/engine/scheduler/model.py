@@ -255,6 +255,8 @@ class Pod:
     """It takes the place of a pod that ran when its tenant's budget was spent."""
     limit: float = 0
     """The seconds that a run of its job may take. With 0 it has no time limit."""
+    job_limit: float | None = None
+    """Set if `limit` is the pod's own deadline, which counts from its own start: that of its job, or 0."""
     max_runtime: float = 0
     """Likewise, leaving out `activeDeadlineSeconds`, which Kubernetes or its operator enforces."""
     is_idle: bool = False
@@ -409,8 +411,8 @@ class Admission(NamedTuple):
     """The node labels that keep it to the domain that it requires."""
     brings_a_node: bool = False
     """It has room only on one that an autoscaler has yet to bring up."""
-    is_backfill: bool = False
-    """It has its room for the sake of its time limit, which must not be raised."""
+    keeps_limit: bool = False
+    """It could not be evicted for a CapacityReservation, so its time limit must not be raised."""
 
     @property
     def narrowing(self) -> tuple[Requirement, ...]:

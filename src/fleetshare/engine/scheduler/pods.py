@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from itertools import count
+from math import ceil
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -13,6 +14,7 @@ from fleetshare.engine.scheduler.nodes import NodeIndex, NodeState, Shape
 from fleetshare.engine.scheduler.timers import NEVER
 
 if TYPE_CHECKING:
+    from fleetshare.engine.scheduler.pending import RequestClass
     from fleetshare.engine.scheduler.queues import Queue
     from fleetshare.engine.scheduler.reservations import Nomination
     from fleetshare.engine.scheduler.workloads import PodSet
@@ -261,6 +263,15 @@ class Record:
         return min(self.since, job.started) if job else self.since
 
     @property
+    def first_limit(self) -> tuple[float, float]:
+        """When it reaches one, and how long that is."""
+        pod, start = self.alike, ceil(self.run_start)
+        if pod.job_limit is None:
+            return start + pod.limit, pod.limit
+        own = ceil(self.running_since) + pod.limit, pod.limit
+        return min(own, (start + pod.job_limit, pod.job_limit)) if pod.job_limit else own
+
+    @property
     def grace(self) -> float:
         """How long it has to stop, if we evict it."""
         pod = self.alike
@@ -362,7 +373,11 @@ class History:
     may_ask_for_room: bool = True
     """Not once it is likely that no node would take it."""
     won: Won | None = None
-    is_backfill: bool = False
+    keeps_limit: bool = False
+    hosts: "tuple[RequestClass, ...]" = ()
+    """It backfills their room. If its limit is raised, it is their guest."""
+    is_covered: bool = False
+    """It was admitted for a CapacityReservation."""
     evict_at: float = 0
     """As in its notice."""
     not_before: float = 0

@@ -133,7 +133,7 @@ class Preemptor:
         self, kind: _Kind, waiting: RequestClass, way: Entitlement, present: dict[Record, None], now: float
     ) -> InTurns[tuple[Reclaim, bool]]:
         is_inside = kind in ("priority", "users")
-        store = self._store
+        store, own = self._store, waiting.first.pods[0].pod_set
         rank = waiting.rank if is_inside or kind == "idle" else (way.tier, *waiting.rank[1:])
         trial, asked = Transaction(store, rank, When.SOON), way.asked
         trial.stay = advance.stay(store, asked)
@@ -148,19 +148,17 @@ class Preemptor:
         if rule.as_one and not (rule.any_size or rule.guaranteed):
             return rule, False
         if kind != "move":
-            idle = {
-                each: None
-                for each in self._idle
-                if each.queue and each.counts_as_running and not each.noticed
-            }
-            rule.guests = idle if kind == "idle" else present | idle
+            able = (each for each in self._idle if each.queue and each.counts_as_running and not each.noticed)
+            idle = {each: None for each in able if not (each.pod_set and each.pod_set is own)}
+            rule.guests, rule.idle = idle if kind == "idle" else present | idle, idle
             trial.as_guest = guests.is_welcome(store, waiting, asked, rank)
         if kind == "reserved" and isinstance(rule, ForReservation):
             rule.guests |= rule.on_its_nodes()
         limited = tuple(each for each in waiting.queue.path[1:] if each.limit)
         guaranteed = rule.guaranteed is waiting.queue or rule.guaranteed
         is_special = bool(asked.surges or present or waiting.queue.keep or is_covered or trial.stay)
-        is_special |= kind == "idle" and waiting.has_own_limits
+        is_special |= kind == "idle" and (waiting.has_own_limits or any(x.pod_set is own for x in self._idle))
+        is_special |= waiting.queue.displaced_until > now
         rights = kind, way.within, guaranteed, limited, asked.ungated, is_special and waiting
         alike = asked.needs, tuple(way.lacking), rights, rule.any_size, rule.is_last_resort, trial.as_guest
         if (earlier := self.failed.get(alike)) and earlier[0] <= rank:

@@ -115,8 +115,10 @@ class Queue:
         """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
         self.refused: dict[str, frozenset[tuple[str, ...]]] = {}
         """By job: the places where kube-scheduler has lately turned down pods that we tied to a domain."""
-        self.idled: dict[str, None] = {}
-        """The jobs that were evicted for idleness. They only borrow, until they are admitted."""
+        self.idled: Counter[str] = Counter()
+        """By job: how many of its requests were evicted for idleness. So many only borrow, until admitted."""
+        self.displaced_until = 0.0
+        """The end of a CapacityReservation for which it has lost pods within its share."""
         self.ending: list[Record] = []
         """Its pods that have a place and a time limit, by `ends_at`."""
         self.leaving: dict[Record, None] = {}
@@ -210,7 +212,9 @@ class Queue:
             return {}
         fleet = self.fleet
         own = {name: fleet.slice.get(name, 0) for name in self.share} if fleet else self.rules.fixed_share
-        return borrowing.borrowed(self.used, own)
+        return borrowing.borrowed(
+            self.used, {r: n + self.on_top.get(r, 0) for r, n in own.items()} if self.advance else own
+        )
 
 
 class Preemptible:
@@ -313,7 +317,7 @@ class Tree:
                 queue = self.tenants[claim.name] = tenants.get(claim.name) or Queue(claim.name)
                 if queue.rules is None:
                     queue.owed_since = self.rules.tenants[claim.name].owed_since
-                    queue.idled = dict.fromkeys(self.rules.tenants[claim.name].idled)
+                    queue.idled = Counter(self.rules.tenants[claim.name].idled)
                 queue.rules = own = self.rules.tenants[claim.name]
                 queue.queued, queue.observed, queue.fleet = own.queued, own.observed, own.fleet
             queue.path, queue.weight, queue.level = (queue, *parent.path), claim.weight, None

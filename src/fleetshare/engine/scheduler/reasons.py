@@ -69,7 +69,7 @@ def idle(way: Entitlement) -> Reason:
 
 
 def timed_out(record: Record) -> Reason:
-    return Reason(TIME_LIMIT_REACHED, f"Ended at its time limit of {duration(record.alike.limit)}.")
+    return Reason(TIME_LIMIT_REACHED, f"Ended at its time limit of {duration(record.first_limit[1])}.")
 
 
 def notice(why: Reason, seconds: float) -> Reason:

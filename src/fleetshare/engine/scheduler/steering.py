@@ -51,7 +51,7 @@ def direct(
         in_advance = advance.at_risk(store, shape, trial.stay, binding) if trial.stay else ()
         return dict.fromkeys((*placement.at_risk(store, shape, trial.rank, binding, own), *in_advance))
 
-    is_backfill = trial.ends_by < NEVER or bool(trial.stay and trial.stay.until < NEVER)
+    keeps_limit = bool(trial.stay and trial.stay.until < NEVER)
     depth = topology.depth(store.nodes, topology.required(asked.needs))
     has_own_room = own is not None and own.rank[0] == Tier.NOMINATED
     for record, key, node in _by_rank(trial, asked, pods):
@@ -72,7 +72,7 @@ def direct(
         domain = tuple(zip(store.nodes.levels[:depth], node.path)) if may_tie else ()
         admission = Admission(record.pod, avoid, affinity, node.name * is_steered, domain, not node.bit)
         admission = (
-            admission._replace(is_backfill=True) if is_backfill or record.past.is_backfill else admission
+            admission._replace(keeps_limit=True) if keeps_limit or record.past.keeps_limit else admission
         )
         found.append(Directions(record, key, node, admission))
     return found

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
-from math import ceil
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -392,7 +391,7 @@ class Store:
         if record.is_waiting or (record.job and is_member):
             self._join(queue, record, sign)
         if alike.limit and total == "used":
-            record.ends_at = ceil(record.run_start) + alike.limit if sign > 0 else record.ends_at
+            record.ends_at = record.first_limit[0] if sign > 0 else record.ends_at
             sort_in(queue.ending, record, _END, sign)
             record.ends_at, self.timed = record.ends_at if sign > 0 else NEVER, self.timed + sign
 

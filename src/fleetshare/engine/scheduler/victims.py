@@ -1,6 +1,6 @@
 """Who may be evicted: by reclaim, and by priority."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from heapq import merge
 from operator import itemgetter
@@ -36,12 +36,15 @@ class Rule:
         """Until then the cap on evictions lets no pod go that has a node."""
         self.needed_at = now
         """A CapacityReservation that has ended by then protects no pod."""
+        self.idle: Container[Record] = ()
+        """Nor does any protect these."""
 
     def allows(self, tenant: Queue, unit: Unit, since: float) -> bool:
         """`minRuntime` counts from `since`."""
         if why := next((each.alike.non_preemptible for each in unit if each.key.non_preemptible), ""):
             return self._pass_over(NoVictim("non-preemptible", why))
-        if (use := tenant.advance) and use.end > self.needed_at and not use.pods.isdisjoint(unit):
+        use = None if any(each in self.idle for each in unit) else tenant.advance
+        if use and use.end > self.needed_at and not use.pods.isdisjoint(unit):
             return self._pass_over(NoVictim("reserved"))
         if not self._has_run(tenant, since, is_charged=bool(charged(unit))):
             return False
@@ -238,6 +241,11 @@ class Reclaim(Rule):
             if has_share and above.keys().isdisjoint(won.lacking):
                 return self._pass_over(NoVictim("won"))
         return True
+
+    def _min_runtime(self, tenant: Queue) -> float:
+        """A guarantee that has made way for a CapacityReservation waits for none."""
+        is_waived = self.asked.queue.displaced_until > self.now and self.is_needed(tenant)
+        return 0 if is_waived else super()._min_runtime(tenant)
 
     def _takes_any_size(self, tenant: Queue) -> bool:
         return self.any_size or self.is_needed(tenant)

@@ -93,7 +93,9 @@ class View:
             x._replace(nodes=frozenset(n.name for n in nodes.get(x.name, ()))) for x in rules.reservations
         )
         tenants = {
-            name: replace(rules.tenants[name], owed_since=self.owed_since(name), idled=tuple(queue.idled))
+            name: replace(
+                rules.tenants[name], owed_since=self.owed_since(name), idled=tuple(queue.idled.elements())
+            )
             for name, queue in self._tree.tenants.items()
             if queue.classes
         }
@@ -200,7 +202,7 @@ class View:
 
     def idled(self, tenant: str) -> list[str]:
         """Its jobs that were evicted for idleness, and only borrow."""
-        return list(self._tree.tenants[tenant].idled)
+        return list(self._tree.tenants[tenant].idled.elements())
 
     @property
     def has_a_future(self) -> bool:

@@ -303,6 +303,8 @@ class Waits:
 
     def _of_its_reservation(self, asked: Assignment, way: Entitlement) -> str:
         own = [each.spec for each in self._store.advance if each.tenant is asked.queue and not each.is_open]
+        if (use := asked.queue.advance) and not (use.named.isdisjoint(asked.of_pool) or use.suited(asked)):
+            return f" It cannot use the nodes of its tenant's CapacityReservation {use.first.name}."
         if not own or way.tier == Tier.RESERVED:
             return ""
         spec = min(own, key=lambda each: each.start)

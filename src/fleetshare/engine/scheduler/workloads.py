@@ -304,7 +304,7 @@ class PodSet:
         if any(key.shape.rules.topology for key, _ in keys):
             places = self._near(lead.source, rest), self.queue.refused.get(lead.job, frozenset())
         protects = self._protects(pods, rest)
-        timing = _limit(pods), lead.job in self.queue.idled
+        timing = _limit(pods), times <= self.queue.idled[lead.job]
         key = ClassKey(keys, rest, protects, role, priority, failures * has_choice, models, places, *timing)
         if len(pods) > 1 and self.queue.users.rules and len(parts := by_user(pods)) > 1:
             key = key._replace(users=parts)
