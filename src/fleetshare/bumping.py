@@ -19,7 +19,15 @@ from fleetshare.kube.kinds import POD, Json, Kind
 from fleetshare.report import reasons
 from fleetshare.report.status import NO_CRDS
 
-_NOT_ITS_TURN = ("CannotFit", "UserLimitReached", "GangIncomplete", "JobStuck", "OtherGate", "VolumeNotReady")
+_NOT_ITS_TURN = (
+    "CannotFit",
+    "UserLimitReached",
+    "GangIncomplete",
+    "JobStuck",
+    "OtherGate",
+    "VolumeNotReady",
+    "ClaimNotReady",
+)
 _REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 
 

@@ -8,13 +8,13 @@ from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.kube import pki
 from fleetshare.kube.client import APPLY_PATCH
-from fleetshare.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, RESOURCE_QUOTA, SECRET, Kind
+from fleetshare.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, RESOURCE_QUOTA, SECRET
+from tests import dra
 from tests.cluster.world import POLICY, pod
 from tests.guides import Guide
 from tests.helpers import GPU, eventually, fleetshare
 
 TPU = "google.com/tpu"
-CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
 
 
 async def test_a_webhook_out_of_reach_and_its_certificate(world, queue):
@@ -74,8 +74,8 @@ async def test_what_goes_wrong_around_us(world):
     spec = {"selector": {"matchLabels": {"app": "d"}}, "template": bare}
     await world.api.create(DEPLOYMENT.new("d", "vision", spec=spec))
     await world.api.create(CONFIG_MAP.new("cluster-autoscaler-status", "kube-system"))
-    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com"}}
-    await world.api.create(CLAIM.new("c", "vision", spec={"devices": {"requests": [request]}}))
+    await world.api.create(dra.device_class("theirs", "device.driver == 'gpu.example.com'"))
+    await world.api.create(dra.resource_slice("absent", dra.gpus(1), "gpu.example.com"))
     await world.edit("vision", group="ghost")
     await world.ready("vision", "GroupNotFound")
 
@@ -91,8 +91,8 @@ async def test_what_goes_wrong_around_us(world):
     )
 
     await world.api.create(found["requests"]["manifest"])
-    await world.api.create(POLICY.new("default", spec={"capacity": {GPU: 16}}))
-    await world.api.delete(CLAIM, "c", "vision")
+    named = [{"name": "theirs", "resource": "example.com/gpu"}]
+    await world.api.create(POLICY.new("default", spec={"capacity": {GPU: 16}, "deviceClasses": named}))
     await world.edit("vision", group=None)
     await world.edit("vision", "d", DEPLOYMENT, replicas=2)
     await eventually(lambda: world.api.items(POD, "vision"))

@@ -16,6 +16,7 @@ from fleetshare.cluster.ledger.parts import KIND, MONTH_LABEL
 from fleetshare.kube.kinds import POD, seconds
 from fleetshare.report.output import printable
 from fleetshare.sandbox.nodes import RUN_SECONDS
+from tests import dra
 from tests.cluster.queued import Queued
 from tests.cluster.world import POLICY, pod
 from tests.guides import Guide
@@ -88,7 +89,8 @@ async def count_until_now(world, restart=None):
 
 def gpu_seconds(found):
     times = {each["type"]: seconds(each.get("lastTransitionTime")) for each in found["status"]["conditions"]}
-    gpus = int(found["spec"]["containers"][0]["resources"]["limits"][GPU])
+    spec = found["spec"]
+    gpus = 2 if "resourceClaims" in spec else int(spec["containers"][0]["resources"]["limits"][GPU])
     return gpus * int(times["ContainersReady"] - times["PodScheduled"])
 
 
@@ -96,18 +98,24 @@ async def test_time_counts_once_in_every_mode_through_a_crash_and_a_pause(world)
     models = [{"name": "h100", "nodeSelector": {"card": "h100"}, "price": "2.50"}]
     await world.api.create(POLICY.new("default", spec={"resources": [GPU], "models": models}))
     await world.node(gpu=12, labels={"card": "h100"})
+    for each in (dra.device_class(), dra.resource_slice("node", dra.gpus(12))):
+        await world.api.create(each)
     first, queue = world.start(), Queued(world)
     lab, _, plain = await queue.tenant(), await queue.tenant(), await world.namespace()
     await world.ready(quota := await world.tenant(users={}))
     await eventually(lambda: records(world))
     world.start()
 
-    async def run(namespace, name, gpu):
-        await world.api.create(pod(namespace, name, gpu, metadata={"annotations": {RUN_SECONDS: "3"}}))
+    async def run(namespace, name, gpu, **spec):
+        await world.api.create(
+            pod(namespace, name, gpu, metadata={"annotations": {RUN_SECONDS: "3"}}, **spec)
+        )
 
     await world.replicas[-1].logged("caches are full")
-    for namespace, gpu in ((lab, 6), (quota, 2), (plain, 1)):
+    for namespace, gpu in ((lab, 6), (plain, 1)):
         await run(namespace, "deleted", gpu)
+    await world.api.create(dra.template(quota, "two", dra.ask(2)))
+    await run(quota, "deleted", **dra.from_template("two"))
     ended = []
     for each in (lab, quota, plain):
         await queue.wait(each, Succeeded=1)

@@ -16,6 +16,7 @@ from fleetshare.kube.errors import ApiError
 from fleetshare.kube.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
+    DEVICE_CLASS,
     DISRUPTION_BUDGET,
     EVENT,
     JOB,
@@ -23,6 +24,7 @@ from fleetshare.kube.kinds import (
     NODE,
     POD,
     RESOURCE_QUOTA,
+    RESOURCE_SLICE,
     SECRET,
     SERVICE_ACCOUNT,
     Kind,
@@ -287,6 +289,8 @@ class World:
             return len(found)
 
         await eventually(left, 0)
+        for kind in (DEVICE_CLASS, RESOURCE_SLICE):
+            await self.api.request("DELETE", kind.path(""))
         await self.api.delete(LEASE, LEASE_NAME, SYSTEM_NAMESPACE)
         for replica in self.replicas:
             assert not [line for line in replica.logs() if "traceback" in line or line["level"] == "error"]

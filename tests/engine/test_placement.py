@@ -9,6 +9,7 @@ from fleetshare.engine.claims import Tenant
 from fleetshare.engine.scheduler.model import (
     UNRESTRICTED,
     PlacementRules,
+    Reason,
     Spread,
 )
 from tests.engine.cluster import GPU, Cluster, amounts, equals, in_zone
@@ -160,9 +161,11 @@ def test_a_spread_is_kept(gang):
 def test_a_pod_whose_volume_is_missing_is_no_demand():
     cluster = plain(1)
     cluster.submit("a", 8)
-    uids = cluster.run(5).submit("b", 20, awaits_volume="its volume claim data does not exist")
+    uids = cluster.run(5).submit(
+        "b", 20, obstacle=Reason("VolumeNotReady", "its volume claim data does not exist")
+    )
     assert (cluster.run(600).why(uids[0]).code, cluster.evicted) == ("VolumeNotReady", [])
-    cluster.update(uids[0], awaits_volume="")
+    cluster.update(uids[0], obstacle=None)
     assert cluster.run(30).running() == {"a": 7, "b": 1}
 
 

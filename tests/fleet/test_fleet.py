@@ -12,6 +12,7 @@ from fleetshare.cluster.config import fleet_allocators
 from fleetshare.fleet import shares
 from fleetshare.kube.edits import edit, put
 from fleetshare.kube.kinds import DEPLOYMENT, LEASE, NAMESPACE, NODE, POD, SECRET, SERVICE_ACCOUNT
+from tests import dra
 from tests.cluster.proxy import proxy_to
 from tests.cluster.world import ALLOCATOR, GROUP, POLICY, refusal
 from tests.fleet.rig import FLEET
@@ -134,6 +135,24 @@ async def test_a_limit_counts_what_a_clusters_pool_does_not(fleet):
     assert passed_on.items() <= (await c2.api.get(ALLOCATOR, "fleet", b))["spec"].items()
     await c2.pods(b, 5, gpu=0, cpu="1")
     await c2.wait(b, Running=3, Gated=2)
+
+
+async def test_a_fleets_limit_holds_across_a_device_plugin_and_claims(fleet):
+    c1, c2 = fleet.members
+    for each in (dra.device_class(), dra.resource_slice("cut", dra.gpus(2) + dra.static_mig(7, "gpu-0"))):
+        await c2.api.create(each)
+    await c2.world.node("cut", gpu=0)
+    await c2.api.create(dra.device_class(dra.MIG))
+    lab = await fleet.tenant(limit={GPU: 5})
+    await c1.deployment(lab, 3)
+    await c1.wait(lab, Running=3)
+    for name, asked in (("slice", dra.ask(of=dra.MIG)), ("whole", dra.ask())):
+        await c2.api.create(dra.template(lab, name, asked))
+    await c2.deployment(lab, 1, "slice", **dra.from_template("slice"))
+    await c2.wait(lab, Running=1)
+    await c2.deployment(lab, 2, "whole", **dra.from_template("whole"))
+    await c2.wait(lab, Running=2, Gated=1)
+    await fleet.cluster_is(c2)
 
 
 async def test_a_fleets_keep_is_held_in_the_cluster_where_its_tenant_runs(fleet):

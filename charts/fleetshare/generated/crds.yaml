@@ -1116,6 +1116,17 @@ spec:
                       minItems: 1
                       maxItems: 0
                   required: [name]
+              deviceClasses:
+                type: array
+                description: Claimed devices that count, beside NVIDIA's and AMD's. A device has the first that selects it.
+                items:
+                  type: object
+                  properties:
+                    name: {type: string, description: Of the DeviceClass., maxLength: 253}
+                    resource: {type: string, description: 'What each device that it selects counts as, through whichever class
+                        it is claimed.', pattern: '^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$', maxLength: 317}
+                  required: [name, resource]
+                maxItems: 64
               placement:
                 type: string
                 description: '`Pack` steers a queue''s pods to the fullest nodes. `Scheduler` leaves that to kube-scheduler.'

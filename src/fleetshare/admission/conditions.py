@@ -6,6 +6,7 @@ No text of a user's enters one, so no object can spoil the configuration for the
 import json
 
 from fleetshare.cluster import GATE
+from fleetshare.cluster.devices.claims import IMPLIED
 
 MOST_ITEMS = 500
 """Of a pod's containers, of their limits together, of its gates and of its owners, where we fail open.
@@ -63,8 +64,15 @@ def may_report(group: str, resource: str) -> str:
     return f"{status}.namespace(request.namespace).check('update').allowed()"
 
 
+HAS_CLAIMS = "size(object.spec.?resourceClaims.orValue([])) > 0"
+
+
 def asks_for(pattern: str) -> str:
-    """An extended resource always has a limit. Charts often write a limit of 0 for "none"."""
+    """An extended resource always has a limit. Charts often write a limit of 0 for "none".
+
+    What a claim, or the name of a class, stands for shows only to us.
+    """
+    pattern = f"{pattern}|^{IMPLIED.replace('.', '[.]')}"
 
     def holds_one(amounts: str) -> str:
         return f"has({amounts}) && {amounts}.exists(r, r.matches('{pattern}') && {amounts}[r] != '0')"
@@ -73,7 +81,7 @@ def asks_for(pattern: str) -> str:
     return (
         f"object.spec.containers.{container}"
         f" || (has(object.spec.initContainers) && object.spec.initContainers.{container})"
-        f" || ({holds_one('object.spec.overhead')})"
+        f" || ({holds_one('object.spec.overhead')}) || {HAS_CLAIMS}"
     )
 
 

@@ -13,6 +13,7 @@ from fleetshare.api.limits import GPU_QUOTA
 from fleetshare.cluster import (
     ADOPT,
     BUMP,
+    DEVICES,
     JOB_LABEL,
     MARKS,
     MAX_RUNTIME,
@@ -27,9 +28,10 @@ from fleetshare.cluster.cache.volumes import CLASS_ANNOTATION
 from fleetshare.cluster.config import fleet_allocators
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
+from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch, table
 from fleetshare.engine import resources
-from fleetshare.kube.kinds import JOB, POD, Json, Kind
+from fleetshare.kube.kinds import JOB, POD, RESOURCE_CLAIM, Json, Kind
 
 _TIMEOUT_SECONDS, _BRIEF_SECONDS = 10, 2
 _ALLOCATORS = fleet_allocators.KIND
@@ -55,7 +57,7 @@ class _Reach:
     def add(self, limit: Limit) -> None:
         namespace, meters = limit.subject.meta.namespace, [terms.meter(key) for key in limit.terms.hard]
         self.models.update([namespace] if limit.terms.models else [])
-        if limit.definition is GPU_QUOTA:
+        if limit.definition is GPU_QUOTA or quotas.carries_models(limit.subject.meta):
             for meter in meters:
                 self.gpu_pods.add(namespace)
                 if not resources.is_gpu(meter.resources[0]):
@@ -70,8 +72,11 @@ class _Reach:
             self.claims.add(namespace)
 
 
-def of_limits(limits: Iterable[Limit]) -> list[Json]:
-    """A create matches one at most, so that it never holds room in one limit while another refuses it."""
+def of_limits(limits: Iterable[Limit], *, has_aliases: bool = False) -> list[Json]:
+    """A create matches one at most, so that it never holds room in one limit while another refuses it.
+
+    With `has_aliases`, a DeviceClass may serve GPUs under a name that is not a GPU's.
+    """
     reach = _Reach()
     for limit in limits:
         reach.add(limit)
@@ -81,7 +86,7 @@ def of_limits(limits: Iterable[Limit]) -> list[Json]:
     claim_class = cel.annotation(CLASS_ANNOTATION)
     claim_changes = f"request.operation == 'CREATE' || {cel.changes(*claim_fields, claim_class)}"
     bounded = reach.gpu_pods - reach.all_pods
-    by_device = reach.device_pods - reach.all_pods
+    by_device = bounded if has_aliases else reach.device_pods - reach.all_pods
     return [
         _entry("gpuquota.example.com", reach.gpu_pods, "pods", "CREATE", asks_for_gpu),
         _entry("devices.fleetshare.dev", by_device, "pods", "CREATE", asks_for_device, f"!({asks_for_gpu})"),
@@ -232,6 +237,30 @@ def stamp_only(namespaces: Collection[str]) -> list[Json]:
         entry | lenient | {"rules": [_rule(x.api_version, x.plural, operation) for x in (POD, *users.OWNERS)]}
         for operation, entry in found.items()
     ]
+
+
+def allowances(limited: Collection[str], queues: Collection[str]) -> list[Json]:
+    """Claiming pods, as they get past or without our gate. A queue writes the allowance of its own."""
+    is_free, note = f"{cel.HAS_CLAIMS} && !{cel.is_gated('object')}", cel.annotation(DEVICES)
+    others = [each for each in limited if each not in queues]
+    found = (
+        _entry("allowance.fleetshare.dev", {*limited, *queues}, "pods", "CREATE", is_free),
+        _entry(
+            "kept-allowance.fleetshare.dev",
+            others,
+            "pods",
+            "UPDATE",
+            is_free,
+            f"{cel.is_gated('oldObject')} || {cel.changes(note)}",
+        ),
+    )
+    return [each | {"reinvocationPolicy": "IfNeeded"} for each in found]
+
+
+def allocations(namespaces: Collection[str]) -> list[Json]:
+    is_new = "object.?status.?allocation.hasValue() && !oldObject.?status.?allocation.hasValue()"
+    plural, version = f"{RESOURCE_CLAIM.plural}/status", RESOURCE_CLAIM.api_version
+    return [_entry("allocation.fleetshare.dev", namespaces, plural, "UPDATE", is_new, api_version=version)]
 
 
 def spent(namespaces: Collection[str]) -> list[Json]:

@@ -32,6 +32,9 @@ def gate(change: Change, state: State) -> Verdict:
     if faults:
         return Verdict("; ".join(faults))
     warnings = _warnings(change.namespace, pod, state) if pod else []
+    warnings += (
+        [pod.claimed.remark] if pod and pod.claimed and pod.claimed.uses and pod.claimed.remark else []
+    )
     ours, has_gates = {"name": GATE}, bool(wire.spec.scheduling_gates)
     path, value = ("/spec/schedulingGates/-", ours) if has_gates else ("/spec/schedulingGates", [ours])
     patch: list[Json] = [] if wire.gated else [{"op": "add", "path": path, "value": value}]

@@ -24,7 +24,7 @@ def refusal(change: Change, quotas: Iterable[Quota]) -> str:
         keys = sorted(key for key in quota.enforced if key in _COUNTS or quota_keys.resource_of(key))
         if unset := [key for key in keys if terms.meter(key) in change.unstated]:
             return f"failed quota: {quota.name}: must specify {','.join(unset)} for every container"
-        charged = terms.charge(keys, change.new.requests, change.new.limits)
+        charged = terms.charge(keys, *change.new.stated)
         if over := [
             key for key, amount in charged.items() if quota.used.get(key, 0) + amount > quota.enforced[key]
         ]:

@@ -18,6 +18,7 @@ from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.problems import Problem, without_token
+from fleetshare.engine import resources
 from fleetshare.kube import pki
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError
@@ -153,8 +154,15 @@ class Registrar(Listener):
     def _entries(self, limits: list[Limit], queues: set[str]) -> tuple[_ByRoute, _ByRoute]:
         """Of the validating configuration, and of the mutating one."""
         state, own_user = self._state, self._own_user
+        inventory = state.models.devices.inventory
+        limited = {each.subject.meta.namespace for each in limits} | self._stopped
+        claiming = (limited, queues) if inventory.classes else (set(), set())
         strict = {
-            "review": entries.of_limits(limits),
+            "review": entries.of_limits(
+                limits, has_aliases=not all(map(resources.is_gpu, inventory.extended))
+            ),
+            "allow": entries.allowances(*claiming),
+            "allocation": entries.allocations(claiming[0] | claiming[1]),
             "guard": entries.guard(queues, own_user, self._term),
             "fence": entries.fence(queues, self._term),
             "job": entries.job_marks(queues, own_user),
@@ -170,7 +178,7 @@ class Registrar(Listener):
         found["stamp"] = entries.with_lenience(stamps, state.lenient)
         if self._is_agent and not state.paused:
             found["fleet"] = entries.fleet(own_user)
-        return found, {route: found.pop(route) for route in ("gate", "suspend", "stamp")}
+        return found, {route: found.pop(route) for route in ("gate", "suspend", "stamp", "allow")}
 
     def _failed(self, why: str) -> float:
         now = time.monotonic()

@@ -10,6 +10,7 @@ from prometheus_client import Histogram
 
 from fleetshare.admission import budgets, gating, review, suspending, time_limits
 from fleetshare.admission.conditions import MOST_ITEMS
+from fleetshare.admission.devices import Allowances
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
 from fleetshare.admission.reserver import Reserver
@@ -44,6 +45,7 @@ class Server:
         gatekeeper: Gatekeeper,
         reserver: Reserver,
         stamper: Stamper,
+        allowances: Allowances,
         state: State,
         is_ready: Callable[[], bool],
     ) -> None:
@@ -58,7 +60,19 @@ class Server:
         )
         self.app = web.Application()
         routes = "|".join(
-            ["review", "probe", "gate", "guard", "reserve", "suspend", "stamp", "budget", *_REFUSALS]
+            [
+                "review",
+                "probe",
+                "gate",
+                "guard",
+                "reserve",
+                "suspend",
+                "stamp",
+                "budget",
+                "allow",
+                "allocation",
+                *_REFUSALS,
+            ]
         )
         # The prefix is that of --webhook-url, for a proxy that routes by path.
         self.app.router.add_post(
@@ -66,6 +80,7 @@ class Server:
         )
         self._identity, self._state, self._is_ready = identity, state, is_ready
         self._gatekeeper, self._reserver, self._stamper = gatekeeper, reserver, stamper
+        self._allowances = allowances
 
     async def _handle(self, request: web.Request) -> web.Response:
         """Under `whenDown: Allow` an HTTP error lets the write in, so what we cannot judge is refused."""
@@ -112,6 +127,10 @@ class Server:
             return Verdict(_REFUSALS[route])
         if route == "suspend":
             return suspending.judge(change)
+        if route == "allow":
+            return await self._allowances.fix(change)
+        if route == "allocation":
+            return await self._allowances.judge_allocation(change)
         change, write = change.with_models(self._state.models), change.stamping
         if route in ("stamp", "gate"):
             verdict = gating.gate(change, self._state) if route == "gate" else Verdict()
@@ -132,14 +151,16 @@ class Server:
             return budgets.judge(change, self._state)
         if route == "reserve":
             return await self._reserver.admit(change)
-        return await self._gatekeeper.admit(change, revision)
+        return await self._allowances.shared(change, lambda each: self._gatekeeper.admit(each, revision))
 
 
 def _read(body: bytes, route: str) -> review.Change:
     if route == "suspend":
         return review.read_job(body)
     return review.read(
-        body, mutating=route in ("gate", "stamp", *_REFUSALS), stamping=route in ("gate", "guard", "stamp")
+        body,
+        mutating=route in ("gate", "stamp", "allow", *_REFUSALS),
+        stamping=route in ("gate", "guard", "stamp", "allow", "allocation"),
     )
 
 

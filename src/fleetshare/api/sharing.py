@@ -234,6 +234,19 @@ class Model(Fields, frozen=True):
     price: Annotated[Quantity | None, doc("Of one GPU-hour, in the policy's `currency`.")] = None
 
 
+class DeviceClass(Fields, frozen=True):
+    name: Annotated[str, Meta(min_length=1, max_length=253), doc("Of the DeviceClass.")]
+    resource: Annotated[
+        str,
+        Meta(
+            pattern="^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$",
+            max_length=317,
+            extra={"hint": "write it like example.com/gpu"},
+        ),
+        doc("What each device that it selects counts as, through whichever class it is claimed."),
+    ]
+
+
 class Idle(Fields, frozen=True):
     prometheus_url: Annotated[
         str,
@@ -268,6 +281,11 @@ class PolicySpec(Fields, frozen=True):
     ] = "15m"
     scale_up_retry: Annotated[Duration, doc("How long after that `capacity` is tried again.")] = "10m"
     models: Annotated[tuple[Model, ...], doc("GPU models. A node has the first that selects it.")] = ()
+    device_classes: Annotated[
+        tuple[DeviceClass, ...],
+        Meta(max_length=64),
+        doc("Claimed devices that count, beside NVIDIA's and AMD's. A device has the first that selects it."),
+    ] = ()
     placement: Annotated[
         Literal["Pack", "Scheduler"],
         LATE,

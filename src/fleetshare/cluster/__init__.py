@@ -3,7 +3,7 @@
 `cache/` holds what watches tell us, and `config/` turns that into shares. `quota/` enforces those with
 ResourceQuotas, and `queueing/` with a scheduling gate. `limits/` keeps the hard limits. `workloads/` knows
 the kinds of job, and `models/` the kinds of GPU. `members/` gives allocators to the namespaces of a group.
-`idle/` finds the GPUs that do nothing.
+`devices/` counts what pods claim, and `idle/` finds the GPUs that do nothing.
 
 Three files serve them all: `problems.py` says why a setting is not in force, `status.py` writes that to the
 object, and `pausing.py` reports a pause.
@@ -44,7 +44,9 @@ RELEASED = "fleetshare.dev/released"
 TERMS = "fleetshare.dev/terms"
 """On each pod that a queue has admitted: all that decides whether and with whom it is evicted."""
 EVICT_AT = "fleetshare.dev/evict-at"
-MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT)
+DEVICES = "fleetshare.dev/devices"
+"""On an admitted pod that has claims: the most that they may get. `devices/claimed.py` has the format."""
+MARKS = (EVICTING, NARROWED, RELEASED, TERMS, EVICT_AT, DEVICES)
 """Only we write these. In a queue they are taken off a new pod, and no one else may change them."""
 
 SUSPENDED = "fleetshare.dev/suspended"

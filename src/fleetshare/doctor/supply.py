@@ -14,7 +14,7 @@ from fleetshare.doctor.findings import Finding, Patient, ok
 from fleetshare.engine import resources
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import NotFoundError
-from fleetshare.kube.kinds import CONFIG_MAP, DEPLOYMENT, NODE, Kind
+from fleetshare.kube.kinds import CONFIG_MAP, DEPLOYMENT, DEVICE_CLASS, NODE, RESOURCE_SLICE, Kind
 from fleetshare.report import words
 
 _NODE_POOL = Kind("karpenter.sh/v1", "NodePool", "nodepools")
@@ -28,6 +28,7 @@ async def devices(patient: Patient) -> list[Finding]:
     watcher = Watcher(patient.client, "")
     for each in (POLICY, GROUP, ALLOCATOR, NODE):
         await watcher.informers[each.kind].load()
+    await watcher.load_later_kinds([DEVICE_CLASS, RESOURCE_SLICE])
     if not (found := unshared.find(allocate(watcher.state.snapshot()))):
         return ok("All accelerators of the pool's nodes are shared.")
     policy = await patient.client.find(custom.kind(POLICY), POLICY.only_name) or {}
@@ -75,23 +76,40 @@ async def claims(patient: Patient) -> list[Finding]:
             found = await patient.client.items(
                 Kind(f"resource.k8s.io/{version}", "ResourceClaim", "resourceclaims")
             )
-            of_gpus = (
-                each for each in found if any("gpu" in n or n.startswith("mig.") for n in _device_kinds(each))
-            )
+            if version == _DRA_VERSIONS[0]:
+                return await _uncounted(patient.client)
+            of_gpus = (each for each in found if any(map(_is_of_gpus, _device_kinds(each))))
             if counts := Counter(each["metadata"]["namespace"] for each in of_gpus):
                 where = ", ".join(name for name, _ in counts.most_common(_MOST_NAMED))
                 message = (
                     f"GPUs are handed out through {words.count(counts.total(), 'DRA claim')}, in {where}. "
-                    "No share or limit counts those."
+                    "No share or limit counts those, as the cluster has no resource.k8s.io/v1."
                 )
                 cure = (
-                    "Have tenants ask for an extended resource, such as nvidia.com/gpu. Bound their "
-                    "claims by a "
-                    "ResourceQuota on CLASS.deviceclass.resource.k8s.io/devices."
+                    "Upgrade it to Kubernetes 1.34. Until then, bound claims by a ResourceQuota on "
+                    "CLASS.deviceclass.resource.k8s.io/devices."
                 )
                 return [Finding("fault", message, cure)]
             break
     return ok("No GPU is handed out through a DRA claim.")
+
+
+async def _uncounted(client: Client) -> list[Finding]:
+    await (watcher := Watcher(client, "")).informers[POLICY.kind].load()
+    await watcher.load_later_kinds([DEVICE_CLASS, RESOURCE_SLICE])
+    if drivers := sorted(filter(_is_of_gpus, watcher.state.models.devices.inventory.others)):
+        message = (
+            f"No share or limit counts the devices of the DRA driver {words.some(drivers, _MOST_NAMED)}."
+        )
+        cure = (
+            "Name a DeviceClass that selects them, and a resource, in deviceClasses of SharePolicy default."
+        )
+        return [Finding("fault", message, cure)]
+    return ok("All GPUs that can be claimed are counted.")
+
+
+def _is_of_gpus(name: str) -> bool:
+    return "gpu" in name or name.startswith("mig.")
 
 
 def _device_kinds(value: Any) -> Iterator[str]:

@@ -127,6 +127,8 @@ class Pods:
         }[found.state]
         answer.sentences.append(f"Pod {pod.name} {doing}. It requests {totals(requests)}.")
         if found.state == "Released":
+            claimed = state.store.pods[pod.namespace][pod.name].claimed
+            answer.sentences += [claimed.remark] if claimed and claimed.remark else []
             answer.sentences += await self._of_scheduler(pod)
         if found.state != "Leaving":
             answer.sentences += times.of_running(pod, ends.get(pod.uid, inf), published, cluster.now)

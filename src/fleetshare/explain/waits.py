@@ -24,6 +24,7 @@ _PLACELESS = (
     "JobStuck",
     "ReleaseFailed",
     "VolumeNotReady",
+    "ClaimNotReady",
 )
 _ONCE_FREE = "It runs once that much is free, or reclaimed, on nodes that it can use, and its turn has come."
 _REMEDIES = {
@@ -33,6 +34,7 @@ _REMEDIES = {
     "OtherGate": "It joins the line once the controller that set that gate has removed it.",
     "OwnerUnknown": "It joins the line as soon as that is over.",
     "VolumeNotReady": "It joins the line once that claim is there, and is bound or waits for a pod.",
+    "ClaimNotReady": "It joins the line once that is no longer so.",
     "GangIncomplete": "It joins the line once the other pods of its gang exist, or the gang is made smaller.",
     "JobStuck": "It can run once its job's released pods have nodes, or are deleted.",
     "ReleaseFailed": "It runs once what refuses the removal of its gate is gone.",

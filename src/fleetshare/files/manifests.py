@@ -19,10 +19,20 @@ from fleetshare.cluster.cache.state import Feed, State
 from fleetshare.cluster.members import allocators
 from fleetshare.engine import quantity
 from fleetshare.files import documents
-from fleetshare.kube.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Json, Key
+from fleetshare.kube.kinds import (
+    DEVICE_CLASS,
+    NAMESPACE,
+    NODE,
+    POD,
+    RESOURCE_QUOTA,
+    RESOURCE_SLICE,
+    Json,
+    Key,
+)
 
 _DEFINITIONS = {definition.kind: definition for definition in catalog.DEFINITIONS}
 _GROUPS = {definition.group for definition in catalog.DEFINITIONS}
+_OF_CLUSTER = {each.kind for each in (NODE, NAMESPACE, DEVICE_CLASS, RESOURCE_SLICE)}
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 _META_FIELDS = (
     *("name", "namespace", "labels", "annotations", "generateName", "uid", "resourceVersion", "generation"),
@@ -70,7 +80,7 @@ class Found(NamedTuple):
 def load(paths: Sequence[str], remarks: Remarks) -> State:
     """It is an error if the files have neither a Node nor one of our kinds, as there is nothing to plan."""
     state = State()
-    objects = list(find(paths, state.feeds, remarks))
+    objects = list(find(paths, (*state.feeds, *state.device_feeds), remarks))
     if not remarks.errors and not any(each.feed.kind.kind in (*_DEFINITIONS, NODE.kind) for each in objects):
         remarks.errors.append(_nothing_to_plan(paths, [*(each.label for each in objects), *remarks.skipped]))
     for found, key, record in records(objects, remarks):
@@ -144,7 +154,7 @@ def is_namespace(value: object) -> bool:
 
 
 def is_namespaced(kind: str) -> bool:
-    return _DEFINITIONS[kind].namespaced if kind in _DEFINITIONS else kind not in (NODE.kind, NAMESPACE.kind)
+    return _DEFINITIONS[kind].namespaced if kind in _DEFINITIONS else kind not in _OF_CLUSTER
 
 
 def _nothing_to_plan(paths: Sequence[str], labels: list[str]) -> str:
@@ -236,7 +246,10 @@ def _record(manifest: Json, feed: Feed[Any]) -> tuple[Key, Any]:
         if not isinstance(meta.get(part), str) or not pattern.fullmatch(meta[part]):
             problem = f"{str(meta[part])[:70]!r} is not valid" if part in meta else "missing"
             faults.append(f"metadata.{part}: {problem}; give text of lower-case letters, digits and '-'")
-    faults += _custom_faults(manifest, meta, definition) if definition else _native_faults(manifest, kind)
+    if definition:
+        faults += _custom_faults(manifest, meta, definition)
+    elif feed.kind.group != DEVICE_CLASS.group:  # whose `capacity` and `requests` are no maps of quantities
+        faults += _native_faults(manifest, kind)
     if faults:
         raise validation.InvalidError(faults)
     meta.setdefault("uid", f"{kind}/{meta['namespace']}/{meta['name']}")

@@ -60,6 +60,8 @@ def rights() -> list[Json]:
         rule("", "nodes pods persistentvolumeclaims persistentvolumes", "list watch"),
         rule("", "namespaces", "get list watch"),
         rule("storage.k8s.io", "storageclasses", "list watch"),
+        rule("resource.k8s.io", "deviceclasses resourceslices", "list watch"),
+        rule("resource.k8s.io", "resourceclaims resourceclaimtemplates", "get list watch"),
         rule("", "pods", "get patch"),
         rule("", "pods/status", "patch"),
         rule("", "pods/eviction", "create"),
@@ -130,6 +132,7 @@ def _for_reading() -> list[Json]:
     return [
         rule("", "nodes pods persistentvolumeclaims persistentvolumes resourcequotas events", reads),
         rule("storage.k8s.io", "storageclasses", reads),
+        rule("resource.k8s.io", "deviceclasses resourceslices resourceclaims resourceclaimtemplates", reads),
         rule("", "namespaces", reads),
         rule("scheduling.k8s.io", "priorityclasses", reads),
         rule("apps", "deployments", reads),

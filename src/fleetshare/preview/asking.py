@@ -25,7 +25,9 @@ _OF_HUB = Feed(
 
 
 async def run(client: Client, paths: Sequence[str], of_nodes: NodeChanges) -> Preview:
-    found = list(manifests.find(paths, (*State().feeds, _OF_HUB), remarks := Remarks()))
+    found = list(
+        manifests.find(paths, (*(state := State()).feeds, *state.device_feeds, _OF_HUB), remarks := Remarks())
+    )
     stop_at_errors(remarks)
     kinds = {each.feed.kind.kind for each in found}
     is_local = bool(of_nodes or kinds - {FLEET_ALLOCATOR.kind, GROUP.kind, NAMESPACE.kind})

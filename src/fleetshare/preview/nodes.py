@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from fleetshare.cluster import NARROWED, RELEASED
+from fleetshare.cluster import DEVICES, NARROWED, RELEASED
 from fleetshare.cluster.cache import pods
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.nodes import Node
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.cluster.models.naming import HOSTNAME
 from fleetshare.cluster.queueing import inputs
 from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
 from fleetshare.cluster.workloads import losses
@@ -21,13 +22,13 @@ from fleetshare.kube.errors import KubeError
 from fleetshare.kube.kinds import NODE, POD, Json, Key, Kind
 from fleetshare.preview.applying import as_new
 
-_HOSTNAME = "kubernetes.io/hostname"
-
 
 def put(reader: ReadOnlyView, kind: Kind, key: Key, record: Any) -> None:
     if kind == POD and record and not (record.node or record.traits.of_node) and key not in _pods(reader):
         record = msgspec.structs.replace(record, gated=record.gated or key[0] in reader.state.queues)
-    reader.watcher.informers[kind.kind].put(key, record)
+    if (informer := reader.watcher.informers.get(kind.kind)) is None:
+        raise KubeError(f"this cluster serves no {kind.kind} that you may read; leave those out")
+    informer.put(key, record)
 
 
 def add(reader: ReadOnlyView, like: str, count: int) -> None:
@@ -36,12 +37,12 @@ def add(reader: ReadOnlyView, like: str, count: int) -> None:
     daemons = [(key, pod) for key, pod in _pods(reader).items() if pod.node == like and pod.traits.of_node]
     taints = tuple(each for each in model.taints if not each.key.startswith("node.kubernetes.io/"))
     for number in range(1, count + 1):
-        name = f"{like} (copy {number})"
+        reader.state.models.devices.inventory.copy(like, name := f"{like} (copy {number})")
         put(
             reader,
             NODE,
             ("", name),
-            Node({**model.labels, _HOSTNAME: name}, model.allocatable, True, taints),
+            Node({**model.labels, HOSTNAME: name}, model.allocatable, True, taints),
         )
         for (namespace, pod_name), pod in daemons:
             copy = msgspec.structs.replace(pod, uid=f"{pod.uid} {number}", node=name)
@@ -73,16 +74,17 @@ async def drain(client: Client, reader: ReadOnlyView, names: Sequence[str]) -> d
 def schedule(reader: ReadOnlyView) -> None:
     """Bind each pod that no queue holds to the first node with room. That can shrink the pool."""
     state, held = reader.state, defaultdict[str, dict[str, int]](dict)
-    for pod in _pods(reader).values():
-        resources.add(held[pod.node], pod.requests, -1)
+    for pod in (each for own in state.store.pods.values() for each in own.values()):
+        resources.add(held[pod.node], resources.without_models(pod.requests), -1)
     nodes = {name: node for name, each in state.store.nodes.items() if (node := inputs.node(name, each))}
     free = {name: resources.total(node.allocatable, held[name]) for name, node in nodes.items()}
     for key, pod in list(_pods(reader).items()):
         if pod.node or pod.gated or pod.traits.other_gates or key[0] in state.queues:
             continue
-        roomy = (name for name in nodes if resources.times_in(free[name], pod.requests, 1))
-        if name := next((name for name in roomy if pod.traits.constraints.admits(nodes[name])), ""):
-            resources.add(free[name], pod.requests, -1)
+        needs = resources.without_models((charged := state.store.pods[key[0]][key[1]]).requests)
+        roomy = (name for name in nodes if resources.times_in(free[name], needs, 1))
+        if name := next((name for name in roomy if charged.constraints.admits(nodes[name])), ""):
+            resources.add(free[name], needs, -1)
         put(
             reader,
             POD,
@@ -96,7 +98,9 @@ def schedule(reader: ReadOnlyView) -> None:
 def _replacement(manifest: Json) -> Consumer | None:
     meta = manifest["metadata"]
     notes = {
-        key: value for key, value in meta.get("annotations", {}).items() if key not in (NARROWED, RELEASED)
+        key: value
+        for key, value in meta.get("annotations", {}).items()
+        if key not in (NARROWED, RELEASED, DEVICES)
     }
     fresh = {"metadata": meta | {"uid": f"{meta['uid']} again", "annotations": notes}}
     return pods.read(

@@ -34,6 +34,7 @@ _SHORT = {
     "OtherGate": "another controller holds it",
     "OwnerUnknown": "its job is not ready",
     "VolumeNotReady": "a volume is not ready",
+    "ClaimNotReady": "a claim of devices is not ready",
     "ReleaseFailed": "its release is refused",
     "": "starting",
 }

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from fleetshare import __version__
 from fleetshare.admission import webhooks
+from fleetshare.admission.devices import Allowances
 from fleetshare.admission.gatekeeper import Gatekeeper
 from fleetshare.admission.identity import Identity
 from fleetshare.admission.reserver import Reserver
@@ -65,6 +66,7 @@ class Controller:
             self._gatekeeper,
             Reserver(client, state),
             Stamper(client, state),
+            Allowances(client, self._watcher),
             state,
             lambda: not self._watcher.unsynced,
         )

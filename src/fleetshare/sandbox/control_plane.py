@@ -30,10 +30,12 @@ class ControlPlane:
 
     admin: Client
 
-    def __init__(self, programs: Path, folder: Path, api_flags: Sequence[str]) -> None:
+    def __init__(
+        self, programs: Path, folder: Path, api_flags: Sequence[str], feature_gates: str = ""
+    ) -> None:
         self.programs, self.folder = programs, folder
         self.processes: dict[str, Process] = {}
-        self._api_flags = api_flags
+        self._api_flags, self._gates = api_flags, [f"--feature-gates={feature_gates}"] * bool(feature_gates)
         self._compacted = ""
         self._api_port, etcd_port, peer_port = free_ports(3)
         self.server = f"https://127.0.0.1:{self._api_port}"
@@ -166,7 +168,7 @@ class ControlPlane:
         await manager.wait_until(working)
 
     def _run_program(self, name: str, *flags: str) -> Process:
-        return self.run(name, self.programs / name, *flags)
+        return self.run(name, self.programs / name, *flags, *self._gates * (name != "etcd"))
 
     def _save(self, name: str, pair: pki.KeyPair) -> tuple[Path, Path]:
         certificate, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
@@ -176,10 +178,12 @@ class ControlPlane:
 
 
 @asynccontextmanager
-async def start(programs: Path, api_flags: Sequence[str] = ()) -> AsyncIterator[ControlPlane]:
+async def start(
+    programs: Path, api_flags: Sequence[str] = (), feature_gates: str = ""
+) -> AsyncIterator[ControlPlane]:
     """Run a control plane. Leaving the block ends its processes and removes its files."""
     with tempfile.TemporaryDirectory(prefix="fleetshare-sandbox-") as folder:
-        plane = ControlPlane(programs, Path(folder), api_flags)
+        plane = ControlPlane(programs, Path(folder), api_flags, feature_gates)
         try:
             async with Client(kubeconfig.find(plane.kubeconfig), manager="sandbox") as plane.admin:
                 await plane._start()

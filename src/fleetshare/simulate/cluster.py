@@ -15,6 +15,7 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
+from fleetshare.cluster.devices.claims import DeviceClass
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.queueing import inputs, time_limits
 from fleetshare.cluster.workloads.table import Table
@@ -24,7 +25,7 @@ from fleetshare.engine.selectors import Requirement
 from fleetshare.engine.simulator.driver import Simulation, Snapshot
 from fleetshare.engine.simulator.trace import Job, Quota
 from fleetshare.files.manifests import Remarks
-from fleetshare.kube.kinds import POD, Json
+from fleetshare.kube.kinds import DEVICE_CLASS, POD, Json
 from fleetshare.report import plan, reservations, words
 from fleetshare.simulate.reading import Row
 
@@ -37,6 +38,7 @@ class Cluster:
         """It is of no use if that adds errors."""
         self._state, self._remarks = state, remarks
         self._leave_out_pods()
+        self._serve_plain_requests()
         self.allocation = allocation = allocate(state.snapshot())
         self._bearings = {
             name: inputs.covering_limits(state.limits.of(name))
@@ -106,6 +108,12 @@ class Cluster:
             self._remarks.notes.append(f"left out the manifests' {words.count(len(keys), 'Pod')}")
         for key in keys:
             feed.put(key, None, None)
+
+    def _serve_plain_requests(self) -> None:
+        """A trace does not say how its jobs ask for GPUs, so they may have those of ResourceSlices too."""
+        feed = next(each for each in self._state.device_feeds if each.kind == DEVICE_CLASS)
+        for resource in list(self._state.models.devices.inventory.claims_only):
+            feed.put(("", resource), None, DeviceClass(("false",), resource))
 
     def _check(self, rows: Sequence[Row], source: str) -> None:
         tenants, models = self.allocation.tenants, list(map(resources.model_name, self._models))

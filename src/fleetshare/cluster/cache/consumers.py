@@ -11,6 +11,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from fleetshare.cluster.cache.release_terms import ReleaseTerms
+from fleetshare.cluster.devices.claimed import Claimed, written
+from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import (
@@ -145,6 +147,8 @@ class Consumer(msgspec.Struct, gc=False, eq=False):
     is_guess: bool = False
     """No present node fits it, and its flavors go by product labels, which an autoscaler may not foresee."""
     nominated_node: str = ""
+    claimed: Claimed | None = None
+    """If it has ResourceClaims, or some nodes have its devices only for those."""
     version: int = 0
     """The `resourceVersion` at which it came to be like this, or a later one. It makes no two differ."""
 
@@ -175,6 +179,31 @@ class Consumer(msgspec.Struct, gc=False, eq=False):
     def charged(self) -> tuple[Amounts, Amounts]:
         """Its requests and limits, as they count now. Behind our gate it is only one more pod."""
         return (_ONE_POD, {}) if self.gated else (self.requests, self.limits)
+
+    @property
+    def constraints(self) -> Constraints:
+        """With the nodes that have its devices."""
+        return self.where_served(self.traits.constraints)
+
+    @property
+    def has_unseen_claims(self) -> bool:
+        return self.claimed is not None and not self.claimed.is_foreseen
+
+    @property
+    def stated(self) -> tuple[Amounts, Amounts]:
+        """Its requests and limits without its claims."""
+        return (self.claimed and self.claimed.own) or (self.requests, self.limits)
+
+    def where_served(self, nodes: Constraints) -> Constraints:
+        return nodes.restricted(self.claimed.among) if self.claimed and self.claimed.among else nodes
+
+    def allowance(self, affinity: tuple[Requirement, ...] = ()) -> str:
+        """The annotation with which it is admitted now, and kept to this. Empty if it needs none."""
+        if not (self.claimed and self.claimed.to_allow):
+            return ""
+        given = [x for x in self.flavors if x.affinity and set(x.affinity) <= set(affinity)] or self.flavors
+        models = (*resources.only_models(self.sure_requests), *(key for x in given for key in x.models))
+        return written(self.claimed.to_allow, models)
 
     def is_charged(self, now: float) -> bool:
         return self.charged_until is None or now <= self.charged_until

@@ -56,6 +56,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     """Those that keep pods off."""
     is_shunned: bool = False
     """It has a taint that only asks pods to stay away, as one has that an autoscaler means to remove."""
+    products: Mapping[str, tuple[tuple[str, int], ...]] | None = None
+    """By resource: how much of each its ResourceSlices list, the most plentiful first."""
 
     def is_selected(self, selector: Mapping[str, str]) -> bool:
         """A control-plane node is selected only by a selector that names its role."""

@@ -6,6 +6,7 @@ import msgspec
 
 from fleetshare.cluster import (
     BUMP,
+    DEVICES,
     EVICT_AT,
     EVICTING,
     GATE,
@@ -140,6 +141,12 @@ class _Affinity(Wire):
     pod_anti_affinity: _Terms | None = None
 
 
+class _DeviceClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class _Spec(Wire):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -158,7 +165,7 @@ class _Spec(Wire):
     tolerations: tuple[Toleration, ...] = ()
     volumes: tuple[_Volume, ...] = ()
     topology_spread_constraints: tuple[_Spread, ...] = ()
-    resource_claims: tuple[Wire, ...] = ()
+    resource_claims: tuple[_DeviceClaim, ...] = ()
 
 
 class _Terminated(Wire):
@@ -192,6 +199,7 @@ class _Status(Wire):
     conditions: tuple[_Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[_DeviceClaim, ...] = ()
 
 
 class _Annotations(Wire):
@@ -203,6 +211,7 @@ class _Annotations(Wire):
     released: str | None = msgspec.field(default=None, name=RELEASED)
     terms: str | None = msgspec.field(default=None, name=TERMS)
     evict_at: str | None = msgspec.field(default=None, name=EVICT_AT)
+    devices: str | None = msgspec.field(default=None, name=DEVICES)
     user: str | None = msgspec.field(default=None, name=USER)
     bump: str | None = msgspec.field(default=None, name=BUMP)
     mirror: str | None = msgspec.field(default=None, name=MIRROR)
@@ -241,5 +250,5 @@ class PodWire(Wire):
     def marks(self) -> dict[str, str]:
         notes = self.metadata.annotations
         found = {EVICTING: notes.evicting, NARROWED: notes.narrowed, RELEASED: notes.released}
-        found |= {TERMS: notes.terms, EVICT_AT: notes.evict_at}
+        found |= {TERMS: notes.terms, EVICT_AT: notes.evict_at, DEVICES: notes.devices}
         return {name: text for name, text in found.items() if text is not None}

@@ -9,6 +9,7 @@ import msgspec
 from fleetshare.cluster.cache import traits
 from fleetshare.cluster.cache.consumers import Consumer, shared, shared_labels
 from fleetshare.cluster.cache.pod_wire import Container, PodWire, Side
+from fleetshare.cluster.devices import claimed
 from fleetshare.engine import quantity, resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import seconds, version_number
@@ -49,8 +50,24 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
         seconds(meta.creation_timestamp),
         (seconds(bound_at or status.start_time) or None) if node else None,
         nominated_node="" if node else status.nominated_node_name,
+        claimed=_claimed(pod) if spec.resource_claims else None,
         version=version_number(meta.resource_version),
     )
+
+
+def _claimed(pod: PodWire) -> claimed.Claimed:
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    namespace, text = sys.intern(pod.metadata.namespace), pod.metadata.annotations.devices
+    uses = (
+        claimed.Use(
+            sys.intern(each.name),
+            namespace,
+            each.resource_claim_name or made.get(each.name, ""),
+            sys.intern(each.resource_claim_template_name),
+        )
+        for each in pod.spec.resource_claims
+    )
+    return claimed.Claimed(tuple(uses), claimed.allowance(text) if text and not pod.gated else None)
 
 
 def unstated(pod: PodWire) -> Iterator[tuple[str, str]]:

@@ -65,7 +65,7 @@ class Runs:
         pod = known or pods.read(
             msgspec.structs.replace(wire, status=msgspec.structs.replace(status, phase=""))
         )
-        if pod and _has_gpus(pod):
+        if pod and (_has_gpus(pod) or (not known and pod.claimed and pod.claimed.allowance)):
             states = (each.state for each in (*status.container_statuses, *status.init_container_statuses))
             ends = [seconds(each.terminated.finished_at) for each in states if each and each.terminated]
             stamps = ends or [seconds(each.last_transition_time) for each in status.conditions]

@@ -22,6 +22,8 @@ from fleetshare.cluster.cache.replacements import Replacements
 from fleetshare.cluster.cache.runs import Runs
 from fleetshare.cluster.cache.store import Store
 from fleetshare.cluster.config.snapshot import Allocator, LimitInForce, Snapshot, is_tenant
+from fleetshare.cluster.devices import claims as device_claims
+from fleetshare.cluster.devices import slices
 from fleetshare.cluster.limits import reservations
 from fleetshare.cluster.limits.hard_limits import Limits
 from fleetshare.cluster.members import selection
@@ -36,14 +38,18 @@ from fleetshare.engine import resources
 from fleetshare.kube.informer import OnlyMeta
 from fleetshare.kube.kinds import (
     CLAIM,
+    CLAIM_TEMPLATE,
     CONFIG_MAP,
+    DEVICE_CLASS,
     DISRUPTION_BUDGET,
     JOB,
     NAMESPACE,
     NODE,
     POD,
     PRIORITY_CLASS,
+    RESOURCE_CLAIM,
     RESOURCE_QUOTA,
+    RESOURCE_SLICE,
     STORAGE_CLASS,
     VOLUME,
     Json,
@@ -70,6 +76,7 @@ class State:
     def __init__(self) -> None:
         self._listeners: list[Listener] = []
         self.models = Models()
+        self._stale_pods: dict[Key, None] | None = None
         self.store = Store()
         """Its nodes and pods have the keys of their models."""
         self.unavailable: frozenset[str] = frozenset()
@@ -139,6 +146,24 @@ class State:
             Feed(CONFIG_MAP, OnlyMeta, lambda _: True, self._put_pause, (SYSTEM_NAMESPACE, PAUSE)),
         )
         """No share depends on these."""
+        devices = self.models.devices
+        self.device_feeds: tuple[Feed[Any], ...] = (
+            Feed(DEVICE_CLASS, device_claims.ClassWire, device_claims.read_class, self._put_device_class),
+            Feed(RESOURCE_SLICE, slices.SliceWire, slices.read, self._put_slice),
+            Feed(
+                CLAIM_TEMPLATE,
+                device_claims.TemplateWire,
+                device_claims.read_template,
+                lambda key, _, new: self._recharge(devices.put_template(key, new)),
+            ),
+            Feed(
+                RESOURCE_CLAIM,
+                device_claims.ClaimWire,
+                device_claims.read,
+                lambda key, _, new: self._recharge(devices.put_claim(key, new)),
+            ),
+        )
+        """A cluster may not serve these."""
 
     @property
     def policy_spec(self) -> PolicySpec:
@@ -215,6 +240,7 @@ class State:
             self.unavailable,
             self.members.troubles(),
             dict(self.capacity_reservations),
+            self.models.devices.inventory.claimable,
         )
 
     def used(self, namespace: str, shared: Iterable[str]) -> dict[str, int]:
@@ -283,7 +309,9 @@ class State:
 
     def put_pod(self, key: Key, new: Consumer | None) -> None:
         if (old := self.store.pods.get(key[0], {}).get(key[1])) or new:
+            sharing = self.models.devices.track(key, old, new)
             self._change_pod(key, old, self.models.charged(new))
+            self._recharge(sharing)
 
     def _put_policy(self, key: Key, old: Custom[PolicySpec] | None, new: Custom[PolicySpec] | None) -> None:
         if key[1] == POLICY.only_name:
@@ -374,11 +402,21 @@ class State:
         self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
-        before = self.models.catalog.facts()
         if new is None:
             self.failures.forget(key[1])
-        stale = self.models.set_node(key[1], new)
-        if self.models.catalog.facts() != before:
+        self._resupply(partial(self.models.set_node, key[1], new))
+
+    def _put_slice(self, key: Key, old: slices.Slice | None, new: slices.Slice | None) -> None:
+        self._resupply(partial(self.models.set_slice, key[1], old, new))
+
+    def _put_device_class(self, key: Key, _: object, new: device_claims.DeviceClass | None) -> None:
+        self._resupply(partial(self.models.set_class, key[1], new))
+        self._tell(lambda each: each.limits_changed())
+
+    def _resupply(self, change: Callable[[], Stale]) -> None:
+        catalog, inventory = self.models.catalog, self.models.devices.inventory
+        before, stale = (catalog.facts(), inventory.claimable), change()
+        if (catalog.facts(), inventory.claimable) != before:
             self._tell(lambda each: each.rules_changed())
         self._remodel(stale)
 
@@ -389,7 +427,23 @@ class State:
                     self._tell(lambda each: each.rules_changed())
                 for listener in self._listeners:
                     listener.node_changed(name, node)
-        for key in stale.pods:
+        self._recharge(stale.pods)
+
+    @contextmanager
+    def listing_supply(self, _: float) -> Iterator[None]:
+        """Each of a list's nodes or slices may bear on every pod. Those are charged anew once, at its end."""
+        stale = self._stale_pods = dict[Key, None]()
+        try:
+            yield
+        finally:
+            self._stale_pods = None
+            self._recharge(stale)
+
+    def _recharge(self, keys: Iterable[Key]) -> None:
+        if self._stale_pods is not None:
+            self._stale_pods.update(dict.fromkeys(keys))
+            return
+        for key in keys:
             old = self.store.pods[key[0]][key[1]]
             if (new := self.models.charged(old)) != old:
                 self._change_pod(key, old, new)

@@ -12,6 +12,7 @@ from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.kube.kinds import seconds
 
 _COUNT, _TIME = re.compile("[1-9][0-9]{0,8}"), re.compile("[0-9]{1,12}")
+_OF_ROOM = "Insufficient", "Too many pods", "cannot allocate all claims"
 _in_use: WeakValueDictionary[tuple[Any, ...], Traits] = WeakValueDictionary()
 
 
@@ -88,7 +89,7 @@ def _shared(fields: tuple[Any, ...]) -> Traits:
 def _has_unseen_needs(pod: PodWire, wished: Wishes) -> bool:
     spec = pod.spec
     about_pods = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ()
-    return bool(wished.claims or wished.ports or wished.spreads or spec.resource_claims) or any(
+    return bool(wished.claims or wished.ports or wished.spreads) or any(
         each and each.required_during_scheduling_ignored_during_execution for each in about_pods
     )
 
@@ -96,5 +97,5 @@ def _has_unseen_needs(pod: PodWire, wished: Wishes) -> bool:
 def _unschedulable(pod: PodWire) -> Literal["", "room", "other"]:
     for each in pod.status.conditions:
         if each.type == "PodScheduled" and each.reason == "Unschedulable":
-            return "room" if "Insufficient" in each.message or "Too many pods" in each.message else "other"
+            return "room" if any(words in each.message for words in _OF_ROOM) else "other"
     return ""

@@ -35,7 +35,7 @@ def read(pod: PodWire) -> Wishes:
         for port in each.ports
         if port.host_port
     ]
-    is_foreseen = not spec.resource_claims and spec.scheduler_name == "default-scheduler"
+    is_foreseen = spec.scheduler_name == "default-scheduler"
     if is_foreseen and not (topology or claims or ports or spec.affinity or spec.topology_spread_constraints):
         return NO_WISHES
     nodes, near, apart = (

@@ -33,6 +33,8 @@ class TenantShare:
     units: int = 0
     model_limits: Amounts = field(default_factory=dict)
     """What the webhook has to hold a Quota tenant to."""
+    claimable: frozenset[str] = frozenset()
+    """Of these it has to hold it to its share too."""
 
     @property
     def queued(self) -> bool:
@@ -133,6 +135,7 @@ def allocate(snapshot: Snapshot) -> Allocation:
         tenant.share, tenant.units = {**share.amounts, **pool.held_at_zero(_named(spec))}, share.units
         if not tenant.allocator.faults:
             tenant.problems += checks.of_amounts(spec, share, tenant.caps)
+        tenant.claimable = frozenset() if tenant.queued else snapshot.claimable
         if not tenant.queued and pool.has_models:
             tenant.model_limits = _model_limits(tenant, snapshot)
         for name in result.groups.keys() & tenant.groups:

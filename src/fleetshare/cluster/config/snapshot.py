@@ -41,6 +41,8 @@ class Snapshot:
     unavailable: frozenset[str]
     members: Troubles
     reservations: Mapping[str, Custom[ReservationSpec]]
+    claimable: frozenset[str]
+    """The resources that pods can get past a ResourceQuota, by ResourceClaims."""
 
     @property
     def policy_spec(self) -> PolicySpec:

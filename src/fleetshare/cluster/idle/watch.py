@@ -103,4 +103,4 @@ class IdleWatch(Listener):
 def _devices(pod: Consumer) -> int:
     """How many series it must have. Time-sliced replicas may all be of one GPU."""
     own = resources.only_gpus(resources.without_models(pod.requests))
-    return sum(1 if name.endswith(".shared") else amount // MILLI for name, amount in own.items())
+    return sum(1 if name.endswith(".shared") else -(-amount // MILLI) for name, amount in own.items())

@@ -34,6 +34,13 @@ class Kind:
         self.marks: Counter[tuple[str, str]] = Counter()
         """Those of their labels that some model's selector has."""
         self.devices = self.worth = 0
+        self.unlabelled = 0
+        """How many of them have their product from their ResourceSlices alone."""
+
+
+def has_model(key: str) -> str:
+    """The label that we give a model's nodes, if some have no other to tell them by."""
+    return f" {key}"
 
 
 class Catalog:
@@ -83,8 +90,37 @@ class Catalog:
         node = self.nodes.get(name)
         if node is None or not (found := self.modelled & {r for r, n in node.allocatable.items() if n}):
             return node
-        of_models = {self.key(resource, node.labels): node.allocatable[resource] for resource in found}
-        return msgspec.structs.replace(node, allocatable={**node.allocatable, **of_models})
+        of_models = resources.total(
+            *({self.key(each, labels): n} for each in found for labels, n in self._by_product(node, each))
+        )
+        marks = {has_model(key): "" for key in of_models if self.is_unlabelled(key)}
+        labels = {**node.labels, **marks} if marks else node.labels
+        return msgspec.structs.replace(node, labels=labels, allocatable={**node.allocatable, **of_models})
+
+    def key_of(self, name: str, resource: str, product: str = "") -> str:
+        """Of a device on this node. With no product, of its most plentiful."""
+        if (node := self.nodes.get(name)) is None:
+            return other(resource)
+        found, label = (
+            [labels for labels, _ in self._by_product(node, resource)],
+            products.label(resource) or "",
+        )
+        return self.key(resource, next((x for x in found if x.get(label) == product), found[0]))
+
+    def is_unlabelled(self, key: str) -> bool:
+        kind = self.kinds.get(resources.plain(key), {}).get(key)
+        return kind is not None and kind.unlabelled > 0
+
+    def _by_product(self, node: Node, resource: str) -> list[tuple[Mapping[str, str], int]]:
+        """Its devices, each kind with the labels of a node that has only those."""
+        found, label = (node.products or {}).get(resource, ()), products.label(resource)
+        if (
+            label
+            and found
+            and (len(found) > 1 or (found[0][0] and not products.on_node(resource, node.labels)))
+        ):
+            return [({**node.labels, label: product}, amount) for product, amount in found]
+        return [(node.labels, node.allocatable.get(resource, 0))]
 
     def facts(self) -> Facts:
         declared = [model for models in self.declared.values() for model in models]
@@ -125,11 +161,10 @@ class Catalog:
     def _enter(self, name: str, node: Node, sign: int) -> None:
         keys = []
         has_gpus = any(amount and resources.is_gpu(resource) for resource, amount in node.allocatable.items())
-        for resource, amount in node.allocatable.items():
-            if not (resources.is_gpu(resource) or resource in self.declared):
-                continue
+        named = (each for each in node.allocatable if resources.is_gpu(each) or each in self.declared)
+        for resource, labels, amount in ((r, *each) for r in named for each in self._by_product(node, r)):
             # While its device plugin restarts, a node has no device, and is still of its model.
-            if (key := self.key(resource, node.labels)) == other(resource) and not amount:
+            if (key := self.key(resource, labels)) == other(resource) and not amount:
                 continue
             if not amount and has_gpus:  # they are offered under another name, as slices are
                 continue
@@ -137,19 +172,20 @@ class Catalog:
             kinds = self.kinds.setdefault(resource, {})
             kind = kinds.setdefault(key, Kind())
             kind.devices += sign * amount
-            kind.worth += sign * amount * self._worth(resource, node.labels, node.allocatable)
-            of_gke = self._of_gke(resource, node.labels)
+            kind.unlabelled += sign * (labels is not node.labels)
+            kind.worth += sign * amount * self._worth(resource, labels, node.allocatable)
+            of_gke = self._of_gke(resource, labels)
             if of_gke and key == resources.model_key(resource, products.name(resource, of_gke.product)):
                 kind.of_gke[of_gke] += sign
             else:
-                kind.products[node.labels.get(products.label(resource) or "", "")] += sign
+                kind.products[labels.get(products.label(resource) or "", "")] += sign
             for model in self.declared.get(resource, ()):
-                kind.marks.update(dict.fromkeys(model.selector.items() & node.labels.items(), sign))
+                kind.marks.update(dict.fromkeys(model.selector.items() & labels.items(), sign))
             kind.products, kind.of_gke, kind.marks = +kind.products, +kind.of_gke, +kind.marks
             if sign > 0:
                 kind.nodes[name] = None
             else:
-                del kind.nodes[name]
+                kind.nodes.pop(name, None)
             if not kind.nodes:
                 del kinds[key]
             has_models = resource in self.declared or kinds.keys() - {other(resource)}

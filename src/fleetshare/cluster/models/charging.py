@@ -8,21 +8,34 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from fleetshare.api.sharing import PolicySpec
-from fleetshare.cluster.cache.consumers import Consumer, Traits, shared
+from fleetshare.cluster.cache.consumers import Consumer, shared
 from fleetshare.cluster.cache.nodes import Node
-from fleetshare.cluster.models import declared, gke, products
+from fleetshare.cluster.devices.charging import Devices
+from fleetshare.cluster.devices.claimed import Claimed
+from fleetshare.cluster.devices.claims import DeviceClass
+from fleetshare.cluster.devices.slices import Slice
+from fleetshare.cluster.models import declared, gke, naming, products
 from fleetshare.cluster.models.catalog import Catalog
 from fleetshare.cluster.models.reach import Reach
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.engine.scheduler.model import Constraints, Flavor, Items
+from fleetshare.engine.scheduler.model import Admission, Constraints, Flavor, Items
 from fleetshare.engine.selectors import Requirement
 from fleetshare.kube.kinds import Key
 
 _MOST_OPTIONS = 256
 _MOST_REMEMBERED = 4096
 _Pod = TypeVar("_Pod", Consumer, Consumer | None)
-_Wish = tuple[Constraints, tuple[tuple[int, Constraints], ...], tuple[str, ...]]
+_UNCLAIMED = Claimed()
+
+
+class _Wish(NamedTuple):
+    constraints: Constraints
+    preferred: tuple[tuple[int, Constraints], ...]
+    names: tuple[str, ...]
+    ruled_out: frozenset[str]
+    allowed: frozenset[str]
+    """Empty for any."""
 
 
 class _Choices(NamedTuple):
@@ -42,6 +55,9 @@ class Models:
     def __init__(self) -> None:
         self.catalog = Catalog()
         self._reach = Reach(self.catalog)
+        self.devices = Devices(self._reach.admits)
+        self._nodes: dict[str, Node] = {}
+        """Without the devices of their ResourceSlices."""
         self._declared: list[declared.Declared] = []
         self._naming_other = 0
         """How many objects name the model `other` of GKE's resource."""
@@ -50,11 +66,28 @@ class Models:
         """Those that have a device, by node."""
 
     def set_policy(self, policy: PolicySpec) -> Stale:
-        if (models := declared.read(policy)[0]) == self._declared:
+        named = {each.name: each.resource for each in reversed(policy.device_classes)}
+        restocked = self.devices.inventory.name_classes(dict(reversed(named.items())))
+        if (models := declared.read(policy)[0]) == self._declared and restocked is None:
             return Stale([], [])
         self._declared = models
         self.catalog.declare(models)
-        return self._everything()
+        return self._restock_all(restocked or ())
+
+    def set_class(self, name: str, found: DeviceClass | None) -> Stale:
+        return self._restock_all(self.devices.inventory.put_class(name, found))
+
+    def set_slice(self, name: str, old: Slice | None, new: Slice | None) -> Stale:
+        inventory = self.devices.inventory
+        before, was_in_use = {*inventory.looks, *inventory.others}, inventory.is_in_use
+        nodes = inventory.put_slice(name, old, new)
+        if was_in_use != inventory.is_in_use:
+            return self._restock_all(nodes)
+        found = [self.set_node(each, self._nodes.get(each)) for each in nodes]
+        if before != {*inventory.looks, *inventory.others}:
+            self._forget()
+            found.append(Stale([], self._on([""])))
+        return Stale([x for each in found for x in each.nodes], [x for each in found for x in each.pods])
 
     def set_spec(self, old: object, new: object) -> Stale:
         """Of any of our objects. None stands for one that is not there."""
@@ -67,26 +100,27 @@ class Models:
         return self._everything()
 
     def set_node(self, name: str, node: Node | None) -> Stale:
-        catalog, before = self.catalog, self._outline()
-        modelled, old = set(catalog.modelled), catalog.nodes.get(name)
-        catalog.put(name, node)
-        if catalog.modelled != modelled:
+        self._nodes.pop(name, None)
+        self._nodes |= {name: node} if node else {}
+        catalog, inventory, before = self.catalog, self.devices.inventory, self._outline()
+        kinds, stocks, old = self._kinds(), set(inventory.stocks), catalog.nodes.get(name)
+        catalog.put(name, node := inventory.enter(name, node))
+        if self._kinds() != kinds:
             stale = self._everything()
             return Stale(list({name: None, **dict.fromkeys(stale.nodes)}), stale.pods)
-        if not modelled:
-            return Stale([name], [])
-        has_any = any(each and modelled & each.allocatable.keys() for each in (old, node))
-        if has_any and (before != self._outline() or self._reach.node_changed(name)):
+        has_any = any(each and catalog.modelled & each.allocatable.keys() for each in (old, node))
+        is_restocked = stocks != inventory.stocks.keys() or self.devices.demands.node_changed(name)
+        if is_restocked or (has_any and (before != self._outline() or self._reach.node_changed(name))):
             self._forget()
             return Stale([name], self._on([name, ""]))
-        return Stale([name], self._on([name]))
+        return Stale([name], self._on([name]) if catalog.modelled or stocks else [])
 
     def track(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         if old is not None and key in (pods := self._pods.get(old.node, {})):
             del pods[key]
             if not pods:
                 del self._pods[old.node]
-        if new is not None and "/" in "".join(new.requests):
+        if new is not None and (new.claimed or "/" in "".join(new.requests)):
             self._pods.setdefault(new.node, {})[key] = None
 
     def charged(self, pod: _Pod) -> _Pod:
@@ -94,25 +128,38 @@ class Models:
 
         But behind our gate it has a model only if it has no choice.
         """
-        if pod is None or not (pod.flavors or self._may_have_models(pod.requests)):
+        if pod is None:
+            return pod
+        pod = self.devices.charged(pod)
+        if not (pod.flavors or pod.affinity or self._may_have_models(pod.requests)):
             return pod
         names = tuple(
             name for name, amount in pod.requests.items() if amount and name in self.catalog.modelled
         )
-        if not (names or pod.flavors or resources.only_models(pod.requests)):
+        if not (names or pod.flavors or pod.affinity or resources.only_models(pod.requests)):
             return pod
-        keys, flavors, affinity, is_guess = _Choices() if pod.node else self._choices(pod.traits, names)
-        if node := self.catalog.nodes.get(pod.node):
-            keys = tuple(self.catalog.key(name, node.labels) for name in names)
+        keys, flavors, affinity, is_guess = _Choices() if pod.node else self._choices(pod, names)
+        if pod.node in self.catalog.nodes:
+            keys = tuple(self.catalog.key_of(pod.node, name) for name in names)
         elif not pod.gated:
             keys += tuple(key for each in flavors for key in each.models)
-        requests, limits = _with(tuple(pod.requests.items()), keys), _with(tuple(pod.limits.items()), keys)
+        moved = self._on_other_models(pod, names) if pod.claimed and keys else ()
+        requests, limits = (_with(tuple(each.items()), keys, moved) for each in (pod.requests, pod.limits))
         return replace(
             pod, requests=requests, limits=limits, flavors=flavors, affinity=affinity, is_guess=is_guess
         )
 
-    def by_exclusion(self, pod: Consumer, affinity: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
-        return self._reach.by_exclusion(pod.traits.constraints, affinity)
+    def affinity(self, pod: Consumer, decided: Admission) -> tuple[Requirement, ...]:
+        """What to write of that which it is admitted with. A node that has yet to come has no name."""
+        ours, found = tuple(filter(naming.is_ours, decided.affinity)), pod.claimed or _UNCLAIMED
+        real = tuple(each for each in decided.affinity if each not in ours)
+        if decided.brings_a_node:
+            return real
+        real = real and self._reach.by_exclusion(pod.constraints, real)
+        if not ((ours and pod.flavors) or found.must_narrow):
+            return real
+        nodes = {name: each for name in self.catalog.nodes if (each := self.catalog.with_models(name))}
+        return *real, naming.by_name(nodes, (*ours, *found.among), decided.node)
 
     def with_devices(self, node: str) -> Iterable[Key]:
         return self._pods.get(node, ())
@@ -120,30 +167,39 @@ class Models:
     def _may_have_models(self, requests: Amounts) -> bool:
         return not self.catalog.modelled.isdisjoint(requests) or resources.is_model("".join(requests))
 
-    def _choices(self, traits: Traits, names: tuple[str, ...]) -> _Choices:
-        wish = traits.constraints, traits.wishes.preferred, names
+    def _on_other_models(self, pod: Consumer, names: tuple[str, ...]) -> Items:
+        """On a node with several, what it holds moves from the most plentiful to its own."""
+        found: dict[str, int] = {}
+        for resource, own, amount in (pod.claimed or _UNCLAIMED).products:
+            if resource in names:
+                resources.add(found, {self.catalog.key_of(pod.node, resource): -amount})
+                resources.add(found, {self.catalog.key_of(pod.node, resource, own): amount})
+        return tuple(found.items())
+
+    def _choices(self, pod: Consumer, names: tuple[str, ...]) -> _Choices:
+        found = pod.claimed or _UNCLAIMED
+        allowed = found.allowance.models if found.allowance else frozenset()
+        wish = _Wish(pod.constraints, pod.traits.wishes.preferred, names, found.ruled_out, allowed)
         if wish not in self._options:
             if len(self._options) >= _MOST_REMEMBERED:
                 self._options = {}
-            self._options[wish] = self._work_out(traits, names)
+            self._options[wish] = self._work_out(wish)
         return self._options[wish]
 
-    def _work_out(self, traits: Traits, names: tuple[str, ...]) -> _Choices:
+    def _work_out(self, wish: _Wish) -> _Choices:
         def affinity(keys: Iterable[str]) -> tuple[Requirement, ...]:
             return tuple(dict.fromkeys(part for key in keys for part in self._reach.affinity(key)))
 
-        each = [self._best_first(traits, name) for name in names]
+        each = [self._best_first(wish, name) for name in wish.names]
         only, several = tuple(keys[0] for keys in each if len(keys) == 1), [k for k in each if len(k) > 1]
         mixes = list(islice(product(*several), _MOST_OPTIONS)) if several else []
         mixes = [keys for keys in mixes if self._may_go_together({*only, *keys})] or mixes
         flavors = tuple(Flavor(keys, affinity(keys)) for keys in mixes)
-        unsaid = (
-            part for part in affinity(only) if not all(part in term for term in traits.constraints.terms)
-        )
+        unsaid = (part for part in affinity(only) if not all(part in term for term in wish.constraints.terms))
         is_guess = any(
             part.key == products.label(name) and part.operator == "In"
-            for name in names
-            if not self._reach.on_nodes(traits.constraints, name)
+            for name in wish.names
+            if not self._reach.on_nodes(wish.constraints, name)
             for flavor in flavors
             for part in flavor.affinity
         )
@@ -153,13 +209,15 @@ class Models:
         present = {key for key in keys if key in self.catalog.kinds.get(resources.plain(key), ())}
         return len(present) < 2 or any(present <= each for each in self.catalog.pairings)
 
-    def _best_first(self, traits: Traits, resource: str) -> list[str]:
+    def _best_first(self, wish: _Wish, resource: str) -> list[str]:
         """Those that it is known to fit, then those that it prefers, then the cheapest."""
-        keys = self._reach.models(traits.constraints, resource)
-        known, worth = self._reach.on_nodes(traits.constraints, resource), self.catalog.facts().worth
+        keys = self._reach.models(wish.constraints, resource)
+        keys = [
+            each for each in keys if each in (wish.allowed or keys) and each not in wish.ruled_out
+        ] or keys
+        known, worth = self._reach.on_nodes(wish.constraints, resource), self.catalog.facts().worth
         liked = [
-            (weight, self._reach.models(constraints, resource))
-            for weight, constraints in traits.wishes.preferred
+            (weight, self._reach.models(constraints, resource)) for weight, constraints in wish.preferred
         ]
         return sorted(
             keys,
@@ -170,6 +228,16 @@ class Models:
                 key,
             ),
         )
+
+    def _kinds(self) -> object:
+        """All nodes and pods depend on this."""
+        keys = (key for each in self.catalog.kinds.values() for key, kind in each.items() if kind.unlabelled)
+        return set(self.catalog.modelled), set(keys), set(self.devices.inventory.claims_only)
+
+    def _restock_all(self, nodes: Iterable[str]) -> Stale:
+        for name in nodes:
+            self.catalog.put(name, self.devices.inventory.enter(name, self._nodes.get(name)))
+        return self._everything()
 
     def _outline(self) -> object:
         kinds = self.catalog.kinds.values()
@@ -182,6 +250,7 @@ class Models:
     def _forget(self) -> None:
         self._options = {}
         self._reach.forget()
+        self.devices.demands.forget()
 
     def _everything(self) -> Stale:
         self._forget()
@@ -192,5 +261,6 @@ class Models:
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
-def _with(amounts: Items, keys: tuple[str, ...]) -> Amounts:
-    return shared(resources.on_models(resources.without_models(dict(amounts)), keys))
+def _with(amounts: Items, keys: tuple[str, ...], moved: Items) -> Amounts:
+    resources.add(found := resources.on_models(resources.without_models(dict(amounts)), keys), dict(moved))
+    return shared(found)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fleetshare.cluster.models import gke, products
-from fleetshare.cluster.models.catalog import Catalog
+from fleetshare.cluster.models.catalog import Catalog, has_model
 from fleetshare.cluster.models.declared import OTHER, Declared
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.scheduler.model import NODE_NAME, ONE_NODE, Constraints, Node
@@ -36,7 +36,7 @@ class Reach:
             for key, kind in kinds.get(resource, {}).items():
                 if witnesses.get(key) == name:
                     changed |= not self._find(constraints, resource, key, witnesses)
-                elif key not in witnesses and name in kind.nodes and self._admits(constraints, name):
+                elif key not in witnesses and name in kind.nodes and self.admits(constraints, name):
                     witnesses[key], changed = name, True
         return changed
 
@@ -85,6 +85,8 @@ class Reach:
         return affinity
 
     def _narrowing(self, key: str) -> tuple[Requirement, ...]:
+        if self._catalog.is_unlabelled(key):
+            return (Requirement(has_model(key), "Exists"),)
         resource = resources.plain(key)
         selecting = [each for each in self._catalog.declared.get(resource, ()) if each.selector]
         own = next((each for each in selecting if each.key == key), None)
@@ -129,12 +131,12 @@ class Reach:
     def _find(self, constraints: Constraints, resource: str, key: str, witnesses: dict[str, str]) -> bool:
         witnesses.pop(key, None)
         for name in self._catalog.kinds[resource][key].nodes:
-            if self._admits(constraints, name):
+            if self.admits(constraints, name):
                 witnesses[key] = name
                 return True
         return False
 
-    def _admits(self, constraints: Constraints, name: str) -> bool:
+    def admits(self, constraints: Constraints, name: str) -> bool:
         node = self._catalog.nodes[name]
         taints = tuple(each for each in node.taints if not each.key.startswith(_PASSING_TAINTS))
         return constraints.admits(Node({}, {**node.labels, NODE_NAME: name}, taints))

@@ -20,7 +20,7 @@ _MOST_AT_ONCE, _MOST_UNSENT = 200, 25  # so that decisions, and Events for victi
 _PAUSE_SECONDS = 0.4
 MOST_SUSPENDED = 50
 """Of a tenant's suspended jobs, only the first are told. So a long backlog costs nothing at rest."""
-_WARNINGS = {"CannotFit", "ReleaseFailed", "JobStuck", "VolumeNotReady"}
+_WARNINGS = {"CannotFit", "ReleaseFailed", "JobStuck", "VolumeNotReady", "ClaimNotReady"}
 
 
 def tell(events: Recorder, state: State, pod: Pod, reason: Reason, *, warning: bool) -> None:
@@ -106,7 +106,7 @@ class PendingEvents:
                 self._watch(Pod(each, namespace, each, {}, expected="soon"), now)
 
     def _watch(self, pod: Pod, now: float) -> None:
-        obstacles = pod.other_gates, bool(pod.awaits_volume)
+        obstacles = pod.other_gates, pod.obstacle and pod.obstacle.code
         job = pod.source or (pod.job if pod.min_count > 1 or pod.job.startswith("job ") else pod.uid)
         like = pod.uid if pod.expected else (pod.namespace, job, *obstacles)
         if (waiter := self._waiters.get(like)) is None:

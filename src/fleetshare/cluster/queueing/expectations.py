@@ -269,5 +269,13 @@ class Expectations(Listener):
 
 
 def _is_like(known: Consumer, made: Consumer) -> bool:
-    requests = resources.without_models(known.requests)
-    return (known.traits, known.labels, requests) == (made.traits, made.labels, made.requests)
+    requests, uses = (
+        resources.without_models(known.stated[0]),
+        [x.claimed.uses if x.claimed else () for x in (known, made)],
+    )
+    return (known.traits, known.labels, requests, uses[0]) == (
+        made.traits,
+        made.labels,
+        made.requests,
+        uses[1],
+    )

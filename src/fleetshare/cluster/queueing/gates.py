@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from fleetshare.cluster import GATE, NARROWED, RELEASED, TERMS
+from fleetshare.cluster import DEVICES, GATE, NARROWED, RELEASED, TERMS
 from fleetshare.cluster.cache import pods, release_terms
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
@@ -28,13 +28,14 @@ log = logging.getLogger(__name__)
 async def release(client: Client, decided: Admission, judged: Consumer, models: Models, mark: str) -> None:
     """Release a pod that has no other gate, if it is still as it was judged."""
     namespace, name = decided.pod.namespace, decided.pod.name
-    if decided.affinity and not decided.brings_a_node:
-        decided = decided._replace(affinity=models.by_exclusion(judged, decided.affinity))
+    allowance = judged.allowance(decided.affinity)
+    decided = decided._replace(affinity=models.affinity(judged, decided))
     narrows, version, affinity = decided.avoid or decided.affinity, str(judged.version), Json()
     marks = {
         NARROWED: "true" * bool(decided.narrowing),
         RELEASED: mark,
         TERMS: release_terms.written(decided),
+        DEVICES: allowance,
     }
     notes = {key: text for key, text in marks.items() if text}
     for attempt in range(_TRIES):
@@ -44,7 +45,7 @@ async def release(client: Client, decided: Admission, judged: Consumer, models: 
             current = models.charged(pods.read(msgspec.convert(live, PodWire)))
             if current is None or not current.gated:
                 return
-            if replace(current, nominated_node=judged.nominated_node) != judged:
+            if replace(current, nominated_node=judged.nominated_node, claimed=judged.claimed) != judged:
                 break
             judged, version = current, live["metadata"]["resourceVersion"]
             affinity = live["spec"].get("affinity") or {}

@@ -14,6 +14,7 @@ from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.cache.traits import count
 from fleetshare.cluster.config import demands
 from fleetshare.cluster.config.allocation import Allocation, TenantShare
+from fleetshare.cluster.devices.claimed import Claimed
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.limits.terms import Terms
@@ -36,6 +37,7 @@ from fleetshare.engine.scheduler.model import (
     Node,
     PlacementRules,
     Pod,
+    Reason,
     Rules,
     Surge,
     TenantRules,
@@ -198,8 +200,8 @@ def pod(
         keeps_grace=traits.terms is None and not found.gated,
         unschedulable=traits.unschedulable,
         own_scheduler=traits.own_scheduler,
-        constraints=traits.constraints,
-        unseen_needs=traits.unseen_needs or found.is_guess,
+        constraints=found.constraints,
+        unseen_needs=traits.unseen_needs or found.is_guess or found.has_unseen_claims,
         pinned=traits.pinned,
         nominated_node=found.nominated_node,
         priority=traits.priority,
@@ -228,7 +230,8 @@ def pod(
     made.user = traits.user
     made.source = traits.owner.uid if traits.owner else ""
     made.loses_work = not found.job.startswith(f"{DEPLOYMENT.kind} ")
-    made.movable_to = traits.successor if made.recreated and traits.wishes.is_foreseen else None
+    if made.recreated and traits.successor and traits.wishes.is_foreseen and not found.has_unseen_claims:
+        made.movable_to = found.where_served(traits.successor)
     if found.gated:
         made.rank = tuple(count(found.labels[each]) or 0 for each in _RANKS if each in found.labels)
     if quota and quota.job:
@@ -242,14 +245,16 @@ def place(made: Pod, found: Consumer, state: State, neighbours: Neighbours) -> N
     if made.node and not made.job:  # it will not be placed again, nor will any of its job
         made.placement = PlacementRules(tags=tags) if tags else made.placement
         return
-    if tags or own is not NO_WISHES:
+    if tags or own is not NO_WISHES or found.has_unseen_claims:
         level = topology(own, state.policy_spec.topology)
+        is_foreseen = own.is_foreseen and not found.has_unseen_claims
         made.placement = PlacementRules(
-            level, own.preferred, own.prefers_pods, own.is_foreseen, tags, avoids, own.spreads
+            level, own.preferred, own.prefers_pods, is_foreseen, tags, avoids, own.spreads
         )
     if own.claims:
         storage, claims = state.storage, state.claims.get(made.namespace, {})
-        made.awaits_volume = storage.obstacle(own.claims, claims) if made.gated else ""
+        if made.gated and (why := storage.obstacle(own.claims, claims)):
+            made.obstacle = Reason("VolumeNotReady", why)
         made.movable_to = made.movable_to and storage.restrict(made.movable_to, own.claims, claims)
         if not made.node:
             made.constraints = storage.restrict(made.constraints, own.claims, claims)
@@ -274,6 +279,12 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
     term = pre_existing.term_of(state, made.namespace)
     if not made.non_preemptible and (term is None or term.predates(found)) and not made.gated:
         made.non_preemptible, made.pre_existing = pre_existing.WHY, True
+    elif (
+        not (made.non_preemptible or made.gated)
+        and found.claimed
+        and any((found.claimed.to_allow or {}).values())
+    ):
+        made.non_preemptible, made.pre_existing = "it was released before its claims were counted", True
     # A budget's status counts only pods that exist, so it says nothing of an expected one.
     if not (made.non_preemptible or made.expected) and (budgets := state.budgets.get(made.namespace)):
         made.non_preemptible = disruption.protection(budgets, found.labels, made.min_count)
@@ -284,7 +295,18 @@ def in_queue(made: Pod, found: Consumer, state: State) -> Pod:
         made.surge = _surge(found, granted)
     made.is_idle = made.uid in state.idleness.pods
     time_limits.set_on(made, found, state)
+    if made.gated and found.claimed:
+        made.remark, why = found.claimed.remark, _claim_obstacle(made, found.claimed)
+        made.obstacle = made.obstacle or (Reason("ClaimNotReady", why) if why else None)
     return made
+
+
+def _claim_obstacle(made: Pod, found: Claimed) -> str:
+    if found.follows and made.min_count == 1:
+        return f"it shares a claim with pod {found.follows}, which goes first"
+    if found.lent and made.non_preemptible:
+        return f"it is not reclaimable, and would keep the claim {found.lent} of a pod that is"
+    return found.obstacle
 
 
 def _surge(found: Consumer, granted: Surges) -> Surge:

@@ -79,7 +79,7 @@ class ReadOnlyView:
             is_new = kind == RESERVATION.kind  # an older installation lacks it
             with suppress(*[ForbiddenError] * (is_optional or is_new), *[NotFoundError] * is_new):
                 await informer.load()
-        await self.watcher.load_operators()
+        await self.watcher.load_later_kinds()
         if not self.namespace:
             await self._surges.load()
 

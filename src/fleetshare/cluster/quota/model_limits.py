@@ -1,4 +1,4 @@
-"""Hold a Quota tenant to its limits on GPU models, which a ResourceQuota cannot see.
+"""Hold a Quota tenant to what a ResourceQuota cannot see: limits on models, and its share of claimed GPUs.
 
 They are carried by an AllocatorQuota of our own, which the webhook enforces like any other.
 """
@@ -39,7 +39,7 @@ async def hold(
         metadata = {"labels": MANAGED_BY_US, "ownerReferences": owners}
         watcher.learn(await client.create(KIND.new(name, namespace, metadata, spec={"hard": hard})))
     elif not quotas.carries_models(current.meta):
-        cure = "delete or rename it. Until then the limit on GPU models is not enforced"
+        cure = "delete or rename it. Until then limits on GPU models and claimed GPUs are not enforced"
         return [Problem("QuotaNameTaken", f"AllocatorQuota {name} exists and is not ours; {cure}.")]
     elif current.spec.hard != hard or owners[0] not in current.meta.owner_references:
         metadata = {"resourceVersion": current.meta.resource_version, "ownerReferences": owners}

@@ -175,7 +175,7 @@ def _outcome(allocation: Allocation, namespace: str) -> object:
     revisions = [allocator.revision for allocator in allocation.snapshot.allocators.get(namespace, ())]
     tenant: TenantShare | None = allocation.tenants.get(namespace)
     shown = tenant and (tenant.share, tenant.units, tenant.problems, tenant.caps, tenant.model_limits)
-    return revisions, shown, _carriers(allocation, namespace)
+    return revisions, shown, tenant and tenant.claimable, _carriers(allocation, namespace)
 
 
 def _carriers(allocation: Allocation, namespace: str) -> list[tuple[str, int]]:

@@ -144,7 +144,13 @@ class TenantReconciler:
         due = {r: n for r, n in resources.without_models(tenant.share).items() if r not in lifted}
         due |= tenant.model_limits
         if not tenant.queued or tenant.observed or self._gating(namespace) == []:
-            await self._hold_models(allocator, self.group_limits.ask(namespace, due))
+            bounds = resources.only_models(self.group_limits.ask(namespace, due))
+            bounds |= (
+                {r: n for r, n in roles.carrier.share.items() if r in tenant.claimable}
+                if roles.carrier
+                else {}
+            )
+            await self._hold_models(allocator, bounds)
         if tenant.queued:
             self._extra.pop(namespace, None)
             if await self._queue_takes_over(allocator, tenant, roles):
@@ -219,18 +225,14 @@ class TenantReconciler:
             await self._report(allocator, tenant, None, trouble)
         return True
 
-    async def _hold_models(self, allocator: Allocator, share: Amounts) -> None:
+    async def _hold_models(self, allocator: Allocator, bounds: Amounts) -> None:
         namespace = allocator.meta.namespace
         try:
-            found = await model_limits.hold(
-                self._client, self._watcher, namespace, allocator.meta, resources.only_models(share)
-            )
+            found = await model_limits.hold(self._client, self._watcher, namespace, allocator.meta, bounds)
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            message = (
-                f"The AllocatorQuota for its GPU models cannot be written: {error}. Remove what refuses it."
-            )
+            message = f"The AllocatorQuota for its GPUs cannot be written: {error}. Remove what refuses it."
             found = [Problem("QuotaWriteFailed", message)]
         if found == []:
             self._of_models.pop(namespace, None)

@@ -17,7 +17,7 @@ from fleetshare.engine.scheduler.workloads import PodSet, by_user
 def take_place(store: Store, expected: Record, pod: Pod) -> bool:
     """Return False, and change nothing, if there is no place or the pod is not what it was kept for."""
     template, known = store.templates.of(pod), store.find(pod)
-    is_ready = pod.gated and not (pod.other_gates or pod.not_ready or pod.awaits_volume or pod.gone_by)
+    is_ready = pod.gated and not (pod.other_gates or pod.not_ready or pod.obstacle or pod.gone_by)
     is_alike = pod.job == expected.job and template.gated.shape.devices == expected.key.shape.devices
     if not (is_ready and is_alike and expected.phase is Phase.ASSUMED):
         return False

@@ -65,7 +65,7 @@ class Lifecycle:
         pod, was, move, store = told[0] if told else record.pod, record.phase, self._move, self._store
         tenant, node = store.tree.tenants.get(pod.namespace), store.nodes.get(pod.node) if pod.node else None
         is_queued = tenant is not None and tenant.queued and not tenant.observed
-        is_known = was is Phase.ASSUMED or not (pod.not_ready or pod.awaits_volume)
+        is_known = was is Phase.ASSUMED or not (pod.not_ready or pod.obstacle)
         is_ready = is_queued and record.past.not_before <= now and is_known
         is_deleted = pod.gone_by is not None and not store.tree.rules.lingers(pod)
         if record.history and record.history.not_before <= now:

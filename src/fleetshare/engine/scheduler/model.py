@@ -220,8 +220,10 @@ class Pod:
     membership: Membership | None = None
     not_ready: str = ""
     """Why its job is not known yet, if so. It waits for that."""
-    awaits_volume: str = ""
-    """Why kube-scheduler would refuse one of its volume claims, if so. It waits for that too."""
+    obstacle: "Reason | None" = None
+    """Why one of its claims, of a volume or of devices, is not ready. It waits for that too."""
+    remark: str = ""
+    """A sentence to add to any reason that it waits for."""
     surge: Surge = NO_SURGE
     may_preempt: bool = True
     non_preemptible: str = ""

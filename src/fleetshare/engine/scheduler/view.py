@@ -175,9 +175,7 @@ class View:
     def waiting(self, namespace: str, uid: str) -> Pod | None:
         """The pod, if it waits for nothing but its turn, its gang, its volumes or room."""
         record = self._store.pods.get(namespace, {}).get(uid)
-        return (
-            record.pod if record and (record.phase is Phase.PENDING or record.alike.awaits_volume) else None
-        )
+        return record.pod if record and (record.phase is Phase.PENDING or record.alike.obstacle) else None
 
     def reservations(self) -> list[Reserved]:
         """By rank."""

@@ -114,14 +114,18 @@ class Waits:
 
     def of(self, record: Record) -> Reason | None:
         """None if it does not wait behind our gate, or is about to go."""
+        found, remark = self._of(record), record.alike.remark
+        return Reason(found.code, f"{found.text} {remark}") if found and remark else found
+
+    def _of(self, record: Record) -> Reason | None:
         pod, pod_set = record.alike, record.pod_set
         if record.phase is Phase.NOT_READY and record.gated:
             if gates := ", ".join(pod.other_gates):
                 return Reason("OtherGate", f"{_NO_PLACE} until its other gates go: {gates}.")
             if pod.not_ready:
                 return Reason("OwnerUnknown", f"{_NO_PLACE} yet: {pod.not_ready}.")
-            if pod.awaits_volume:
-                return Reason("VolumeNotReady", f"{_NO_PLACE}, since {pod.awaits_volume}.")
+            if pod.obstacle:
+                return Reason(pod.obstacle.code, f"{_NO_PLACE}, since {pod.obstacle.text}.")
             return admission_failed(record.past.failure)
         if record.phase is not Phase.PENDING or pod_set is None:
             return None
