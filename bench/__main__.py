@@ -23,6 +23,7 @@ NAMES = (
     "traces",
     "backfill",
     "estimates",
+    "devices",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

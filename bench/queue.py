@@ -67,7 +67,8 @@ async def theirs(plane, integration="pod"):
     return await kueue.start(plane, NAMESPACES, quota, integration)
 
 
-async def measure(contender, is_bound):
+async def measure(contender, is_bound, claiming=None):
+    """`claiming` sets up DRA, and gives the spec of a pod that claims its GPU."""
     async with control_plane.start(await programs.ensure(print)) as plane:
         api, ungated = plane.admin, {}
         if not is_bound:  # a pod that named another scheduler would not be steered
@@ -76,6 +77,7 @@ async def measure(contender, is_bound):
             await api.create(nodes.node(f"node-{number}", {"cpu": 64, "memory": "512Gi", GPU: 8}))
         for name in NAMESPACES:
             await plane.create_namespace(name)
+        own = await claiming(api) if claiming else {}
         controller = await contender(plane)
 
         def seen(key, _, gates):
@@ -85,7 +87,7 @@ async def measure(contender, is_bound):
         async def create(name, number):
             """Return what will have the time at which the pod is seen without a gate."""
             ungated[name] = asyncio.get_running_loop().create_future()
-            spec = {"containers": [CONTAINER]}
+            spec = {"containers": [CONTAINER]} | own
             spec |= {} if controller else {"schedulingGates": [{"name": GATE}]}
             made = POD.new(
                 name, namespace := NAMESPACES[number % TENANTS], {"labels": kueue.QUEUE_LABEL}, spec=spec
