@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 
 from fleetshare.cluster import DEVICES, GATE, MIN_PODS, REQUIRED_TOPOLOGY
 from fleetshare.demo import rig
-from fleetshare.kube.kinds import POD, RESOURCE_CLAIM
+from fleetshare.kube.kinds import DEPLOYMENT, POD, RESOURCE_CLAIM
 from fleetshare.sandbox import control_plane
 from fleetshare.sandbox.nodes import Kubelets
 from tests import dra
-from tests.cluster.queued import Queued
+from tests.cluster.queued import Queued, about
 from tests.cluster.test_budgets import say
 from tests.cluster.world import GPU_QUOTA, POLICY, World, pod, refusal
 from tests.dra import A10, H100, ask, from_template, named
@@ -104,9 +104,7 @@ async def test_no_claim_is_swapped_past_a_limit_and_a_shared_one_is_charged_once
     await unblock(capped, "p")
 
     async def is_refused():
-        return "would get 4 GPUs, and pod p was admitted for 1 GPU" in str(
-            await world.status(capped, "p", POD)
-        )
+        return "and pod p was admitted for 1 GPU: exceeded quota" in str(await world.status(capped, "p", POD))
 
     await eventually(is_refused)
     await world.api.delete(POD, "p", capped)
@@ -134,6 +132,36 @@ async def test_no_claim_is_swapped_past_a_limit_and_a_shared_one_is_charged_once
     await queue.finish(lab, "p-1")
     await queue.wait(lab, Running=1, Succeeded=3)
     await uses(world, lab, 1)
+
+
+async def test_a_shared_claim_is_reclaimed_whole_and_an_allowance_grows_within_the_limits(world, queue):
+    await world.node("late", gpu=0)
+    await node(world, "n", dra.gpus(8))
+    await create(world, dra.device_class(), dra.device_class(dra.MIG))
+    a, b, capped = await queue.tenant(), await queue.tenant(), await world.namespace()
+    await create(world, dra.claim(a, "c", ask(8)), dra.claim(b, "c", ask(1)), dra.template(b, "t", ask(4)))
+    await queue.deployment(a, 3, **named("c"))
+    await queue.wait(a, Running=3)
+    await queue.pods(b, 1, **from_template("t"))
+    await queue.wait(b, Running=1)
+    await queue.wait(a, Gated=3)
+    await queue.evicted(3)
+    await world.api.delete(DEPLOYMENT, "d", a)
+    await world.api.delete(POD, "p-0", b)
+
+    await queue.pods(b, 1, "near", **named("c"), affinity=about("podAffinity", "later"))
+    await queue.wait(b, "near", Pending=1)
+    await world.api.delete(RESOURCE_CLAIM, "c", b)
+    await create(world, dra.claim(b, "c", ask(2)))
+    await queue.pods(b, 1, "later", gpu=0, nodeSelector={"kubernetes.io/hostname": "n"})
+    await queue.wait(b, Running=2)
+    await uses(world, b, 2)
+
+    await create(world, GPU_QUOTA.new("l", capped, spec={"hard": {"requests.gpu": 1}}))
+    await world.ready(capped, name="l", kind=GPU_QUOTA)
+    await create(world, dra.template(capped, "t", ask(of=dra.MIG)), pod(capped, "p", **from_template("t")))
+    await create(world, dra.resource_slice("late", dra.static_mig(7)))
+    await queue.wait(capped, Running=1)
 
 
 async def test_what_a_claim_could_get_and_where_beside_a_device_plugin(world, queue):

@@ -86,7 +86,9 @@ def allocated(claim, pool, *devices):
         (f"has({OWN}.uuid)", None),
         (f"'uuid' in {OWN}", None),
         (f"{OWN}['uuid'] == 'x'", None),
-        ("device.attributes['resource.kubernetes.io'].?pcieRoot.hasValue()", None),
+        (f"{OWN}.?uuid.hasValue()", None),
+        (f"device.driver == 'dra.net' && {OWN}.uuid == 'x'", False),
+        (f"{OWN}.productName.matches('H100.PCIe')", False),
         (f"{OWN}.absent == 1", None),
         ("unheardOf(device)", None),
         ("quantity('lots') == quantity('1')", None),
@@ -202,7 +204,40 @@ def test_a_bound_pod_keeps_its_charge_while_its_driver_restarts_and_after_its_cl
         dra.device_class(dra.MIG), *made, claim, pod("a", "p", metadata=notes, **named("c"), nodeName="n")
     )
     assert cache.put(claim, gone=True).gpus()[SLICE] == 1
-    assert cache.put(made[1], gone=True).gpus() == {SLICE: 2}
+    assert cache.put(made[1], gone=True).gpus() == {SLICE: 2, f"{SLICE}@h100": 2}
+
+
+@pytest.mark.parametrize("named_classes", [[], [{"name": "nic", "resource": "example.com/nic"}]])
+def test_a_class_that_picks_network_cards_by_address_leaves_gpus_alone(named_classes):
+    own = dra.device_class(
+        "nic", "device.driver == 'dra.net' && device.attributes['dra.net'].pciVendor == 'x'"
+    )
+    cards = dra.resource_slice("n", [dra.device("eth", pciVendor="x")], "dra.net")
+    cache = Cache(
+        own, cards, *node("n", dra.gpus(8)), POLICY.new("default", spec={"deviceClasses": named_classes})
+    )
+    cache.put(dra.template("a", "t", ask(of="nic")), pod("a", "p", **from_template("t")))
+    assert cache.pool[GPU] == 8 and cache.gpus() == {each["resource"]: 1 for each in named_classes}
+
+
+def test_an_entry_may_be_named_like_the_claim_of_another():
+    uses = [{"name": "gpu", "resourceClaimTemplateName": "t"}, {"name": "c", "resourceClaimName": "gpu"}]
+    cache = Cache(dra.device_class(), *node("n", dra.gpus(8)), dra.template("a", "t", ask(2)))
+    assert cache.put(dra.claim("a", "gpu", ask()), pod("a", "p", resourceClaims=uses)).gpus()[GPU] == 3
+
+
+@pytest.mark.parametrize(("count", "charge"), [(1, None), (8, 8)])
+def test_a_pod_pays_for_a_shared_claim_that_has_outgrown_the_first_ones_allowance(count, charge):
+    notes = {"annotations": {DEVICES: json.dumps({"claims": {"c": {GPU: "1"}}, "models": [f"{GPU}@h100"]})}}
+    cache = Cache(dra.device_class(), *node("n", dra.gpus(8)), dra.claim("a", "c", ask(count)))
+    cache.put(pod("a", "p", metadata=notes, **named("c")), pod("a", "q", **named("c"), **GATED))
+    assert cache.gpus("q").get(GPU) == charge and f"{GPU}@h100" in cache.pod("q").allowance()
+
+
+def test_a_pod_that_needs_two_models_at_once_is_told_so():
+    cache = Cache(dra.device_class(), *node("n", dra.gpus(2, A10) + dra.gpus(2, H100, 2)))
+    cache.put(dra.template("a", "t", ask(0)), pod("a", "p", **from_template("t"), **GATED))
+    assert "two models at once" in cache.pod().claimed.remark
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -15,7 +15,7 @@ from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.models import products
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.measure import WHOLE
-from fleetshare.engine.scheduler.model import Constraints
+from fleetshare.engine.scheduler.model import Admission, Constraints
 from tests.helpers import GPU
 
 PRODUCT, REPLICAS, MIG = f"{GPU}.product", f"{GPU}.replicas", "nvidia.com/mig-3g.20gb"
@@ -365,7 +365,9 @@ def test_a_narrowed_pod_can_land_on_its_model_alone_and_is_charged_for_that_alon
         for pod in state.store.pods.get("", {}).values():
             for option in pod.flavors:
                 affinity = (
-                    state.models.by_exclusion(pod, option.affinity) if by_exclusion else option.affinity
+                    state.models.affinity(pod, Admission(None, (), option.affinity))
+                    if by_exclusion
+                    else option.affinity
                 )
                 checked += not by_exclusion or affinity != option.affinity
                 constraints = pod.traits.constraints.restricted(affinity)

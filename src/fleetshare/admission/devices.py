@@ -1,8 +1,9 @@
-"""Fix what a claiming pod may get as it is admitted, and let in no larger allocation."""
+"""Fix what a claiming pod may get as it is admitted. Let in a larger allocation only within the limits."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,16 +15,26 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.watcher import Watcher
 from fleetshare.cluster.devices import claims
-from fleetshare.cluster.devices.claimed import Claimed
+from fleetshare.cluster.devices.claimed import Allowance, Claimed, Use, written
+from fleetshare.cluster.problems import without_token
 from fleetshare.engine import resources, words
 from fleetshare.engine.reservations import growth
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ForbiddenError
+from fleetshare.kube.errors import ForbiddenError, KubeError
 from fleetshare.kube.kinds import CLAIM_TEMPLATE, POD, RESOURCE_CLAIM, Json
 
 _LOOKS, _LOOK_SECONDS = 20, 0.05
 _PATH = f"/metadata/annotations/{DEVICES.replace('/', '~1')}"
+
+
+class _Short(NamedTuple):
+    """A pod whose allowance does not cover an allocation."""
+
+    name: str
+    pod: Consumer
+    use: Use
+    allowance: Allowance
 
 
 class Allowances:
@@ -60,25 +71,42 @@ class Allowances:
     async def judge_allocation(self, change: Change) -> Verdict:
         if change.stamping is None:
             return Verdict()
-        wire, state = msgspec.json.decode(change.stamping.raw, type=claims.ClaimWire), self._state
-        name, devices = wire.metadata.name, state.models.devices.counted(claims.read(wire).allocation or ())
+        wire, models = msgspec.json.decode(change.stamping.raw, type=claims.ClaimWire), self._state.models
+        namespace, name, allocation = change.namespace, wire.metadata.name, claims.read(wire).allocation or ()
+        devices, node = models.devices.counted(allocation), models.devices.node_of(allocation)
         taken = resources.total(*({each.resource: each.charge} for each in devices))
+        modelled = (each for each in devices if each.resource in models.catalog.modelled)
+        keys = {models.catalog.key_of(node, each.resource, each.look.product) for each in modelled}
         asking = {each.name: each.uid for each in wire.status.reserved_for if each.resource == POD.plural}
-        if first := state.models.devices.users.first.get((change.namespace, name)):
+        if first := models.devices.users.first.get((namespace, name)):
             asking.setdefault(first.name, first.uid)
-        node = state.models.devices.node_of(claims.read(wire).allocation or ())
-        models = {state.models.catalog.key_of(node, x.resource, x.look.product) for x in devices}
-        refusals = []
+        short: list[_Short] = []
         for pod_name, uid in asking.items() if taken else ():
-            for allowed, own in _allowed(await self._pod(change.namespace, pod_name, uid, name), name):
-                limited = sorted(models & set(self._limited_models(change.namespace)) - own) if own else []
-                if not (limited or growth(allowed, taken)):
+            pod = await self._pod(namespace, pod_name, uid, name)
+            for use, allowance in _allowed(pod, name):
+                if not growth(allowance.claims.get(use.name, {}), taken) and keys <= (
+                    allowance.models or keys
+                ):
                     return Verdict()
-                was = f"no {limited[0]}" if limited else words.totals(allowed)
-                refusals.append(
-                    f"claim {name} would get {words.totals(taken)}, and pod {pod_name} was admitted for {was}"
-                )
-        return Verdict(f"{refusals[0]}; delete the pod, and create it again" if refusals else "")
+                short += [_Short(pod_name, pod, use, allowance)] if pod else []
+        return await self._grow(short, taken, keys, change.dry_run) if short else Verdict()
+
+    async def _grow(self, short: list[_Short], taken: Amounts, keys: set[str], dry_run: bool) -> Verdict:
+        """The limits judge that write like a resize. It is of the pod that they would charge for it."""
+        users = self._state.models.devices.users
+        name, pod, use, allowance = min(short, key=lambda each: users.other(each.pod, each.use) is not None)
+        resources.raise_to(most := dict(allowed := allowance.claims.get(use.name, {})), taken)
+        text = written({**allowance.claims, use.name: most}, (*allowance.models, *keys))
+        why = "another pod that shares it still waits" * (users.other(pod, use) is not None)
+        try:
+            if not (why or dry_run):
+                patch = {"metadata": {"uid": pod.uid, "annotations": {DEVICES: text}}}
+                await self._client.patch(POD, name, use.namespace, patch)
+        except KubeError as error:
+            why = without_token(str(error)).rpartition("denied the request: ")[2]
+        got = words.totals(resources.on_models(taken, keys))
+        story = f"claim {use.claim} would get {got}, and pod {name} was admitted for {words.totals(allowed)}"
+        return Verdict(why and f"{story}: {why}")
 
     async def _fetch(self, found: Claimed) -> None:
         """They may have been created a moment before the pod."""
@@ -101,22 +129,11 @@ class Allowances:
         live = await self._client.find(POD, name, namespace)
         return pods.read(msgspec.convert(live, PodWire)) if live else None
 
-    def _limited_models(self, namespace: str) -> Iterator[str]:
-        state = self._state
-        yield from (key for limit in state.limits.of(namespace) for key in limit.terms.models)
-        yield from (key for group in state.groups_above(namespace) for key in group.spec.limit)
-        for spec in (each.spec for each in state.allocators.get(namespace, ())[:1]):
-            yield from (*spec.limit, *(spec.fleet.limit if spec.fleet else ()))
-            if users := spec.users:
-                yield from (*users.limit, *(key for each in users.overrides for key in each.limit))
 
-
-def _allowed(pod: Consumer | None, claim: str) -> Iterator[tuple[Amounts, frozenset[str]]]:
+def _allowed(pod: Consumer | None, claim: str) -> Iterator[tuple[Use, Allowance]]:
     """Nothing for a pod from before there was a limit, or whose plain request the claim serves."""
-    if pod and (found := pod.claimed) and (allowance := found.allowance):
-        yield from (
-            (allowance.claims.get(x.name, {}), allowance.models) for x in found.uses if x.claim == claim
-        )
+    if pod and (found := pod.claimed) and found.allowance:
+        yield from ((each, found.allowance) for each in found.uses if each.claim == claim)
 
 
 def _set(notes: dict[str, str] | None, text: str | None) -> list[Json]:

@@ -239,7 +239,7 @@ def stamp_only(namespaces: Collection[str]) -> list[Json]:
     ]
 
 
-def allowances(limited: Collection[str], queues: Collection[str]) -> list[Json]:
+def allowances(limited: Collection[str], queues: Collection[str], own_user: str) -> list[Json]:
     """Claiming pods, as they get past or without our gate. A queue writes the allowance of its own."""
     is_free, note = f"{cel.HAS_CLAIMS} && !{cel.is_gated('object')}", cel.annotation(DEVICES)
     others = [each for each in limited if each not in queues]
@@ -251,10 +251,15 @@ def allowances(limited: Collection[str], queues: Collection[str]) -> list[Json]:
             "pods",
             "UPDATE",
             is_free,
-            f"{cel.is_gated('oldObject')} || {cel.changes(note)}",
+            f"{cel.is_gated('oldObject')} || ({cel.changes(note)} && {cel.is_none_of(own_user)})",
         ),
     )
     return [each | {"reinvocationPolicy": "IfNeeded"} for each in found]
+
+
+def raised_allowances(name: str, namespaces: Collection[str]) -> list[Json]:
+    raises = f"!{cel.is_gated('oldObject')} && {cel.changes(cel.annotation(DEVICES))}"
+    return [_entry(f"{name}.fleetshare.dev", namespaces, "pods", "UPDATE", cel.HAS_CLAIMS, raises)]
 
 
 def allocations(namespaces: Collection[str]) -> list[Json]:

@@ -119,7 +119,8 @@ class Registrar(Listener):
         await identity.gatings.synced.wait()
         try:
             stored = await self._ensure_certificate()
-            if (self._state.queues or self._is_agent) and not self._own_user:
+            has_classes = bool(self._state.models.devices.inventory.classes)
+            if (self._state.queues or self._is_agent or has_classes) and not self._own_user:
                 self._own_user = await self._ask_own_user()
             limits = [
                 each
@@ -161,7 +162,7 @@ class Registrar(Listener):
             "review": entries.of_limits(
                 limits, has_aliases=not all(map(resources.is_gpu, inventory.extended))
             ),
-            "allow": entries.allowances(*claiming),
+            "allow": entries.allowances(*claiming, own_user),
             "allocation": entries.allocations(claiming[0] | claiming[1]),
             "guard": entries.guard(queues, own_user, self._term),
             "fence": entries.fence(queues, self._term),
@@ -171,6 +172,8 @@ class Registrar(Listener):
             "gate": entries.gate(queues),
             "suspend": entries.suspend(queues, queues & state.suspending, own_user),
         }
+        strict["review"] += entries.raised_allowances("raised-allowance", claiming[0])
+        strict["reserve"] += entries.raised_allowances("growing-allowance", claiming[1])
         found = {route: entries.with_lenience(each, state.lenient) for route, each in strict.items()}
         found["size"] = entries.too_large(chain(*found.values()))
         recorded = state.with_users - state.queues.keys() if not state.paused else set()

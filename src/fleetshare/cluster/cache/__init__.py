@@ -1,7 +1,8 @@
 """What we know of the cluster, kept current from watches.
 
 `watcher.py` fills the State in `state.py`, which tells each `listener.py` of changes. `store.py` keeps the
-running totals of pods and nodes, and `metering.py` counts GPU-seconds from those changes.
+running totals of pods and nodes, and `metering.py` counts GPU-seconds from those changes. `recharging.py`
+keeps their models and claimed devices current.
 
 The other files each turn one kind of object into a small record: `nodes.py`, `disruption.py`, and
 `custom.py` for our own kinds. Pods and volume claims are both `consumers.py`: `pod_wire.py` decodes a pod,

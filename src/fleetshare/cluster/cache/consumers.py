@@ -203,7 +203,7 @@ class Consumer(msgspec.Struct, gc=False, eq=False):
             return ""
         given = [x for x in self.flavors if x.affinity and set(x.affinity) <= set(affinity)] or self.flavors
         models = (*resources.only_models(self.sure_requests), *(key for x in given for key in x.models))
-        return written(self.claimed.to_allow, models)
+        return written(self.claimed.to_allow, (*models, *self.claimed.inherited))
 
     def is_charged(self, now: float) -> bool:
         return self.charged_until is None or now <= self.charged_until

@@ -18,6 +18,7 @@ from fleetshare.cluster.cache.failures import Failure, Failures
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.live import Idleness, LiveShares, Spending, Surges
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.cluster.cache.recharging import Recharger
 from fleetshare.cluster.cache.replacements import Replacements
 from fleetshare.cluster.cache.runs import Runs
 from fleetshare.cluster.cache.store import Store
@@ -28,7 +29,7 @@ from fleetshare.cluster.limits import reservations
 from fleetshare.cluster.limits.hard_limits import Limits
 from fleetshare.cluster.members import selection
 from fleetshare.cluster.members.allocators import is_ours as is_member
-from fleetshare.cluster.models.charging import Models, Stale
+from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.adapters import Manifest, Owner, OwnerKey
@@ -76,9 +77,9 @@ class State:
     def __init__(self) -> None:
         self._listeners: list[Listener] = []
         self.models = Models()
-        self._stale_pods: dict[Key, None] | None = None
         self.store = Store()
         """Its nodes and pods have the keys of their models."""
+        self.recharger = recharger = Recharger(self.models, self.store, self._tell, self._change_pod)
         self.unavailable: frozenset[str] = frozenset()
         """The resources for which the autoscaler has brought up no node. Only the leader knows of any."""
         self.policy: Custom[PolicySpec] | None = None
@@ -146,22 +147,16 @@ class State:
             Feed(CONFIG_MAP, OnlyMeta, lambda _: True, self._put_pause, (SYSTEM_NAMESPACE, PAUSE)),
         )
         """No share depends on these."""
-        devices = self.models.devices
         self.device_feeds: tuple[Feed[Any], ...] = (
-            Feed(DEVICE_CLASS, device_claims.ClassWire, device_claims.read_class, self._put_device_class),
-            Feed(RESOURCE_SLICE, slices.SliceWire, slices.read, self._put_slice),
+            Feed(DEVICE_CLASS, device_claims.ClassWire, device_claims.read_class, recharger.put_class),
+            Feed(RESOURCE_SLICE, slices.SliceWire, slices.read, recharger.put_slice),
             Feed(
                 CLAIM_TEMPLATE,
                 device_claims.TemplateWire,
                 device_claims.read_template,
-                lambda key, _, new: self._recharge(devices.put_template(key, new)),
+                recharger.put_template,
             ),
-            Feed(
-                RESOURCE_CLAIM,
-                device_claims.ClaimWire,
-                device_claims.read,
-                lambda key, _, new: self._recharge(devices.put_claim(key, new)),
-            ),
+            Feed(RESOURCE_CLAIM, device_claims.ClaimWire, device_claims.read, recharger.put_claim),
         )
         """A cluster may not serve these."""
 
@@ -311,14 +306,14 @@ class State:
         if (old := self.store.pods.get(key[0], {}).get(key[1])) or new:
             sharing = self.models.devices.track(key, old, new)
             self._change_pod(key, old, self.models.charged(new))
-            self._recharge(sharing)
+            self.recharger.pods(sharing)
 
     def _put_policy(self, key: Key, old: Custom[PolicySpec] | None, new: Custom[PolicySpec] | None) -> None:
         if key[1] == POLICY.only_name:
             self.policy = new
             self.store.select(new.spec.node_selector if new else {})
             self._note_spec(old, new)
-            self._remodel(self.models.set_policy(new.spec if new else PolicySpec()))
+            self.recharger.nodes_and_pods(self.models.set_policy(new.spec if new else PolicySpec()))
             self._tell(lambda each: each.status_changed(custom.kind(POLICY), key[1]))
 
     def _put_group(self, key: Key, old: Custom[GroupSpec] | None, new: Custom[GroupSpec] | None) -> None:
@@ -404,49 +399,7 @@ class State:
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
         if new is None:
             self.failures.forget(key[1])
-        self._resupply(partial(self.models.set_node, key[1], new))
-
-    def _put_slice(self, key: Key, old: slices.Slice | None, new: slices.Slice | None) -> None:
-        self._resupply(partial(self.models.set_slice, key[1], old, new))
-
-    def _put_device_class(self, key: Key, _: object, new: device_claims.DeviceClass | None) -> None:
-        self._resupply(partial(self.models.set_class, key[1], new))
-        self._tell(lambda each: each.limits_changed())
-
-    def _resupply(self, change: Callable[[], Stale]) -> None:
-        catalog, inventory = self.models.catalog, self.models.devices.inventory
-        before, stale = (catalog.facts(), inventory.claimable), change()
-        if (catalog.facts(), inventory.claimable) != before:
-            self._tell(lambda each: each.rules_changed())
-        self._remodel(stale)
-
-    def _remodel(self, stale: Stale) -> None:
-        for name in stale.nodes:
-            if (node := self.models.catalog.with_models(name)) != self.store.nodes.get(name):
-                if self.store.set_node(name, node):
-                    self._tell(lambda each: each.rules_changed())
-                for listener in self._listeners:
-                    listener.node_changed(name, node)
-        self._recharge(stale.pods)
-
-    @contextmanager
-    def listing_supply(self, _: float) -> Iterator[None]:
-        """Each of a list's nodes or slices may bear on every pod. Those are charged anew once, at its end."""
-        stale = self._stale_pods = dict[Key, None]()
-        try:
-            yield
-        finally:
-            self._stale_pods = None
-            self._recharge(stale)
-
-    def _recharge(self, keys: Iterable[Key]) -> None:
-        if self._stale_pods is not None:
-            self._stale_pods.update(dict.fromkeys(keys))
-            return
-        for key in keys:
-            old = self.store.pods[key[0]][key[1]]
-            if (new := self.models.charged(old)) != old:
-                self._change_pod(key, old, new)
+        self.recharger.put_node(key[1], new)
 
     def _put_priority_class(self, key: Key, _: object, new: priorities.PriorityClass | None) -> None:
         self.priorities.pop(key[1], None)
@@ -543,7 +496,7 @@ class State:
             news(listener)
 
     def _note_spec(self, old: Custom[Any] | None, new: Custom[Any] | None) -> None:
-        self._remodel(self.models.set_spec(old and old.spec, new and new.spec))
+        self.recharger.nodes_and_pods(self.models.set_spec(old and old.spec, new and new.spec))
         if old is None or new is None or old.revision != new.revision:
             self._tell(lambda each: each.rules_changed())
 

@@ -71,7 +71,7 @@ class Watcher:
         self.informers[JOB.kind].on_gap = self.state.job_controller.doubt
         self.informers[POD.kind].around_list = self.state.runs.listing
         for informer in filter(None, (self.informers.get(NODE.kind), self._of_devices.get(RESOURCE_SLICE))):
-            informer.around_list = self.state.listing_supply
+            informer.around_list = self.state.recharger.listing
         if classes := self.informers.get(STORAGE_CLASS.kind):
             self.state.storage.knows_classes = lambda: classes.position > 0
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from fleetshare.cluster.devices.slices import IDENTIFYING, Attribute, Description, Look
+from fleetshare.cluster.devices.slices import Attribute, Description, Look
 from fleetshare.engine import quantity
 
 _DOMAIN = re.compile(r"""\[\??\s*["']([^"']+)["']\s*\]""")
-_FIELD = re.compile(r"""(?:\.\??\s*|\[\??\s*["'])(\w+)\b(?![.-]\w*["'.-]|\s*\()|["'](\w+)["']\s+in\b""")
+_ASKS_IF_THERE = re.compile(r"\bhas\s*\(|[.\[]\?|\bin\b|\.(all|exists\w*|filter|map)\s*\(|\bsize\b")
 _VERSION = re.compile(r"([0-9]+)\.([0-9]+)\.([0-9]+)(\+.*)?")
 
 _Ordered = list[int]
@@ -30,7 +30,10 @@ def selects(expressions: Iterable[str], look: Look) -> bool | None:
 
 @lru_cache(maxsize=16384)
 def _selects(expression: str, look: Look) -> bool | None:
-    if any(IDENTIFYING.search(each) for names in _FIELD.findall(expression) for each in names):
+    # Reading an attribute that we lack is an error, which `false &&` absorbs. Testing for it would mislead.
+    if _ASKS_IF_THERE.search(expression) and not set(look.withheld).isdisjoint(
+        re.findall(r"\w+", expression)
+    ):
         return None
     try:
         found = (

@@ -15,9 +15,10 @@ from fleetshare.cluster.devices.claims import IMPLIED, Allocation, Ask, Claim, S
 from fleetshare.cluster.devices.demand import Demand, Demands
 from fleetshare.cluster.devices.inventory import STOCK, Inventory, claims_only
 from fleetshare.cluster.devices.overlap import Counted
-from fleetshare.cluster.devices.sharing import Users
+from fleetshare.cluster.devices.sharing import Standing, Users
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
+from fleetshare.engine.reservations import growth
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import NODE_NAME, Constraints
 from fleetshare.engine.selectors import Requirement
@@ -25,6 +26,7 @@ from fleetshare.kube.kinds import Key
 
 _UNJUDGED = "We cannot judge a selector of its claims, so kube-scheduler decides which devices it can have."
 _CLAIMS_ONLY = "It cannot use the nodes whose devices only a ResourceClaim gets."
+_MIXED = "Its claims can be met only by two models at once, and a queue gives a pod one; select a model."
 _UNMET = "No node has the devices that its claims ask for; check their counts, classes and selectors."
 
 
@@ -102,13 +104,16 @@ class Devices:
     def _claimed(self, pod: Consumer, made: Claimed, specs: dict[str, Spec]) -> tuple[Claimed, Amounts]:
         """And what that adds to its requests."""
         allowed, specs = made.allowance.claims if made.allowance else {}, dict(specs)
-        costs, spared, held = dict[str, Amounts](), set[str](), list[Counted]()
-        for use in {each.claim or each.name: each for each in made.uses}.values():
+        costs, payers, held = dict[str, Amounts](), dict[str, Amounts | None](), list[Counted]()
+        for use in {each.claim or (each.name,): each for each in made.uses}.values():
             key, other = (use.namespace, use.claim), self.users.other(pod, use)
             node = pod.node or (other.node if other else "")
             if other:
-                spared.add(use.name)
-                made = made._replace(lent=use.claim) if other.is_reclaimable else made
+                is_settled = other.is_gated or (node and key in self._allocations)
+                payers[use.name], made = (
+                    None if is_settled else other.allowed,
+                    self._joining(made, use, other),
+                )
             if other and other.is_gated:
                 made, costs[use.name] = made._replace(follows=other.name), {}
             elif node and (allocation := self._allocations.get(key)) is not None:
@@ -131,11 +136,21 @@ class Devices:
                 each.claim and not each.template for each in made.uses
             )
             made = made if pod.node else _placed(made, demand, is_alone=is_alone)
+        # A claim that has been replaced by a larger one is not paid for by those admitted before.
+        spared = {name for name, most in payers.items() if most is None or not growth(most, costs[name])}
+        paid = {name: each for name, each in costs.items() if each and name not in spared}
         made = made._replace(
+            paid=tuple(paid),
             to_allow=None if made.allowance else {each.name: costs.get(each.name, {}) for each in made.uses},
             products=_products(held),
         )
-        return made, resources.total(*(each for name, each in costs.items() if name not in spared))
+        return made, resources.total(*paid.values())
+
+    def _joining(self, made: Claimed, use: Use, payer: Standing) -> Claimed:
+        if payer.uid in self.users.evicting:
+            made = made._replace(obstacle=f"the pods of its claim {use.claim} are being evicted")
+        lent = use.claim if payer.is_reclaimable else made.lent
+        return made._replace(lent=lent, inherited=made.inherited | payer.models)
 
     def _spec(self, use: Use) -> Spec | str:
         """Or what is missing."""
@@ -158,7 +173,7 @@ class Devices:
 
 def _placed(made: Claimed, demand: Demand, *, is_alone: bool) -> Claimed:
     """With an allowance its models must not depend on claims that a replica may have yet to hear of."""
-    remark = _UNMET if demand.stocks == () else _UNJUDGED * demand.is_unjudged
+    remark = _UNMET if demand.stocks == () else _MIXED if demand.is_mixed else _UNJUDGED * demand.is_unjudged
     made = made._replace(is_foreseen=demand.is_foreseen and is_alone, remark=remark)
     if demand.stocks is None:
         return made

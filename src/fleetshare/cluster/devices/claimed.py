@@ -22,7 +22,7 @@ class Use(NamedTuple):
 
 
 class Allowance(NamedTuple):
-    """A claim can be replaced under a pod, so this fixes its cost. No larger allocation is let in."""
+    """A claim can be replaced under a pod, so this fixes its cost. An allocation must be within it."""
 
     claims: Mapping[str, Amounts]
     """By the name of the use."""
@@ -39,6 +39,10 @@ class Claimed(NamedTuple):
     """Its requests and limits without its claims."""
     to_allow: Mapping[str, Amounts] | None = None
     """The claims of its allowance, were it admitted now."""
+    inherited: frozenset[str] = frozenset()
+    """The models of the allowances of those that are charged in its place."""
+    paid: tuple[str, ...] = ()
+    """The uses for which it is charged something."""
     products: tuple[tuple[str, str, int], ...] = ()
     """What it holds: resource, product and amount."""
     among: tuple[Requirement, ...] = ()
@@ -49,7 +53,7 @@ class Claimed(NamedTuple):
     """Models."""
     is_foreseen: bool = False
     obstacle: str = ""
-    """Why its cost is not known."""
+    """Why its cost is not known, or it may not join a claim."""
     follows: str = ""
     """The waiting pod that is charged for a claim that they share."""
     lent: str = ""

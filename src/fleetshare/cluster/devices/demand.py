@@ -35,6 +35,8 @@ class Demand(NamedTuple):
     is_unjudged: bool
     """It has a selector that only kube-scheduler can judge."""
     is_foreseen: bool
+    is_mixed: bool
+    """It is gated, and no stock has so much of one model."""
 
 
 class _Fit(NamedTuple):
@@ -92,7 +94,12 @@ class Demands:
                 options = {name: options[name] for name in best}
         amounts = tuple(map(_most, zip(*options.values(), strict=True))) or tuple(map(self._stated, specs))
         stocks, leaves_out = tuple(options) if fit.counted else None, len(options) < len(usable)
-        return Demand(amounts, stocks, leaves_out, fit.ruled_out, fit.is_unjudged, fit.is_foreseen)
+        is_mixed = is_gated and bool(options) and all(self._needs_two_models(x, totals[x]) for x in options)
+        return Demand(amounts, stocks, leaves_out, fit.ruled_out, fit.is_unjudged, fit.is_foreseen, is_mixed)
+
+    def _needs_two_models(self, stock: str, amounts: Amounts) -> bool:
+        found = self._inventory.stocks[stock][0].products.items()
+        return any(len(own) > 1 and amounts.get(resource, 0) > own[0][1] for resource, own in found)
 
     def _can_use(self, where: Constraints | str, stock: str) -> bool:
         if isinstance(where, str):
@@ -158,7 +165,7 @@ class Demands:
         inventory = self._inventory
         if own := {inventory.resource_of(x) for x in inventory.looks if self._selects(ask, x) is not False}:
             return min(own)
-        is_for_others = any(self._selects(ask, each) for each in inventory.others.values())
+        is_for_others = any(self._selects(ask, each) is not False for each in inventory.others.values())
         return "" if is_for_others else inventory.resource_of_class(ask.device_class)
 
     def _selects(self, ask: Ask, look: Look) -> bool | None:

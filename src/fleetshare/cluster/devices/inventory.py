@@ -61,6 +61,8 @@ class Inventory:
         self.nodes_of: dict[_Pool, tuple[str, ...]] = {}
         self._entered: dict[str, tuple[Stock, tuple[str, ...]]] = {}
         """By node: its stock, and which resources only claims get there."""
+        self._last: dict[str, Stock] = {}
+        """By node: the one that it has, or had before its slices went."""
 
     @property
     def is_in_use(self) -> bool:
@@ -107,11 +109,15 @@ class Inventory:
             (nodes := self.stocks[before[0].name][1]).remove(name)
             if not nodes:
                 del self.stocks[before[0].name]
-        if node is None or not (pools := self._on_nodes.get(name)):
-            return node
+        last = self._last.pop(name, None)
+        if node is None:
+            return None
+        if not (pools := self._on_nodes.get(name)):
+            self._last |= {name: last} if last else {}
+            return _emptied(node, last) if last else node
         stock = _stock(frozenset(sum((Counter(dict(x.devices)) for x in pools.values()), Counter()).items()))
         unserved = tuple(r for r in stock.offer if not (node.allocatable.get(r) or r in self.extended))
-        self._entered[name] = stock, unserved
+        self._entered[name], self._last[name] = (stock, unserved), stock
         self.claims_only.update(unserved)
         self.stocks.setdefault(stock.name, (stock, set()))[1].add(name)
         resources.raise_to(allocatable := dict(node.allocatable), stock.offer)
@@ -149,8 +155,10 @@ class Inventory:
         return self._named.get(name) or _OF_CLASSES.get(name) or self.classes[name].extended_resource
 
     def _selecting(self, look: Look, by_class: Mapping[str, str]) -> str:
+        """A class that may select it does, unless that would rename a GPU."""
+        verdicts = (True,) if look.driver in _OF_DRIVERS else (True, None)
         for name, resource in by_class.items():
-            if name in self.classes and cel.selects(self.classes[name].selectors, look) is not False:
+            if name in self.classes and cel.selects(self.classes[name].selectors, look) in verdicts:
                 return resource
         return ""
 
@@ -178,6 +186,15 @@ class Inventory:
         for node, own in by_node.items():
             self._on_nodes.setdefault(node, {})[pool] = _stock(frozenset(own.items()))
         return {*before, *by_node}
+
+
+def _emptied(node: Node, last: Stock) -> Node:
+    """While its driver restarts a node has no device, and is still of its model."""
+    gone = {r: own for r, own in last.products.items() if not node.allocatable.get(r)}
+    products = {resource: tuple((product, 0) for product, _ in own) for resource, own in gone.items()}
+    return replace(
+        node, allocatable=shared(dict.fromkeys(gone, 0) | dict(node.allocatable)), products=products
+    )
 
 
 @lru_cache(maxsize=4096)

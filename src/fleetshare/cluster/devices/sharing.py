@@ -1,9 +1,11 @@
 """Which pods use each claim and template. Of those that share a claim, one is charged for it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetshare.cluster.cache.consumers import Consumer
-from fleetshare.cluster.devices.claimed import Use
+from fleetshare.cluster.devices.claimed import Claimed, Use
+from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Key
 
 _BOUND, _ADMITTED, _GATED, _UNPAID = range(4)
@@ -19,6 +21,9 @@ class Standing(NamedTuple):
     uid: str
     name: str
     node: str
+    allowed: Amounts | None
+    models: frozenset[str]
+    """These two are of its allowance."""
 
     @property
     def is_gated(self) -> bool:
@@ -32,10 +37,14 @@ class Users:
         """Only unbound pods."""
         self.first: dict[Key, Standing] = {}
         """By claim."""
+        self.evicting: set[str] = set()
+        """The UIDs of pods whose claim is being taken back."""
 
     def track(self, key: Key, old: Consumer | None, new: Consumer | None) -> list[Key]:
         """Return the claims for which another pod is charged now, or the same in another way."""
         claims = set[Key]()
+        if old and (new is None or new.uid != old.uid):
+            self.evicting.discard(old.uid)
         for use in old.claimed.uses if old and old.claimed else ():
             self.of_claims.get(claim := (use.namespace, use.claim), {}).pop(key, None)
             (pods := self.of_templates.get(template := (use.namespace, use.template), {})).pop(key, None)
@@ -58,6 +67,14 @@ class Users:
         first = self.first.get((use.namespace, use.claim))
         return first if first and first.uid != pod.uid and first.stage <= _of(pod, use, "").stage else None
 
+    def beside(self, pod: Consumer) -> Iterator[Standing]:
+        """The bound pods that would keep a claim that this one is charged for."""
+        found = pod.claimed or Claimed()
+        for use in found.uses:
+            if use.name in found.paid and pod.node:
+                users = self.of_claims.get((use.namespace, use.claim), {}).values()
+                yield from (each for each in users if each.node and each.uid != pod.uid)
+
     def _elect(self, claim: Key) -> bool:
         before = self.first.pop(claim, None)
         if users := self.of_claims.get(claim):
@@ -68,7 +85,7 @@ class Users:
 
 
 def _of(pod: Consumer, use: Use, name: str) -> Standing:
-    traits, allowed = pod.traits, pod.claimed and pod.claimed.allowance
+    traits, allowed = pod.traits, pod.claimed.allowance if pod.claimed else None
     is_unpaid = bool(allowed and not allowed.claims.get(use.name))
     return Standing(
         _BOUND if pod.node else _GATED if pod.gated else _UNPAID if is_unpaid else _ADMITTED,
@@ -78,4 +95,6 @@ def _of(pod: Consumer, use: Use, name: str) -> Standing:
         pod.uid,
         name,
         pod.node,
+        allowed.claims.get(use.name, {}) if allowed else None,
+        allowed.models if allowed else frozenset(),
     )

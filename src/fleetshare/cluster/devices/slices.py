@@ -13,7 +13,7 @@ from fleetshare.kube.kinds import Meta, Wire
 
 NVIDIA, AMD = "gpu.nvidia.com", "gpu.amd.com"
 """Their drivers."""
-IDENTIFYING = re.compile("(?i:uuid|guid|serial|pci|addr|minor|index)|^(mac|name)$")
+_IDENTIFYING = re.compile("uuid|guid|serial|pci|addr(ess)?$|minor|index|^deviceid$|^mac$", re.IGNORECASE)
 """The attributes that tell one device from its like. We keep none, and leave them to kube-scheduler."""
 
 Counters: TypeAlias = tuple[tuple[str, Items], ...]
@@ -88,6 +88,8 @@ class Look(NamedTuple):
     product: str
     """As a node label would have it."""
     profile: str
+    withheld: tuple[str, ...] = ()
+    """The names of those."""
 
 
 class Device(NamedTuple):
@@ -132,7 +134,7 @@ def _once(value: object) -> object:
 
 @lru_cache(maxsize=1024)
 def _is_kept(attribute: str) -> bool:
-    return not IDENTIFYING.search(attribute.rpartition("/")[2])
+    return not _IDENTIFYING.search(attribute.rpartition("/")[2])
 
 
 def _device(driver: str, device: _Device, may_overlap: bool) -> Device:
@@ -145,7 +147,7 @@ def _device(driver: str, device: _Device, may_overlap: bool) -> Device:
     )
     return Device(
         intern(device.name),
-        _look(driver, description),
+        _look(driver, description, tuple(x.rpartition("/")[2] for x in device.attributes if x not in kept)),
         intern(device.node_name),
         tuple(cards),
         once(tuple((each.counter_set, _items(each.counters)) for each in device.consumes_counters)),
@@ -154,12 +156,12 @@ def _device(driver: str, device: _Device, may_overlap: bool) -> Device:
 
 
 @lru_cache(maxsize=4096)
-def _look(driver: str, description: bytes) -> Look:
+def _look(driver: str, description: bytes, withheld: tuple[str, ...]) -> Look:
     attributes = msgspec.json.decode(description, type=Description).attributes
     texts = {name.removeprefix(f"{driver}/"): value.string or "" for name, value in attributes.items()}
     product = re.sub("[^A-Za-z0-9_.-]+", "-", texts.get("productName", ""))[:63].strip("-_.")
     profile = texts.get("profile") or texts.get("partitionProfile", "")
-    return Look(driver, description, texts.get("type", ""), product, profile)
+    return Look(driver, description, texts.get("type", ""), product, profile, withheld)
 
 
 def _items(counters: dict[str, Amount]) -> Items:

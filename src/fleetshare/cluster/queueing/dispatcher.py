@@ -15,7 +15,7 @@ from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
 from fleetshare.cluster.config.snapshot import is_of_fleet
 from fleetshare.cluster.problems import without_token
-from fleetshare.cluster.queueing import gates, pre_existing
+from fleetshare.cluster.queueing import gates, pre_existing, sharers
 from fleetshare.cluster.queueing.events import tell, tell_why
 from fleetshare.cluster.queueing.evictions import Evictor
 from fleetshare.cluster.queueing.feed import Feed
@@ -190,6 +190,8 @@ class Dispatcher:
             exact_shares = False
 
     def _carry_out(self, decisions: Decisions, allocation: Allocation) -> None:
+        if (decisions.evictions or decisions.notices) and (scheduler := self._feed.scheduler):
+            sharers.add(decisions, self._state, scheduler.view(time.time()).find)
         if decisions.has_standing_changed:
             self._moved(time.time())
         for pod in decisions.withdrawals:
@@ -288,6 +290,7 @@ class Dispatcher:
         while True:
             eviction = await self._evictions.get()
             if setback := await self._evictor.carry_out(eviction):
+                sharers.call_off(eviction, self._state)
                 self._refused(*setback)
             self._feed.changed.set()
 

@@ -95,18 +95,19 @@ def has_gate(pod: Json) -> bool:
     return any(gate["name"] == GATE for gate in pod["spec"].get("schedulingGates", ()))
 
 
-def _without_gate(pod: Json) -> Json:
+def _without_gate(pod: Json, allowance: str) -> Json:
     """The merge patch that removes our gate and leaves the others."""
     others = [gate for gate in pod["spec"].get("schedulingGates", ()) if gate["name"] != GATE]
     unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-    return {"metadata": unchanged, "spec": {"schedulingGates": others or None}}
+    notes = {"annotations": {DEVICES: allowance}} if allowance else {}
+    return {"metadata": unchanged | notes, "spec": {"schedulingGates": others or None}}
 
 
-async def lift(client: Client, key: Key) -> bool:
+async def lift(client: Client, key: Key, allowance: str = "") -> bool:
     """Remove our gate, whatever else the pod has. Return whether it was there."""
     while (live := await client.find(POD, key[1], key[0])) and has_gate(live):
         try:
-            await client.patch(POD, key[1], key[0], _without_gate(live))
+            await client.patch(POD, key[1], key[0], _without_gate(live, allowance))
         except ConflictError:
             continue
         return True

@@ -51,7 +51,7 @@ class OrphanedGates(Listener):
             kind = id(pod.requests), id(pod.labels), id(pod.scopes)  # pods that are alike share these
             if kind not in refusals:
                 try:
-                    if await gates.lift(self._client, (namespace, name)):
+                    if await gates.lift(self._client, (namespace, name), pod.allowance()):
                         log.debug("removed an orphaned gate", extra={"namespace": namespace, "pod": name})
                 except NotFoundError:
                     continue

@@ -172,6 +172,10 @@ class View:
         gated = islice((each for each in records if each.gated and each.phase is not Phase.ASSUMED), _FEW)
         return first.pod if (first := min(gated, key=attrgetter("turn"), default=None)) else None
 
+    def find(self, namespace: str, uid: str) -> Pod | None:
+        record = self._store.pods.get(namespace, {}).get(uid)
+        return record.pod if record else None
+
     def waiting(self, namespace: str, uid: str) -> Pod | None:
         """The pod, if it waits for nothing but its turn, its gang, its volumes or room."""
         record = self._store.pods.get(namespace, {}).get(uid)
