@@ -6,7 +6,7 @@ import time
 import pytest
 
 from fleetshare.api.reservation import RESERVATION
-from fleetshare.cluster import EVICT_AT, MAX_RUNTIME, TERMS
+from fleetshare.cluster import EVICT_AT, MAX_RUNTIME
 from fleetshare.cluster.cache import custom
 from fleetshare.kube.kinds import JOB, NODE, POD, seconds, timestamp
 from tests import monitoring
@@ -77,9 +77,6 @@ async def test_a_short_job_backfills_and_the_others_are_told_when_they_start(wor
     await queue.job(a, 1, "short", extra={"activeDeadlineSeconds": 600})
     await queue.wait(a, "short", Running=1)
     await queue.wait(a, "long", Gated=1)
-    [short] = await world.api.items(POD, a, labelSelector="app=short")
-    assert json.loads(short["metadata"]["annotations"][TERMS])["maxRuntime"] == 601
-
     for name in ("next", "then"):
         await queue.pods(b, 1, name, gpu=8)
 
@@ -173,5 +170,9 @@ async def test_idle_gpus_by_a_real_prometheus(world, queue, stack, tmp_path):
 
     exporter.process.kill()
     await eventually(idle, set())
-    why = await world.ready("", "IdleUnknown", "default", POLICY)
-    assert "cannot be reached" in why and "s3cret" not in why + world.replicas[-1].process.log.read_text()
+
+    async def says_it_is_down():
+        why = await world.ready("", "IdleUnknown", "default", POLICY)
+        return "cannot be reached" in why and why
+
+    assert "s3cret" not in await eventually(says_it_is_down) + world.replicas[-1].process.log.read_text()

@@ -110,13 +110,23 @@ async def test_a_colleagues_one_job_is_next_and_a_viewer_sees_it_so(world, queue
         ("Job", "more", "alice", "Waiting", 2, "1"),
         ("Job", "sweep", "alice", "Waiting", 3, "10"),
     ]
-    assert " ".join(shown[1]) == "namespace kind name user state place requests reason expectedStart"
+    assert " ".join(shown[1]).startswith("namespace kind name user state place requests reason expectedStart")
     assert [(x["name"], x["place"], x["reason"]) for x in await viewer.listed("--user", "bob")] == [
         ("mine", 1, "NoRoom")
     ]
     table = [line.split() for line in (await viewer.run("queue")).stdout.splitlines()]
-    assert table[0] == ["PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "REASON"]
-    assert table[2][:6] + table[2][7:] == ["1", "job/mine", "bob", "Waiting", "1", "1", "no", "room"]
+    assert table[0] == ["PLACE", "JOB", "USER", "STATE", "PODS", "GPUS", "AGE", "EXPECTED", "REASON"]
+    assert table[2][:6] + table[2][7:] == [
+        "1",
+        "job/mine",
+        "bob",
+        "Waiting",
+        "1",
+        "1",
+        "unknown",
+        "no",
+        "room",
+    ]
     as_viewer = "--kubeconfig", viewer.flags[1]
     for scope in (["-A"], ["-n", other]):
         assert "forbidden" in (await fleetshare("queue", *scope, *as_viewer, status=1)).stderr

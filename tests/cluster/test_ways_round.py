@@ -3,7 +3,7 @@
 import itertools
 
 from fleetshare.admission.conditions import MOST_ITEMS
-from fleetshare.cluster import EVICT_AT, EVICTING, MARKS, NARROWED, RELEASED, TERMS
+from fleetshare.cluster import DEVICES, EVICT_AT, EVICTING, MARKS, NARROWED, RELEASED, TERMS
 from fleetshare.cluster.workloads import batch
 from fleetshare.demo import rig
 from fleetshare.kube.kinds import CRD, EVENT, JOB, POD
@@ -179,7 +179,7 @@ async def test_no_mark_of_ours_can_be_forged(world, queue, editor):
     await world.node()
     ns = await queue.tenant()
     client, forged = await editor(ns), {EVICTING: "999999999999", NARROWED: "true", RELEASED: "x/1"}
-    forged |= {TERMS: '{"notReclaimable": "so"}', EVICT_AT: "2020-01-01T00:00:00Z"}
+    forged |= {TERMS: '{"notReclaimable": "so"}', EVICT_AT: "2020-01-01T00:00:00Z", DEVICES: '{"claims": {}}'}
     await queue.deployment(ns, 2, annotations=forged | {"own": "kept"})
     await queue.job(ns, 1)
     await queue.wait(ns, Running=3)

@@ -123,6 +123,7 @@ _RULE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
 _ALLOCATOR = {"enforcement": "Queue", "group": "research", "request": {"resources": _SOME}, **_TERMS}
 _SCOPE = {"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}
 _OURS = {**_OWNER, "apiVersion": "arbitrator.incubator.k8s.io/v1", "kind": "QuotaAllocator"}
+_RESERVATION = {"tenant": "team", "resources": {GPU: 2}, "start": "2027-01-05T08:00:00Z", "duration": "3d"}
 
 OBJECTS = [
     (plural, copy.deepcopy(each))
@@ -159,6 +160,7 @@ OBJECTS = [
             ),
         ),
         ("persistentvolumeclaims", CLAIM),
+        ("capacityreservations", _object("paper", "", _RESERVATION)),
         (
             "resourcequotas",
             _object(
