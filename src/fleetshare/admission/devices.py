@@ -14,18 +14,18 @@ from fleetshare.cluster.cache import pods
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.watcher import Watcher
-from fleetshare.cluster.devices import claims
+from fleetshare.cluster.devices import claims, overlap
 from fleetshare.cluster.devices.claimed import Allowance, Claimed, Use, written
 from fleetshare.cluster.problems import without_token
 from fleetshare.engine import resources, words
 from fleetshare.engine.reservations import growth
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.client import Client
+from fleetshare.kube.edits import annotate
 from fleetshare.kube.errors import ForbiddenError, KubeError
-from fleetshare.kube.kinds import CLAIM_TEMPLATE, POD, RESOURCE_CLAIM, Json
+from fleetshare.kube.kinds import CLAIM_TEMPLATE, POD, RESOURCE_CLAIM
 
 _LOOKS, _LOOK_SECONDS = 20, 0.05
-_PATH = f"/metadata/annotations/{DEVICES.replace('/', '~1')}"
 
 
 class _Short(NamedTuple):
@@ -47,13 +47,14 @@ class Allowances:
         if pod is None or pod.claimed is None or write is None or pod.gated:
             return Verdict()
         if change.old and not change.old.gated:
-            return Verdict(patch=_set(write.new.annotations, change.pods[1].metadata.annotations.devices))
+            before = change.pods[1].metadata.annotations.devices or ""
+            return Verdict(patch=annotate(write.new.annotations, {DEVICES: before}))
         await self._fetch(pod.claimed)
         pod = self._state.models.charged(replace(pod, claimed=pod.claimed._replace(allowance=None)))
         if pod.claimed and pod.claimed.obstacle:
             return Verdict(f"{pod.claimed.obstacle}, so its devices cannot be counted; create that first")
         remarks = [pod.claimed.remark] if pod.claimed and pod.claimed.remark else []
-        return Verdict(warnings=remarks, patch=_set(write.new.annotations, pod.allowance()))
+        return Verdict(warnings=remarks, patch=annotate(write.new.annotations, {DEVICES: pod.allowance()}))
 
     async def shared(self, change: Change, admit: Callable[[Change], Awaitable[Verdict]]) -> Verdict:
         """A pod that was admitted a moment ago may be charged for the same claim. It shows soon."""
@@ -74,7 +75,7 @@ class Allowances:
         wire, models = msgspec.json.decode(change.stamping.raw, type=claims.ClaimWire), self._state.models
         namespace, name, allocation = change.namespace, wire.metadata.name, claims.read(wire).allocation or ()
         devices, node = models.devices.counted(allocation), models.devices.node_of(allocation)
-        taken = resources.total(*({each.resource: each.charge} for each in devices))
+        taken = overlap.charge_of(devices)
         modelled = (each for each in devices if each.resource in models.catalog.modelled)
         keys = {models.catalog.key_of(node, each.resource, each.look.product) for each in modelled}
         asking = {each.name: each.uid for each in wire.status.reserved_for if each.resource == POD.plural}
@@ -134,13 +135,3 @@ def _allowed(pod: Consumer | None, claim: str) -> Iterator[tuple[Use, Allowance]
     """Nothing for a pod from before there was a limit, or whose plain request the claim serves."""
     if pod and (found := pod.claimed) and found.allowance:
         yield from ((each, found.allowance) for each in found.uses if each.claim == claim)
-
-
-def _set(notes: dict[str, str] | None, text: str | None) -> list[Json]:
-    if (notes or {}).get(DEVICES) == (text or None):
-        return []
-    if not text:
-        return [{"op": "remove", "path": _PATH}]
-    if notes is None:
-        return [{"op": "add", "path": "/metadata/annotations", "value": {DEVICES: text}}]
-    return [{"op": "add", "path": _PATH, "value": text}]

@@ -17,6 +17,7 @@ from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.workloads import table
 from fleetshare.engine.words import user_title
 from fleetshare.kube.client import Client
+from fleetshare.kube.edits import annotate
 from fleetshare.kube.errors import KubeError
 from fleetshare.kube.kinds import DEPLOYMENT, POD, Json, Kind
 
@@ -63,7 +64,7 @@ class Stamper:
             wanted = {USER: before.get(USER, "")}
             if write.resource in _OF_JOBS and (why := await self.refuses_bump(write)):
                 wanted[BUMP], warnings = before.get(BUMP, ""), [why]
-        return Verdict(warnings=warnings, patch=_patch(write.new.annotations or {}, wanted))
+        return Verdict(warnings=warnings, patch=annotate(write.new.annotations, wanted))
 
     async def refuses_bump(self, write: Stamping) -> str:
         """Why, for an update."""
@@ -123,15 +124,3 @@ class Stamper:
                 self._known.popitem(last=False)
         found: _T = known[1]
         return found
-
-
-def _patch(notes: dict[str, str], wanted: dict[str, str]) -> list[Json]:
-    """An empty text stands for none."""
-    changed = {name: text for name, text in wanted.items() if notes.get(name) != (text or None)}
-    if changed and not notes:
-        return [{"op": "add", "path": "/metadata/annotations", "value": changed}]
-    paths = {f"/metadata/annotations/{name.replace('/', '~1')}": text for name, text in changed.items()}
-    return [
-        {"op": "add", "path": path, "value": text} if text else {"op": "remove", "path": path}
-        for path, text in paths.items()
-    ]

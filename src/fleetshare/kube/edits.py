@@ -28,3 +28,12 @@ async def edit(
 
 def put(path: str, value: object) -> Json:
     return {"op": "add", "path": path, "value": value}
+
+
+def annotate(notes: dict[str, str] | None, wanted: dict[str, str]) -> list[Json]:
+    """The patch for an object that has these annotations. An empty text stands for none."""
+    changed = {name: text for name, text in wanted.items() if (notes or {}).get(name) != (text or None)}
+    if changed and not notes:
+        return [put("/metadata/annotations", changed)]
+    paths = {f"/metadata/annotations/{name.replace('/', '~1')}": text for name, text in changed.items()}
+    return [put(path, text) if text else {"op": "remove", "path": path} for path, text in paths.items()]

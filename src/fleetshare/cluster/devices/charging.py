@@ -14,7 +14,7 @@ from fleetshare.cluster.devices.claimed import Claimed, Use
 from fleetshare.cluster.devices.claims import IMPLIED, Allocation, Ask, Claim, Spec
 from fleetshare.cluster.devices.demand import Demand, Demands
 from fleetshare.cluster.devices.inventory import STOCK, Inventory, claims_only
-from fleetshare.cluster.devices.overlap import Counted
+from fleetshare.cluster.devices.overlap import Counted, charge_of
 from fleetshare.cluster.devices.sharing import Standing, Users
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
@@ -119,7 +119,7 @@ class Devices:
             elif node and (allocation := self._allocations.get(key)) is not None:
                 devices = self.counted(allocation)
                 is_known = all(each.look.description for each in devices) and (devices or not allocation)
-                cost = resources.total(*({each.resource: each.charge} for each in devices))
+                cost = charge_of(devices)
                 costs[use.name] = cost if is_known else allowed.get(use.name, cost)
                 held += devices if is_known and not other else ()
                 if cost and not pod.node:

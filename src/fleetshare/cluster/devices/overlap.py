@@ -31,6 +31,10 @@ class _Part(NamedTuple):
     offer: int
 
 
+def charge_of(devices: Iterable[Counted]) -> dict[str, int]:
+    return resources.total(*({each.resource: each.charge} for each in devices))
+
+
 def count(slices: Iterable[Slice], resource_of: Callable[[Look], str]) -> Iterator[tuple[Device, Counted]]:
     """Only a pool's newest generation counts."""
     newest = max((each.generation for each in slices), default=0)

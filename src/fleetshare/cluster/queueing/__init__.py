@@ -9,7 +9,7 @@ there was a queue, and `grants.py` answers reservations under a tenant's `limit`
 pods that have no queue.
 
 `time_limits.py` says how long a job may run, and `endings.py` ends it. `advance_status.py` writes the status
-of a CapacityReservation.
+of a CapacityReservation. `sharers.py` evicts together the pods that share a claim of devices.
 
 Three files run the engine and act on nothing: `estimator.py` for expected starts, `observer.py` for tenants
 that are only observed, and `read_only_view.py` for `explain`, `plan --live` and the dashboard.
