@@ -19,6 +19,7 @@ NAMES = (
     "fleet",
     "placement",
     "interface",
+    "dashboard",
     "ledger",
     "traces",
     "backfill",

@@ -13,9 +13,10 @@ import uvloop
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import LEASE_NAME, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache import custom
-from fleetshare.cluster.ledger import parts, upkeep
+from fleetshare.cluster.ledger import parts, series, upkeep
 from fleetshare.cluster.ledger.parts import Part, Stored, What
 from fleetshare.cluster.queueing import listings
+from fleetshare.engine import resources
 from fleetshare.engine.usage import period_of
 from fleetshare.install import apply, manifests
 from fleetshare.kube.kinds import LEASE
@@ -28,7 +29,13 @@ DICE = random.Random(0)
 
 def day(start, whats):
     rows = [(what, DICE.randrange(8 * DAY), DICE.randrange(DAY) * DICE.randrange(2)) for what in whats]
-    return Part(parts.day_of(start), start, start + DAY, rows, is_closed=True)
+    keys = dict.fromkeys((x.tenant, key, x.groups) for x in whats for key in (x.key, resources.plain(x.key)))
+    sampled = {each[0]: (DICE.random() * 16, DICE.random() * 8) for each in keys}
+    part = Part(parts.day_of(start), start, start, rows, is_closed=True)
+    part = series.extended(
+        part, start + DAY, {x: times for x, *times in rows}, [(x, sampled[x[0]]) for x in keys]
+    )
+    return msgspec.structs.replace(part, until=start + DAY)
 
 
 def history(now):

@@ -130,7 +130,7 @@ async def measure(tenants):
     gc.disable()  # or this process's pauses would count as the controller's
     async with (
         control_plane.start(await programs.ensure(print)) as plane,
-        replayer.before(plane, tenants) as replay,
+        replayer.before(plane, replayer.Replayer(tenants)) as replay,
     ):
         await rig.install(plane)
         held = {"holderIdentity": "another", "leaseDurationSeconds": 3600}

@@ -186,8 +186,7 @@ def _merge(found, patch):
 
 
 @asynccontextmanager
-async def before(plane, tenants):
-    replayer = Replayer(tenants)
+async def before(plane, replayer):
     trust = ssl.create_default_context(cadata=plane.authority.certificate.decode())
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(plane.folder / "serving.crt", plane.folder / "serving.key")

@@ -66,6 +66,16 @@ async def shows(page, table, *lines):
     await expect(rows(page, table)).to_have_text(patterns, use_inner_text=True)
 
 
+async def has_tiles(page, card, **figures):
+    for title, figure in figures.items():
+        tile = page.locator(f"#{card} .tiles > div", has=page.locator("dt", has_text=title.replace("_", " ")))
+        await expect(tile.locator("dd").first).to_have_text(str(figure))
+
+
+async def follow(page, name, within="main"):
+    await page.locator(within).get_by_role("link", name=name, exact=True).first.click()
+
+
 async def photograph(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
-        await page.screenshot(path=ROOT / folder / f"{name}.png", full_page=True)
+        await page.screenshot(path=ROOT / folder / f"{name}.png")

@@ -130,7 +130,7 @@ async def test_a_waiting_pod_learns_its_place_its_lack_and_its_future(world, que
     ]
     assert 3500 < whole["pod"]["releasedAfter"] < 4000
     assert f"once 1 pod of {borrower} is evicted" in whole["text"]
-    assert f"Borrowed: 4 GPUs by {borrower}" in own["text"]
+    assert f"What it lacks is lent to {borrower}." in own["text"]
     share = (await explain(viewer, "-n", lender))["share"]
     assert (share["share"][GPU], share["waiting"][GPU], share["pool"]) == ("4", "15", {})
     refused = await fleetshare("explain", "pod/secret-0", "-n", borrower, "--kubeconfig", viewer, status=1)

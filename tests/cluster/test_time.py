@@ -3,13 +3,14 @@
 import json
 import time
 
+import aiohttp
 import pytest
 
 from fleetshare.api.reservation import RESERVATION
 from fleetshare.cluster import EVICT_AT, MAX_RUNTIME
 from fleetshare.cluster.cache import custom
 from fleetshare.kube.kinds import JOB, NODE, POD, seconds, timestamp
-from tests import monitoring
+from tests import browser, monitoring
 from tests.cluster import prometheus
 from tests.cluster.test_budgets import is_created, say
 from tests.cluster.world import POLICY, STATEFUL_SET, pod, refusal
@@ -157,6 +158,13 @@ async def test_idle_gpus_by_a_real_prometheus(world, queue, stack, tmp_path):
     await eventually(told, {"notebook-0", "mig-idle", "a.b"})
     await eventually(idle, {"notebook", "mig-idle", "a.b"})
     assert monitoring.value(await monitoring.scrape(world.replicas[-1]), "tenant_idle_gpus") == 3
+    async with browser.dashboard(world.plane.kubeconfig) as address:
+
+        async def tile():
+            async with aiohttp.request("GET", f"{address}api/view?resource={MIG}") as response:
+                return (await response.json())["content"]["tiles"]["idle"]
+
+        await eventually(tile, 1)
     assert f"pod {lab}/unseen," in await world.ready("", "IdleUnknown", "default", POLICY)
 
     await world.edit(other, weight=0)

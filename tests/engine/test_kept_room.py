@@ -24,7 +24,7 @@ def test_a_tenant_scales_up_to_its_keep_at_once_and_with_no_eviction():
     (*_, last) = world.run(1).submit("batch", 20)
     assert world.run(60).running() == {"serving": 2, "batch": 4}
     assert (
-        "All 8 GPUs are in use or reserved. Other tenants have 2 idle as their `keep`."
+        "All 8 GPUs are in use or reserved. Other tenants have some idle as their `keep`."
         in world.why(last).text
     )
     more = world.submit("serving", 2)

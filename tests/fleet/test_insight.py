@@ -1,6 +1,9 @@
 """The commands that look, on a hub; and the fleet's guide."""
 
+import itertools
 import json
+import re
+import time
 
 import pytest
 import yaml
@@ -9,6 +12,7 @@ from playwright.async_api import expect
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.kube.kinds import DEPLOYMENT
 from tests import browser, monitoring
+from tests.cluster import scene
 from tests.cluster.test_members import Teams
 from tests.cluster.world import GROUP
 from tests.fleet.rig import FLEET
@@ -84,13 +88,36 @@ async def test_a_hub_explains_previews_and_finds_a_stale_cluster(fleet):
 
 
 @browser.needs_chromium
-async def test_the_dashboard_shows_tenants_by_clusters(fleet):
+async def test_the_dashboard_shows_the_same_by_cluster(fleet):
     a, b = await contended(fleet)
-    reader = await fleet.hub.user("fleetshare-hub-reader")
+    config = yaml.safe_load((reader := await fleet.hub.user("fleetshare-hub-reader")).read_text())
+    member = yaml.safe_load((await fleet.c1.world.user("fleetshare-reader")).read_text())
+    member["contexts"] = [{"context": {"cluster": "c1", "user": "c1"}}]
+    for part in ("clusters", "users", "contexts"):
+        config[part].append(member[part][0] | {"name": "c1"})
+    for each, cluster in itertools.product(list(scene.history(time.time(), 2))[:2], ("c1", "c2")):
+        await fleet.api.create(each | {"metadata": each["metadata"] | {"namespace": cluster}})
+    reader.write_text(yaml.safe_dump(config))
     async with browser.dashboard(reader) as url, browser.page_at(url) as page:
-        await browser.shows(page, "places", f"{a} 8 / 8 +12 0 / 0 +10 8 / 8 +2", f"{b} 8 / 8 +2 8 / 8 +2")
-        await expect(page.locator("#places thead th")).to_have_text(["Tenant", "The fleet", "c1", "c2"])
-        await expect(page.locator("#warnings")).to_be_hidden()
+        await browser.has_tiles(page, "supply", Busy=16, Waiting=14, Stranded=0, Free=0)
+        await browser.shows(page, "clusters", "c1 8 8 0 0 0 12", "c2 8 8 0 0 0 2")
+        await browser.follow(page, "Week")
+        await expect(page.locator("#history")).to_contain_text(re.compile(r"6,33\d GPU-hours"))  # 2 x 66 GPUs
+        await expect(page.locator("#live")).to_have_text("Live")
+        await browser.follow(page, b)
+        await browser.shows(page, "places", "c1 8 8 2")
+        await expect(page.locator("#budget")).to_contain_text("of 100 GPU-hours")
+        await page.get_by_role("searchbox").fill("c2")
+        await browser.shows(page, "places", f"{a} c2 8 8 2")
+        await browser.follow(page, "c2")
+        await expect(page.locator("#subject")).to_contain_text("name that cluster's context c2")
+        await page.goto(f"{url}?view=cluster&name=c1&span=week")
+        await expect(page.locator("#history")).to_contain_text(re.compile(r"3,1[67]\d GPU-hours"))
+        await browser.shows(page, "places", f"{a} 0 0 10", f"{b} 8 8 2")
+        await browser.follow(page, "Queue")
+        await expect(page.locator("#queue tbody")).to_contain_text([a])
+        await browser.follow(page, "Nodes", "nav")
+        await expect(page.locator("#nodes .legend")).to_contain_text(f"{b} 8")
 
 
 async def test_a_groups_members_give_way_to_the_fleet_and_a_hub_says_that_it_keeps_none(fleet):

@@ -1,179 +1,155 @@
-"""Keep what the page shows current, from watches. Each part is worked out only when it has changed."""
+"""Make figures of what the watches bring. A request only reads the last that were made."""
 
 import asyncio
-import heapq
-import secrets
+import dataclasses
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
 
-import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster.cache.listener import Listener
-from fleetshare.cluster.queueing import listings
 from fleetshare.cluster.queueing.listings import Listing
-from fleetshare.cluster.queueing.read_only_view import ReadOnlyView
-from fleetshare.cluster.workloads.adapters import OwnerKey
-from fleetshare.dashboard import tree, waiting
-from fleetshare.dashboard.history import History, Point
+from fleetshare.cluster.status import ready_condition
+from fleetshare.dashboard import nodes, order, tree
+from fleetshare.dashboard.evictions import Eviction
+from fleetshare.dashboard.freshness import Stale
+from fleetshare.dashboard.jobs import Job, Jobs
+from fleetshare.dashboard.nodes import Node, Nodes, Supply
+from fleetshare.dashboard.sources import Sources
+from fleetshare.dashboard.tables import Numbers
+from fleetshare.dashboard.tree import Tree
 from fleetshare.engine import resources
+from fleetshare.engine.measure import Measure
+from fleetshare.engine.quantity import MILLI
+from fleetshare.fleet import STALE_SECONDS
 from fleetshare.kube.client import Client
-from fleetshare.kube.errors import ForbiddenError, NotFoundError, UnreachableError
-from fleetshare.kube.informer import Informer
-from fleetshare.kube.kinds import EVENT, Key
-from fleetshare.kube.workqueue import WorkQueue
-from fleetshare.report import events, status
-from fleetshare.report.events import Event, EventWire
-from fleetshare.report.reasons import Published
-from fleetshare.report.status import Statuses
+from fleetshare.kube.kinds import seconds
+from fleetshare.kube.threads import in_turns
+from fleetshare.report.rows import Report
 
-_SHORTEST_GAP_SECONDS, _LOOK_AGAIN_SECONDS = 0.5, 10
-_IDLE_FOR_BUSY = 4
-_MOST_EVICTIONS = 200
-_UNWATCHED_SECONDS = 30
+_SHORTEST_GAP_SECONDS, _LONGEST_GAP_SECONDS, _REST_FOR_WORK = 0.25, 2, 4
+_NOT_KEPT_UP = {
+    "Paused": "Fleetshare is paused; `fleetshare resume` ends that",
+    "Uninstalled": "Fleetshare is uninstalled",
+}
+
+
+@dataclass
+class Figures:
+    report: Report
+    trees: dict[str, Tree]
+    """Of "fleet" and "cluster", as far as this is either."""
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    jobs: Mapping[str, list[Job]] = field(default_factory=dict)
+    queue: list[Job] = field(default_factory=list)
+    running: list[Job] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    supply: Supply = field(default_factory=Supply)
+    idle: dict[str, int] = field(default_factory=dict)
+    stranded: dict[str, int] = field(default_factory=dict)
+    evictions: list[Eviction] = field(default_factory=list)
+    halt: list[Stale] = field(default_factory=list)
 
 
 class Board(Listener):
     def __init__(self, client: Client, namespace: str) -> None:
-        self.parts: dict[str, tuple[str, bytes]] = {}
-        """By name: a version, and the JSON."""
-        self.history = History()
-        self._client, self._namespace = client, namespace
-        self._work = WorkQueue[str]("dashboard", self._renew, workers=2)
-        self._builders: dict[str, Callable[[], Awaitable[object]]] = {
-            "shares": self._shares,
-            "queue": self._queue,
-            "evictions": self._recent_evictions,
-        }
-        self._not_before = dict.fromkeys(self._builders, 0.0)
-        self._asked_at = time.monotonic()
-        self._statuses = Statuses(client, namespace, lambda: self._changed("shares"))
-        self._reader: ReadOnlyView | None = None
-        self._pool: dict[str, str] = {}
-        self._unseen: list[str] = []
-        self._evictions: dict[Key, Event] = {}
-        """They outlast their Events, which the API server keeps for an hour."""
-        selectors = {"fieldSelector": f"{events.OURS},involvedObject.kind=Pod"}
-        self._events = Informer(
-            client, EVENT, EventWire, events.read, self._told, namespace=namespace, selectors=selectors
-        )
-        self._listings = listings.informer(client, namespace, lambda: self._changed("queue"))
+        self.client, self.namespace = client, namespace
+        self.sources = Sources(client, namespace, self._note)
+        self.state = self.sources.watcher.state
+        self.figures = Figures(Report({}, [], [], []), {"cluster": tree.of("cluster", {}, [], [])})
+        self._jobs, self._nodes, self._has_changed = Jobs(self.state), Nodes(self.state), False
+        self._seen = {each: self.sources.seen(of_fleet=each) for each in (False, True)}
 
-    async def load(self) -> None:
-        """Raise if not even the allocators can be read."""
-        await self._statuses.load()
-        try:
-            await (reader := ReadOnlyView(self._client, self._namespace)).load()
-            if self._namespace:
-                await self._listings.load()
-            self._reader = reader
-        except (ForbiddenError, NotFoundError) as error:
-            self._unseen.append(f"the queue is left out: {error}")
-        try:
-            await self._events.load()
-        except ForbiddenError as error:
-            self._unseen.append(f"evictions are left out: {error}")
-        for name in ("queue", "evictions", "shares"):
-            await self._renew(name)
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self._nodes.levels
 
-    async def follow(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._statuses.follow())
-            group.create_task(self._work.run())
-            for informer in (self._events, self._listings):
-                if informer.synced.is_set():
-                    group.create_task(informer.run())
-            for name in self._builders:
-                self._changed(name)
-            if self._reader:
-                with self._reader.state.listening(self):
-                    await self._reader.follow()
+    async def run(self) -> None:
+        listening = self.state.listening
+        with listening(self), listening(self._jobs), listening(self._nodes):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self.sources.run())
+                while True:
+                    began, seen = time.monotonic(), {x: self.sources.seen(of_fleet=x) for x in self._seen}
+                    if self.sources.knows_its_role:
+                        if self._has_changed:
+                            self._has_changed = False
+                            self.figures = await self._made()
+                        self._seen = seen
+                    rest = _REST_FOR_WORK * (time.monotonic() - began)
+                    await asyncio.sleep(min(max(rest, _SHORTEST_GAP_SECONDS), _LONGEST_GAP_SECONDS))
 
-    def asked(self) -> None:
-        """The queue is costly, and is left alone while no page is open."""
-        if self._asked_at + _UNWATCHED_SECONDS < (now := time.monotonic()):
-            self._changed("queue")
-        self._asked_at = now
+    def stale(self, now: float, *, of_fleet: bool) -> list[Stale]:
+        found = self.sources.stale(self._seen[of_fleet], now, of_fleet=of_fleet)
+        if not (of_fleet and (fleet := self.figures.report.fleet)):
+            return found + self.figures.halt
+        for each in (each for each in fleet.clusters if each.reason in ("ClusterStale", "InvalidReport")):
+            since = seconds(each.since or None) - STALE_SECONDS * (each.reason == "ClusterStale")
+            found.append(Stale([], since if since > 0 else None, each.message))
+        return found
 
-    def rules_changed(self) -> None:
-        self._changed("queue")
+    def _note(self, *_: object, **__: object) -> None:
+        self._has_changed = True
 
-    def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
-        self._changed("queue")
+    rules_changed = pod_changed = pod_unschedulable = node_changed = job_changed = _note
 
-    def job_changed(self, top: OwnerKey) -> None:
-        self._changed("queue")
+    async def _made(self) -> Figures:
+        sources, listed = self.sources, dict(self.sources.listings.records)
+        figures = await asyncio.to_thread(self._shares, {key[0]: each for key, each in listed.items()})
+        if "cluster" not in figures.trees:
+            return figures
+        sources.is_cluster.set()
+        groups = {x.name: tree.of_groups(x.above) for x in figures.trees["cluster"].rows if not x.group}
+        for work in (self._jobs.renew(groups, listed), self._nodes.renew()):
+            async for _ in in_turns(work):
+                pass
+        figures.jobs, figures.nodes = self._jobs.by_tenant, list(self._nodes.by_name.values())
+        figures.evictions = sources.evictions.newest_first()
+        for each in sources.statuses.informers[ALLOCATOR.kind].records.values():
+            if why := _NOT_KEPT_UP.get((ready := ready_condition(each.status)).get("reason", "")):
+                figures.halt = [Stale(["shares", "queue"], seconds(ready.get("lastTransitionTime")), why)]
+        await asyncio.to_thread(_complete, figures)
+        return figures
 
-    def _told(self, key: Key, _old: Event | None, new: Event | None) -> None:
-        if new is not None and new.reason in events.EVICTIONS:
-            self._evictions[key] = new
-            self._changed("evictions")
-
-    def _changed(self, name: str) -> None:
-        self._work.add(name, max(0.05, self._not_before[name] - time.monotonic()))
-
-    async def _renew(self, name: str) -> float | None:
-        if (wait := self._not_before[name] - (began := time.monotonic())) > 0:
-            return wait
-        if name == "queue" and name in self.parts and self._asked_at + _UNWATCHED_SECONDS < began:
-            return None
-        body = msgspec.json.encode(await self._builders[name]())
-        if body != self.parts.get(name, ("", b""))[1]:
-            self.parts[name] = secrets.token_hex(8), body
-        rest = max(_SHORTEST_GAP_SECONDS, _IDLE_FOR_BUSY * (time.monotonic() - began))
-        self._not_before[name] = time.monotonic() + rest
-        return max(rest, _LOOK_AGAIN_SECONDS)
-
-    async def _shares(self) -> object:
-        report, trees = self._statuses.report(), []
+    def _shares(self, listed: Mapping[str, Listing]) -> Figures:
+        report = self.sources.statuses.report({name: x.figures for name, x in listed.items() if x.figures})
+        trees = {}
         if fleet := report.fleet:
-            pool = resources.render(resources.total(*(resources.parse(each.pool) for each in fleet.clusters)))
-            trees.append(tree.of("fleet", pool, fleet.groups, fleet.tenants))
+            pool: Numbers = {}
+            for each in fleet.clusters:
+                tree.add(pool, tree.numbers(each.pool))
+            if self.namespace:
+                fleet.clusters = [replace(each, idle=UNSET, stranded=UNSET) for each in fleet.clusters]
+            trees["fleet"] = tree.of("fleet", pool, fleet.groups, fleet.tenants)
         if report.tenants or not fleet:
-            trees.append(tree.of("cluster", report.pool or self._pool, report.groups, report.tenants))
-        now = round(time.time(), 1)
-        points = {
-            (row.id, name): Point(now, *(of.get(name, 0) for of in (row.used, row.share, row.waiting)))
-            for each in trees
-            for row in (each.total, *each.rows)
-            for name in {*row.share, *row.used, *row.waiting}
+            trees["cluster"] = tree.of("cluster", tree.numbers(report.pool), report.groups, report.tenants)
+        return Figures(report, trees, listed)
+
+
+def _complete(figures: Figures) -> None:
+    shares = figures.trees["cluster"]
+    scale = next((each for each in figures.listings.values() if each.pool), Listing())
+    figures.queue = order.of(shares, figures.jobs, Measure(scale.pool, scale.worth))
+    figures.running = [job for own in figures.jobs.values() for job in own if job.state == "Running"]
+    figures.nodes.sort(key=attrgetter("order"))
+    for kept in figures.report.reservations or ():
+        own, word = set(kept.nodes), f" reservation/{kept.name}"
+        figures.nodes = [
+            dataclasses.replace(x, text=x.text + word) if x.name in own else x for x in figures.nodes
+        ]
+    figures.supply = supply = nodes.supply(figures.nodes, figures.jobs)
+    for each in (x.figures for x in figures.listings.values() if x.figures):
+        resources.add(figures.idle, each.idle)
+        resources.raise_to(figures.stranded, each.stranded)
+    figures.stranded = resources.with_totals(figures.stranded)
+    resources.tighten(figures.stranded, {key: supply.free.get(key, 0) for key in figures.stranded})
+    if not shares.pool and figures.nodes:  # there need not be a SharePolicy
+        whole = resources.total(supply.free, supply.of_tenants)
+        shared = shares.total.share or {
+            key: 0 for key in whole if resources.is_gpu(key) or key in ("cpu", "memory")
         }
-        self.history.record(points)
-        try:
-            doubts = await status.doubts(self._client, report)
-        except UnreachableError as error:
-            doubts = [f"{error}; these figures may be out of date"]
-        warnings = [
-            *doubts,
-            *self._unseen * (trees[-1].id == "cluster"),
-            *(each for each in report.warnings if each.startswith("SharePolicy ")),
-        ]
-        clusters = fleet.clusters if fleet else []
-        return {"server": self._client.server, "trees": trees, "clusters": clusters, "warnings": warnings}
-
-    async def _queue(self) -> object:
-        if self._reader is None:
-            return []
-        cluster = await self._reader.look()
-        if self._namespace:
-            listing = self._listings.records.get((self._namespace, listings.NAME), Listing())
-            return waiting.as_published(cluster, Published(listing, self._reader.state, cluster.now))
-        if self._pool != (pool := resources.render(cluster.allocation.pool)):
-            self._pool = pool
-            self._changed("shares")
-        return await asyncio.to_thread(waiting.by_engine, cluster)
-
-    async def _recent_evictions(self) -> object:
-        self._evictions = dict(
-            heapq.nlargest(_MOST_EVICTIONS, self._evictions.items(), key=lambda each: each[1])
-        )
-        return [
-            {
-                "at": each.at,
-                "tenant": each.namespace,
-                "pod": each.name,
-                "reason": each.reason,
-                "message": each.message,
-            }
-            for each in self._evictions.values()
-        ]
+        shares.pool = {key: whole.get(key, 0) / MILLI for key in shared}

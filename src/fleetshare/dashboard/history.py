@@ -1,39 +1,127 @@
-"""Use over time, since the dashboard was started."""
+"""Use against share over time, from the ledger."""
 
-from collections import deque
-from collections.abc import Mapping
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
-_MOST_POINTS = 360
-_SPAN_SECONDS = 24 * 3600
+import msgspec
+
+from fleetshare.cluster.ledger import parts, series, upkeep
+from fleetshare.cluster.ledger.parts import KIND, Part, Stored
+from fleetshare.engine.usage import HOUR
+from fleetshare.kube.client import Client
+from fleetshare.kube.informer import Informer, Whole
+from fleetshare.kube.kinds import Key
+
+SPANS = {"day": (24 * HOUR, HOUR // 4), "week": (168 * HOUR, HOUR), "month": (720 * HOUR, 4 * HOUR)}
+"""Each with its step."""
+_MOST_UNSEEN = 0.1  # of a step. While no replica ran, pods that were deleted are not counted
+_KEPT_SECONDS = SPANS["month"][0]
 
 
-class Point(NamedTuple):
-    at: float
+class Step(NamedTuple):
+    """Its figures are means, in GPUs. A day of an earlier release has only the first."""
+
+    start: int
+    end: int
     used: float
-    share: float
-    waiting: float
+    share: float | None
+    waiting: float | None
 
 
-class History:
-    """Only changes are kept. Once a series is full it loses every other point of its older half."""
+class Chart(msgspec.Struct):
+    start: float
+    end: float
+    steps: list[Step]
+    """Time that is not recorded has none."""
+    notes: list[str]
 
-    def __init__(self) -> None:
-        self._series: dict[tuple[str, str], deque[Point]] = {}
 
-    def record(self, points: Mapping[tuple[str, str], Point]) -> None:
-        """By row and resource. Any that is left out is forgotten."""
-        self._series = {key: self._series.get(key) or deque() for key in points}
-        for key, point in points.items():
-            series = self._series[key]
-            if series and series[-1][1:] == point[1:]:
-                continue
-            series.append(point)
-            while len(series) > 1 and series[1].at < point.at - _SPAN_SECONDS:
-                series.popleft()
-            if len(series) > _MOST_POINTS:
-                kept, half = list(series), _MOST_POINTS // 2
-                self._series[key] = deque(kept[:half:2] + kept[half:])
+def informer(client: Client, where: str, tenant: str) -> Informer[list[Stored]]:
+    selectors = {"labelSelector": parts.MONTH_LABEL}
+    return Informer(
+        client, KIND, Whole, partial(_read, tenant), _ignore, namespace=where, selectors=selectors
+    )
 
-    def of(self, row: str, resource: str) -> list[Point]:
-        return list(self._series.get((row, resource), ()))
+
+def informer_of_copy(client: Client, tenant: str) -> Informer[list[Stored]]:
+    selectors = {"fieldSelector": f"metadata.name={parts.PUBLISHED}"}
+    return Informer(client, KIND, Whole, _read_copy, _ignore, namespace=tenant, selectors=selectors)
+
+
+def chart(
+    records: Mapping[Key, list[Stored]],
+    is_wanted: Callable[[Part, str], bool],
+    key: str,
+    span: str,
+    now: float,
+) -> Chart:
+    """`records` are by cluster and name, and `is_wanted` takes a tenant."""
+    length, step = SPANS[span]
+    start, by_cluster = int(now - length), defaultdict[str, list[Stored]](list)
+    for (cluster, _), own in records.items():
+        by_cluster[cluster] += own
+    by_start, notes = defaultdict[int, list[Step]](list), dict[str, None]()
+    for own in by_cluster.values():
+        ledger, pieces = parts.ledger(own), defaultdict[int, list[Step]](list)
+        notes |= dict.fromkeys(map(upkeep.damage, ledger.damaged))
+        for part in ledger.parts:
+            for each in _steps(part, is_wanted, key):
+                for begin, end in series.cut(max(start, each.start), each.end, step):
+                    pieces[begin // step].append(each._replace(start=begin, end=end))
+        for index, found in pieces.items():
+            seconds = sum(each.end - each.start for each in found)
+            by_start[index].append(_sum(found, [(each.end - each.start) / seconds for each in found]))
+    steps = [_sum(own, [1] * len(own)) for _, own in sorted(by_start.items())]
+    return Chart(start, now, steps, list(notes))
+
+
+def _steps(part: Part, is_wanted: Callable[[Part, str], bool], key: str) -> Iterator[Step]:
+    own = [each for each in part.series if each.key == key and is_wanted(part, each.tenant)]
+    lines = ([x.used for x in own], [x.share for x in own], [x.waiting for x in own])
+    sums = [dict(enumerate(map(sum, zip(*each, strict=False)))) for each in lines]
+    for index, (start, end) in enumerate(series.times_of(part)):
+        if sum(max(0, min(end, b) - max(start, a)) for a, b in part.gaps) > _MOST_UNSEEN * (end - start):
+            continue
+        used, share, waiting = (each.get(index, 0) / (end - start) for each in sums)
+        yield Step(start, end, used, share, waiting) if part.step else Step(start, end, used, None, None)
+
+
+def _sum(steps: list[Step], weights: list[float]) -> Step:
+    def total(figures: list[float | None]) -> float | None:
+        terms = [each * weight for each, weight in zip(figures, weights, strict=True) if each is not None]
+        return round(sum(terms), 2) if len(terms) == len(figures) else None
+
+    return Step(
+        min(each.start for each in steps),
+        max(each.end for each in steps),
+        total([each.used for each in steps]) or 0,
+        total([each.share for each in steps]),
+        total([each.waiting for each in steps]),
+    )
+
+
+def _read(tenant: str, wire: Whole) -> list[Stored] | None:
+    if wire.manifest.get("spec", {}).get("until", 0) < time.time() - _KEPT_SECONDS:
+        return None
+    found = parts.read(wire.manifest)
+    found.part = found.part and _slim(upkeep.only(found.part, lambda what: tenant in ("", what.tenant)))
+    return [found]
+
+
+def _read_copy(wire: Whole) -> list[Stored]:
+    try:
+        own = parts.read_published(wire.manifest)
+    except ValueError as error:
+        return [Stored(parts.PUBLISHED, "", 0, None, str(error)[:200])]
+    return [Stored(each.name, "", each.until, _slim(each)) for each in own if not each.is_month]
+
+
+def _slim(part: Part) -> Part:
+    return msgspec.structs.replace(part, rows=[], series=part.series if part.step else series.from_rows(part))
+
+
+def _ignore(*_: object) -> None:
+    """A chart is drawn when it is asked for."""

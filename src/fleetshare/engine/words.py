@@ -41,6 +41,12 @@ def amounts(found: Amounts, names: Iterable[str] | None = None) -> str:
     return listing([amount(key, found[key]) for key in keys]) or "nothing"
 
 
+def nouns(keys: Iterable[str]) -> str:
+    """With no figures: "H100s and memory"."""
+    ordered = sorted(resources.finest(keys), key=devices_first)
+    return listing([noun(key).removeprefix("of ") for key in ordered]) or "room"
+
+
 def totals(found: Amounts) -> str:
     """Each resource, with as much of it as names a model: "8 GPUs (2 H100s) and 16 CPUs"."""
 

@@ -23,7 +23,7 @@ from fleetshare.kube.network import proxy_for
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 6
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
-_WATCH_SECONDS = 60
+_WATCH_SECONDS = 60, 120
 _BUDGET_CAUSE = "DisruptionBudget"  # of a 429 that refuses an eviction, and is no throttling
 APPLY_PATCH = "application/apply-patch+yaml"
 JSON_PATCH = "application/json-patch+json"
@@ -65,12 +65,14 @@ class Client:
     effect, so that is safe for writes too.
     """
 
-    def __init__(self, target: Target, *, manager: str = "fleetshare") -> None:
+    def __init__(
+        self, target: Target, *, manager: str = "fleetshare", watch_seconds: tuple[int, int] = _WATCH_SECONDS
+    ) -> None:
         self.server = target.cluster.server.rstrip("/")
         self.default_namespace = target.namespace or "default"
         self._cluster = target.cluster
         self.credentials = Credentials(target)
-        self._manager, self._signature = manager, ""
+        self._manager, self._signature, self._watch_seconds = manager, "", watch_seconds
 
     async def __aenter__(self) -> Self:
         proxy = proxy_for(self.server, self._cluster.proxy_url)
@@ -167,11 +169,11 @@ class Client:
 
         The first batch is empty, and says that the watch is open.
         """
-        seconds = random.randint(_WATCH_SECONDS, 2 * _WATCH_SECONDS)
+        seconds = random.randint(*self._watch_seconds)
         params = {**selectors, "watch": "true", "allowWatchBookmarks": "true"}
         params |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
         # A quiet watch may get no bookmarks, so only its timely end shows that the connection is alive.
-        timeout = aiohttp.ClientTimeout(total=seconds + 15, sock_connect=10)
+        timeout = aiohttp.ClientTimeout(total=seconds + min(seconds, 15), sock_connect=10)
         async with self._open("GET", kind.path(namespace), None, params, "", timeout) as response:
             yield []
             unfinished = b""

@@ -7,6 +7,7 @@ import ssl
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from fleetshare.kube.kubeconfig import Cluster, Target
 from fleetshare.kube.threads import in_daemon_thread
 
 _REREAD_SECONDS = 30
+_RETRY_SECONDS = 3  # or each of many watches would run a failing plugin in turn
 _PLUGIN_SECONDS = 300  # long enough to log in through a browser
 
 log = logging.getLogger(__name__)
@@ -31,9 +33,11 @@ class Identity:
 
 class Credentials:
     def __init__(self, target: Target) -> None:
+        self.trouble = ""
+        """Why they could not be renewed, or what that waits for."""
         self._target = target
         self._identity: Identity | None = None
-        self._good_until = 0.0
+        self._good_until, self._failed_at = 0.0, -inf
         self._issued: Issued | None = None
         self._material: tuple[bytes, bytes, bytes] | None = None
         self._substitutes: dict[str, str] = {}
@@ -45,19 +49,20 @@ class Credentials:
         async with self._lock:
             if self._identity is None or time.monotonic() >= self._good_until:
                 try:
-                    self._identity = await self._load()
+                    self._identity, self.trouble = await self._load(), ""
                 except ConfigError as error:
                     # A file may be half written. What we have may well be good for a while yet.
                     if self._identity is None:
                         raise
                     log.warning("keeping the previous credentials", extra={"error": str(error)})
+                    self.trouble, self._failed_at = str(error), time.monotonic()
                 self._good_until = time.monotonic() + _REREAD_SECONDS
             return self._identity
 
     def doubt(self, identity: Identity, *, rejected: bool) -> None:
         """Read the files again before the next request; if `rejected`, run the plugin again too."""
         if identity is self._identity:
-            self._good_until = 0.0
+            self._good_until = min(self._good_until, self._failed_at + _RETRY_SECONDS)
             if rejected:
                 self._issued = None
 
@@ -120,6 +125,9 @@ class Credentials:
 
             return plugins.run_auth_provider(target.user.auth_provider or {}, target.cluster)
 
+        self.trouble = (
+            self.trouble or "the credential plugin has yet to answer, and may be waiting for a login"
+        )
         try:
             async with asyncio.timeout(_PLUGIN_SECONDS):
                 if target.user.exec:

@@ -74,7 +74,8 @@ class Informer(Generic[Record]):
 
     `on_change(key, old, new)` is called whenever a record comes, goes or differs from the last one; a
     record is None while there is no such object. A list is applied in one step once it is complete, so
-    neither `records` nor a caller of `on_change` ever sees half of one.
+    neither `records` nor a caller of `on_change` ever sees half of one. `list_selectors` narrow only the
+    lists, so `shrink` has to do the same.
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class Informer(Generic[Record]):
         *,
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
+        list_selectors: Mapping[str, str] | None = None,
     ) -> None:
         self.kind = kind
         self.records: dict[Key, Record] = {}
@@ -94,12 +96,17 @@ class Informer(Generic[Record]):
         """Set once the first list is in."""
         self.watching = False
         """False while the cache may be falling behind."""
+        self.current_at = 0.0
+        """When the API server last showed it to be current. A quiet watch does as it begins and ends."""
+        self.fault: KubeError | None = None
+        """What has gone wrong since then."""
         self.on_gap: Callable[[], None] = lambda: None
         """Called when a list or a watch cannot be begun, and after each list."""
         self.around_list: Callable[[float], AbstractContextManager[object]] = nullcontext
         """Entered to apply each list, with when the watch before it was last heard; at first 0."""
         self._heard_until = 0.0
         self._client, self._namespace, self._selectors = client, namespace, selectors or {}
+        self._list_selectors = list_selectors or self._selectors
         self._wire: type[Any] = wire
         self._shrink: Callable[[Any], Record | None] = shrink
         self._on_change = on_change
@@ -132,6 +139,7 @@ class Informer(Generic[Record]):
                 if loop.time() - started > _LAST_RETRY_SECONDS:
                     continue  # it ran its time
             except (KubeError, msgspec.DecodeError) as error:
+                self.fault = error if isinstance(error, KubeError) else KubeError(str(error))
                 if not self.watching:
                     self.on_gap()
                 if optional and isinstance(error, excuse):
@@ -166,7 +174,7 @@ class Informer(Generic[Record]):
         unlisted, changed = dict(self.records), dict[Key, Record | None]()
         overwritten = self._overwritten = dict[Key, Record | None]()
         try:
-            async for page in self._client.pages(self.kind, self._namespace, self._selectors):
+            async for page in self._client.pages(self.kind, self._namespace, self._list_selectors):
                 version = page.metadata.resource_version
                 async for raw in in_turns(page.items or ()):
                     key, record = self._decode(raw)
@@ -184,6 +192,7 @@ class Informer(Generic[Record]):
         self._version, self.position = version, listed
         self.on_gap()
         self._heard_until = time.time()
+        self.current_at, self.fault = self._heard_until, None
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -197,6 +206,8 @@ class Informer(Generic[Record]):
                     for line in lines[start : start + _LINES_A_TURN]:
                         self._handle(line)
                         self._heard_until = time.time()
+                self.current_at, self.fault = time.time(), None
+        self.current_at = time.time()
 
     def _handle(self, line: bytes) -> None:
         try:

@@ -13,31 +13,10 @@ from fleetshare.kube.kinds import Json, timestamp
 from fleetshare.report import layout
 from fleetshare.report.jobs import Job, Jobs, short_name
 from fleetshare.report.output import printable, say, warn
+from fleetshare.report.reasons import SHORT
 from fleetshare.report.words import count
 
 _WIDEST_USER = 32
-_SHORT = {
-    "NoRoom": "no room",
-    "RoomHeld": "what is free is reserved",
-    "ReclaimBlocked": "no room; none is reclaimed yet",
-    "Reclaiming": "room is being made",
-    "GuaranteedToOthers": "room is guaranteed to others",
-    "LimitReached": "at a limit",
-    "UserLimitReached": "at its user's limit",
-    "BudgetSpent": "its budget is spent",
-    "BehindLargerJob": "room is gathered for an earlier job",
-    "WorkersFirst": "earlier jobs' workers go first",
-    "HeadFirst": "waits for its head",
-    "CannotFit": "can never run as it is",
-    "GangIncomplete": "its gang lacks pods",
-    "JobStuck": "could not start",
-    "OtherGate": "another controller holds it",
-    "OwnerUnknown": "its job is not ready",
-    "VolumeNotReady": "a volume is not ready",
-    "ClaimNotReady": "a claim of devices is not ready",
-    "ReleaseFailed": "its release is refused",
-    "": "starting",
-}
 
 
 def show(found: Jobs, *, as_json: bool, has_namespaces: bool) -> None:
@@ -132,7 +111,7 @@ def _row(job: Job, gpus: str, now: float) -> tuple[str, ...]:
     if len(user) > _WIDEST_USER:  # an OIDC name ends in what tells it apart, and an address begins so
         user = f"{user[: _WIDEST_USER // 2 - 3]}...{user[-_WIDEST_USER // 2 :]}"
     reason = (
-        _SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped
+        SHORT.get(job.reason, job.reason) + " (bumped)" * row.is_bumped
         if job.place
         else "its GPUs are idle" * row.is_idle
     )

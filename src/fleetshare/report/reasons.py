@@ -11,6 +11,31 @@ from fleetshare.engine.words import as_of
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError
 
+SHORT = {
+    "NoRoom": "no room",
+    "RoomHeld": "what is free is reserved",
+    "ReclaimBlocked": "no room; none is reclaimed yet",
+    "Reclaiming": "room is being made",
+    "GuaranteedToOthers": "room is guaranteed to others",
+    "LimitReached": "at a limit",
+    "UserLimitReached": "at its user's limit",
+    "BudgetSpent": "its budget is spent",
+    "BehindLargerJob": "room is gathered for an earlier job",
+    "WorkersFirst": "earlier jobs' workers go first",
+    "HeadFirst": "waits for its head",
+    "CannotFit": "can never run as it is",
+    "GangIncomplete": "its gang lacks pods",
+    "JobStuck": "could not start",
+    "OtherGate": "another controller holds it",
+    "OwnerUnknown": "its job is not ready",
+    "VolumeNotReady": "a volume is not ready",
+    "ClaimNotReady": "a claim of devices is not ready",
+    "ReleaseFailed": "its release is refused",
+    "Unschedulable": "no node takes it",
+    "Unknown": "not yet in the queue",
+    "": "starting",
+}
+
 
 class Published:
     def __init__(self, listing: Listing, state: State, now: float) -> None:

@@ -78,6 +78,10 @@ class ClusterRow(msgspec.Struct, kw_only=True):
     name: str
     pool: dict[str, str]
     """The fleet's part of it."""
+    idle: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    stranded: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    since: str | msgspec.UnsetType = msgspec.UNSET
+    """When it stopped being ready."""
     ready: bool
     reason: str
     message: str

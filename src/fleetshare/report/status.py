@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from msgspec import UNSET, UnsetType
@@ -22,6 +23,7 @@ from fleetshare.cluster.config.hierarchy import Hierarchy
 from fleetshare.cluster.config.snapshot import Allocator
 from fleetshare.cluster.limits import terms
 from fleetshare.cluster.limits.hard_limits import Limit
+from fleetshare.cluster.queueing.listings import Figures
 from fleetshare.cluster.status import ready_condition
 from fleetshare.engine import borrowing, resources
 from fleetshare.engine.resources import Amounts
@@ -37,6 +39,7 @@ from fleetshare.report.rows import ClusterRow, Fleet, FleetRow, LimitRow, Report
 
 NO_CRDS = "Fleetshare's CRDs are not in this cluster; run `fleetshare install`"
 
+_OF_USE = "used", "waiting"
 _EMPTY = "Tenants in it: 0."
 _PENDING = {"reason": "Pending", "message": "The controller has not yet acted on the latest change."}
 
@@ -74,7 +77,7 @@ class Statuses:
     def __init__(self, client: Client, namespace: str, on_change: Callable[[], None] = lambda: None) -> None:
         self._namespace = namespace
         kinds = ALLOCATOR, *LIMITS, FLEET_ALLOCATOR, *(() if namespace else (GROUP, POLICY, RESERVATION))
-        self._informers: dict[str, Informer[Any]] = {
+        self.informers: dict[str, Informer[Any]] = {
             each.kind: Informer(
                 client,
                 custom.kind(each),
@@ -86,30 +89,37 @@ class Statuses:
             for each in kinds
         }
         self._clusters = Informer(client, shares.KIND, CustomWire, _cluster, lambda *_: on_change())
-        self._informers[shares.KIND.kind] = self._clusters
+        self.informers[shares.KIND.kind] = self._clusters
 
-    async def load(self) -> None:
-        first, *others = self._informers.values()
+    async def check(self) -> None:
+        """Load the allocators, or raise what to do about it."""
         try:
-            await first.load()
+            await self.informers[ALLOCATOR.kind].load()
         except NotFoundError:
             raise KubeError(NO_CRDS) from None
         except ForbiddenError as error:
             cure = ". To see one tenant, pass --namespace" * (not self._namespace)
             raise KubeError(f"{error}{cure}") from None
-        for informer in others:
+
+    async def load(self) -> None:
+        await self.check()
+        for informer in (each for kind, each in self.informers.items() if kind != ALLOCATOR.kind):
             with suppress(ForbiddenError, NotFoundError):  # a tenant's own user; or older CRDs
                 await informer.load()
 
     async def follow(self) -> None:
-        await asyncio.gather(*(each.run() for each in self._informers.values() if each.synced.is_set()))
+        await asyncio.gather(*(each.run() for each in self.informers.values() if each.synced.is_set()))
 
-    def report(self) -> Report:
+    def report(self, fresher: Mapping[str, Figures] | None = None) -> Report:
+        """It may run in a thread. `fresher` is by tenant, and stands for the use in its status."""
         report, groups = Report({}, [], [], []), self._all(GROUP)
         allocators, own = self._all(ALLOCATOR), defaultdict[str, dict[str, int]](dict)
         hierarchy = Hierarchy(
             {g.meta.name: g.spec.parent for g in groups}, (a.spec.group for a in allocators)
         )
+        if fresher:
+            allocators = [_with(each, fresher.get(each.meta.namespace)) for each in allocators]
+            groups = _with_sums(groups, allocators, hierarchy)
         for each in allocators:
             place = {"namespace": each.meta.namespace, "units": each.status.get("units", 0)}
             row = Row(group=each.spec.group, weight=each.spec.weight, **place, **_figures(each, _own(each)))
@@ -141,7 +151,7 @@ class Statuses:
         return report
 
     def _fleet(self) -> Fleet | UnsetType:
-        allocators, clusters = self._all(FLEET_ALLOCATOR), self._clusters.records
+        allocators, clusters = self._all(FLEET_ALLOCATOR), self._clusters.records.copy()
         if not self._clusters.synced.is_set() or not (allocators or clusters):
             return UNSET
         fleet = Fleet([clusters[key] for key in sorted(clusters)], [], [])
@@ -160,15 +170,41 @@ class Statuses:
         return fleet
 
     def _all(self, definition: Definition[Spec]) -> list[Custom[Spec]]:
-        records = informer.records if (informer := self._informers.get(definition.kind)) else {}
+        records = informer.records.copy() if (informer := self.informers.get(definition.kind)) else {}
         return [records[key] for key in sorted(records)]
 
 
 def _cluster(wire: CustomWire) -> ClusterRow:
     status = wire.status or {}
     verdict = _verdict(ready_condition(status) or _PENDING)
-    pool = {} if verdict["reason"] == "InvalidReport" else _text(status.get("report", {}).get("pool"))
-    return ClusterRow(name=wire.metadata.namespace, pool=pool, **verdict)
+    report = {} if verdict["reason"] == "InvalidReport" else status.get("report", {})
+    more: dict[str, Any] = {name: _text(report[name]) for name in ("idle", "stranded") if name in report}
+    if not verdict["ready"] and (since := ready_condition(status).get("lastTransitionTime")):
+        more["since"] = since
+    return ClusterRow(name=wire.metadata.namespace, pool=_text(report.get("pool")), **more, **verdict)
+
+
+def _with(tenant: Allocator, figures: Figures | None) -> Allocator:
+    if figures is None:
+        return tenant
+    keys = [key for key in tenant.status.get("used", ()) if not resources.is_storage(key)]
+    used = tenant.status.get("used", {}) | resources.render({key: figures.used.get(key, 0) for key in keys})
+    waiting = resources.render({key: figures.waiting[key] for key in keys if key in figures.waiting})
+    return replace(tenant, status=tenant.status | {"used": used, "waiting": waiting})
+
+
+def _with_sums(
+    groups: list[Custom[GroupSpec]], tenants: list[Allocator], hierarchy: Hierarchy
+) -> list[Custom[GroupSpec]]:
+    sums = defaultdict[tuple[str, str], dict[str, int]](dict)
+    for tenant, field in product(tenants, _OF_USE):
+        amounts = _amounts(tenant.status, field)
+        for name in hierarchy.line(tenant.spec.group):
+            resources.add(sums[name, field], amounts)
+    return [
+        replace(each, status=each.status | {x: resources.render(sums[each.meta.name, x]) for x in _OF_USE})
+        for each in groups
+    ]
 
 
 def _reservation(each: Custom[ReservationSpec]) -> ReservationRow:

@@ -4,12 +4,14 @@ A cost is hours times the price, with no rounding. So rows add up exactly, howev
 """
 
 import csv
+import io
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from math import ceil
+from typing import TextIO
 
 import msgspec
 
@@ -51,7 +53,7 @@ def show(found: Found, by: Sequence[str], output: str) -> None:
             _write_focus(found)
         else:
             sums = _add_up(found, by)
-            {"table": _table, "json": _json, "csv": _csv}[output](found, by, sums)
+            (_table if output == "table" else _json if output == "json" else _csv)(found, by, sums)
     for each in found.warnings:
         warn(each)
 
@@ -93,13 +95,19 @@ def _json(found: Found, by: Sequence[str], sums: dict[tuple[str, ...], _Sum]) ->
     )
 
 
-def _csv(_: Found, by: Sequence[str], sums: dict[tuple[str, ...], _Sum]) -> None:
+def as_csv(found: Found, by: Sequence[str]) -> str:
+    with localcontext(_EXACT):
+        _csv(found, by, _add_up(found, by), text := io.StringIO())
+    return text.getvalue()
+
+
+def _csv(_: Found, by: Sequence[str], sums: dict[tuple[str, ...], _Sum], to: TextIO | None = None) -> None:
     figures = (
         (_text(x.hours), _text(x.borrowed), "" if x.cost is None else _text(x.cost)) for x in sums.values()
     )
     names = ([x if name == "day" else as_cell(x) for name, x in zip(by, key, strict=False)] for key in sums)
     rows = ([*a, *b, x.currency] for a, b, x in zip(names, figures, sums.values(), strict=True))
-    csv.writer(sys.stdout).writerows([[*by, "gpuHours", "borrowedGpuHours", "cost", "currency"], *rows])
+    csv.writer(to or sys.stdout).writerows([[*by, "gpuHours", "borrowedGpuHours", "cost", "currency"], *rows])
 
 
 def _table(found: Found, by: Sequence[str], sums: dict[tuple[str, ...], _Sum]) -> None:

@@ -74,6 +74,9 @@ class Listener:
     def job_changed(self, top: OwnerKey) -> None:
         """Likewise; or a pod of its came, went, was released or began to go."""
 
+    def pod_unschedulable(self, key: Key, why: str) -> None:
+        """In the scheduler's words, which the cache does not keep."""
+
     def pod_succeeded(self, uid: str) -> None:
         """Just before `pod_changed` says that it is gone."""
 

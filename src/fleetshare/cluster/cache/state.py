@@ -417,6 +417,9 @@ class State:
         if found is None:
             self.runs.finished(wire)
         meta = wire.metadata
+        if found and found.traits.unschedulable:
+            why = next(each.message for each in wire.status.conditions if each.type == "PodScheduled")
+            self._tell(lambda each: each.pod_unschedulable((meta.namespace, meta.name), why))
         is_done = wire.status.phase == "Succeeded" and not meta.deletion_timestamp
         if is_done and self.store.find(meta.namespace, meta.name, meta.uid):
             self._tell(lambda each: each.pod_succeeded(meta.uid))

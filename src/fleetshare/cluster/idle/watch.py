@@ -1,7 +1,7 @@
 """Keep in the state which tenants' pods are idle. What is not known to be is not."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import aiohttp
 
@@ -15,6 +15,7 @@ from fleetshare.cluster.idle import prometheus
 from fleetshare.cluster.problems import Problem
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
+from fleetshare.engine.resources import Amounts
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import POD, Key, Kind, Meta
 from fleetshare.kube.threads import in_turns
@@ -98,6 +99,12 @@ class IdleWatch(Listener):
         if settings.action == "Reclaim" and key[0] in self._state.queues:
             text += " If it can be reclaimed, it is evicted once another job waits for them."
         self._events.record(POD, Meta(key[1], key[0], uid), "Idle", text, warning=True)
+
+
+def idle_gpus(state: State, tenants: Container[str]) -> Amounts:
+    """Of these together."""
+    pods = (state.store.find(*key, uid) for uid, key in state.idleness.pods.items() if key[0] in tenants)
+    return resources.only_gpus(resources.total(*(each.requests for each in pods if each)))
 
 
 def _devices(pod: Consumer) -> int:

@@ -16,7 +16,7 @@ from msgspec import structs
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
-from fleetshare.cluster.ledger import meter, parts
+from fleetshare.cluster.ledger import meter, parts, series
 from fleetshare.cluster.ledger.meter import Meter, Rows
 from fleetshare.cluster.ledger.parts import KIND, Memory, Part, Stored
 from fleetshare.cluster.problems import without_token
@@ -129,10 +129,14 @@ class Keeper:
         last, start, new = self._last, self.until, Rows()
         async for _ in in_turns(self.meter.count(start, until, new)):
             pass
-        is_open = last and last.part and not last.part.is_closed and last.part.until == start
+        assert self.allocation is not None
+        sampled = [each async for each in in_turns(series.samples(self._state, self.allocation))]
+        is_open = (
+            last and last.part and last.part.step and not last.part.is_closed and last.part.until == start
+        )
         part = last.part if last and last.part and is_open else Part(parts.day_of(start), start, start)
         gaps, memory = meter.merged(part.gaps + self.meter.gaps(start, until)), self._remembered(new, until)
-        part = await asyncio.to_thread(_with, part, new, until, day_ends)
+        part = await asyncio.to_thread(_with, part, new, sampled, until, day_ends)
         part = structs.replace(part, gaps=gaps, memory=memory)
         name, version = (
             (last.name, last.version) if last and is_open and last.name else (self._name(part), "")
@@ -200,11 +204,12 @@ def _totals(found: list[Part], at: int) -> dict[Period, Totals]:
     return totals
 
 
-def _with(part: Part, new: Rows, until: int, day_ends: int) -> Part:
+def _with(part: Part, new: Rows, sampled: list[series.Sample], until: int, day_ends: int) -> Part:
     sums = {what: (own, borrowed) for what, own, borrowed in part.rows}
     for what, (own, borrowed) in new.items():
         before = sums.get(what, (0, 0))
         sums[what] = before[0] + own, before[1] + borrowed
     rows = [(what, *sums[what]) for what in sorted(sums)]
-    is_full = until == day_ends or len(parts.packed(rows)) > parts.MOST_BYTES
+    part = series.extended(part, until, new, sampled)
+    is_full = until == day_ends or len(parts.packed((rows, part.series))) > parts.MOST_BYTES
     return structs.replace(part, rows=rows, until=until, is_closed=is_full)

@@ -15,7 +15,7 @@ from fleetshare.api.fields import Quantity
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.runs import KEPT_SECONDS, Run
 from fleetshare.cluster.cache.state import State
-from fleetshare.cluster.config.allocation import Allocation
+from fleetshare.cluster.config.allocation import Allocation, TenantShare
 from fleetshare.cluster.config.snapshot import is_of_fleet
 from fleetshare.cluster.ledger.parts import Gap, What
 from fleetshare.cluster.models.declared import is_price
@@ -51,8 +51,7 @@ class Meter:
         new = {"": _Terms("", None, prices, policy.currency)}
         for name, tenant in allocation.tenants.items():
             own = resources.only_gpus(tenant.own) if tenant.queued else None
-            groups = FLEET if is_of_fleet(tenant.allocator) else "/".join(tenant.groups)
-            new[name] = _Terms(groups, own, prices, policy.currency)
+            new[name] = _Terms(groups_of(tenant), own, prices, policy.currency)
         earlier = self._terms.get("", [])[:]
         for name in new.keys() | self._terms.keys():
             history, terms = self._terms.setdefault(name, earlier[:]), new.get(name, new[""])
@@ -103,6 +102,10 @@ class Meter:
                 begin, end = max(start, pod.started or pod.created), min(until, end, pod.charged_until or inf)
                 found[int(begin), int(end), pod.traits.user, items] += 1
         return found
+
+
+def groups_of(tenant: TenantShare) -> str:
+    return FLEET if is_of_fleet(tenant.allocator) else "/".join(tenant.groups)
 
 
 def merged(gaps: Iterable[Gap]) -> list[Gap]:

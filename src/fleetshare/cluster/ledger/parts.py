@@ -49,6 +49,21 @@ Row: TypeAlias = tuple[What, int, int]
 """With its own time, and the borrowed."""
 
 
+class Series(msgspec.Struct, array_like=True, gc=False):
+    """A tenant's GPU-seconds of one resource or model, for each step of a day that a part has."""
+
+    tenant: str
+    key: str
+    groups: str
+    used: list[int]
+    share: list[int]
+    waiting: list[int]
+
+    @property
+    def what(self) -> What:
+        return What(self.tenant, "", self.key, self.groups, "", "")
+
+
 class Memory(msgspec.Struct):
     """What a new leader goes on from. Only the last part has it."""
 
@@ -75,6 +90,9 @@ class Part(msgspec.Struct, omit_defaults=True):
     shard: tuple[int, int] = (0, 1)
     """Which of how many, of a month."""
     memory: Memory | None = None
+    step: int = 0
+    """The seconds of each figure in `series`, counted from midnight. 0 if it has none."""
+    series: list[Series] = []
 
     @property
     def month(self) -> str:

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
-from itertools import groupby
 
 from msgspec import structs
 
@@ -91,8 +90,9 @@ class Upkeep:
             await self._client.delete(KIND, each.name, SYSTEM_NAMESPACE, options)
 
     async def _publish(self, namespace: str, own: list[Part]) -> None:
-        """A tenant that has run nothing since the last time is left alone."""
-        until, digest = own[-1].until, hash(tuple(row for part in own for row in part.rows))
+        """A tenant that has neither run nor waited since the last time is left alone."""
+        waited = sum(sum(each.waiting) for part in own for each in part.series)
+        until, digest = own[-1].until, hash((waited, *(row for part in own for row in part.rows)))
         if self._published.get(namespace) == digest:
             return
         averages = self._keeper.memory.averages
@@ -155,22 +155,28 @@ def expired(stored: Iterable[Stored], now: float) -> list[Stored]:
 
 
 def only(part: Part, is_wanted: Callable[[What], bool]) -> Part:
-    return structs.replace(part, rows=[row for row in part.rows if is_wanted(row[0])], memory=None)
+    rows, series = [x for x in part.rows if is_wanted(x[0])], [x for x in part.series if is_wanted(x.what)]
+    return structs.replace(part, rows=rows, series=series, memory=None)
 
 
 def by_tenant(items: list[Json], tenants: Container[str]) -> dict[str, list[Part]]:
-    """For each that has any rows: all the parts, with only those."""
+    """For each that has any rows or series: all the parts, with only those."""
 
     def narrowed() -> Iterator[Stored]:
         for each in map(parts.read, items):
             each.part = each.part and only(each.part, lambda what: what.tenant in tenants)
             yield each
 
-    found, rows = parts.ledger(narrowed()).parts, defaultdict[str, dict[int, list[Row]]](dict)
+    found, own = parts.ledger(narrowed()).parts, dict[str, list[Part]]()
+
+    def of(tenant: str) -> list[Part]:
+        if tenant not in own:
+            own[tenant] = [structs.replace(each, rows=[], series=[]) for each in found]
+        return own[tenant]
+
     for index, part in enumerate(found):
-        for tenant, own in groupby(part.rows, key=lambda row: row[0].tenant):
-            rows[tenant][index] = list(own)
-    return {
-        tenant: [structs.replace(part, rows=own.get(index, [])) for index, part in enumerate(found)]
-        for tenant, own in rows.items()
-    }
+        for row in part.rows:
+            of(row[0].tenant)[index].rows.append(row)
+        for series in part.series:
+            of(series.tenant)[index].series.append(series)
+    return own

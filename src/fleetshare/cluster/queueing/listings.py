@@ -64,6 +64,18 @@ class Row(msgspec.Struct, array_like=True, gc=False):
         return "it is being worked out" if self.at is None else "what is in its way has no time limit"
 
 
+class Figures(msgspec.Struct):
+    """Of the same moment as the rows, where the tenant's status may be a minute older."""
+
+    used: Amounts
+    waiting: Amounts
+    idle: Amounts
+    stranded: Amounts
+    """What is free, and on too many nodes for a job of the tenant's."""
+    nodes: list[str]
+    """Those on which room is reserved for its jobs."""
+
+
 class Listing(msgspec.Struct):
     rows: list[Row] = []
     requests: list[dict[str, str]] = []
@@ -73,6 +85,7 @@ class Listing(msgspec.Struct):
     pool: Amounts = {}
     worth: Amounts = {}
     """By these two a tenant's jobs are ordered."""
+    figures: Figures | None = None
     fault: str = ""
     """Why it could not be read."""
 
@@ -94,10 +107,10 @@ def job_of(state: State, namespace: str, name: str) -> JobName:
     return (POD_GROUP, group) if (group := pod.labels.get(JOB_LABEL)) else (POD.kind, name)
 
 
-def written(jobs: list[Listed], rules: Rules) -> ListingSpec:
+def written(jobs: list[Listed], rules: Rules, figures: Figures | None = None) -> ListingSpec:
     """With as many of the first jobs as fit."""
     most = MOST_JOBS
-    while len(data := zlib.compress(msgspec.json.encode(_listing(jobs, most, rules)))) > _MOST_BYTES:
+    while len(data := zlib.compress(msgspec.json.encode(_listing(jobs, most, rules, figures)))) > _MOST_BYTES:
         most = min(most, len(jobs)) * _MOST_BYTES // len(data) * 9 // 10
     return ListingSpec(digest=hashlib.sha256(data).hexdigest()[:32], data=base64.b64encode(data).decode())
 
@@ -115,7 +128,7 @@ def informer(client: Client, namespace: str, on_change: Callable[[], None]) -> I
     )
 
 
-def _listing(jobs: list[Listed], most: int, rules: Rules) -> Listing:
+def _listing(jobs: list[Listed], most: int, rules: Rules, figures: Figures | None) -> Listing:
     requests: dict[tuple[tuple[str, int], ...], int] = {}
     reasons: dict[Reason, int] = {}
 
@@ -141,5 +154,5 @@ def _listing(jobs: list[Listed], most: int, rules: Rules) -> Listing:
         for each in jobs[:most]
     ]
     amounts = [resources.render({name: n for name, n in each if name != "pods"}) for each in requests]
-    scale = (rules.pool, rules.worth) if any(each.is_in_line for each in rows) else ()
-    return Listing(rows, amounts, list(reasons), len(jobs) - len(rows), *scale)
+    pool, worth = (rules.pool, rules.worth) if any(each.is_in_line for each in rows) else ({}, {})
+    return Listing(rows, amounts, list(reasons), len(jobs) - len(rows), pool, worth, figures)

@@ -16,10 +16,12 @@ from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import MANAGED_BY_US
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.idle.watch import idle_gpus
 from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.queueing import listings
 from fleetshare.cluster.queueing.estimator import Estimator
 from fleetshare.cluster.queueing.feed import Feed
+from fleetshare.cluster.queueing.listings import Figures
 from fleetshare.engine.scheduler.model import Rules
 from fleetshare.engine.scheduler.view import Listed
 from fleetshare.kube.client import Client
@@ -134,7 +136,7 @@ class Publisher:
             rest = max(rest, _SECONDS_A_WRITE)
         await asyncio.sleep(rest)
 
-    async def _look(self, namespace: str) -> tuple[list[Listed], Rules] | None:
+    async def _look(self, namespace: str) -> tuple[list[Listed], Rules, Figures] | None:
         """None if the scheduler has yet to hear of the tenant. Then it comes again."""
         scheduler, found = self._feed.scheduler, list[Listed]()
         if scheduler is None or namespace not in (view := scheduler.view(time.time())).rules.tenants:
@@ -143,7 +145,12 @@ class Publisher:
         starts = self.estimator.starts if view.has_a_future else None
         async for each in in_turns(view.listing(namespace, job_of, starts)):
             found = each or found
-        return found, view.rules
+        state, reserved = self._state, {node for x in view.reservations(namespace) for node in x.nodes}
+        used, waiting = (
+            dict(sorted(x.get(namespace, {}).items())) for x in (state.store.used, state.store.waiting)
+        )
+        idle, stranded = idle_gpus(state, {namespace}), view.stranded_for(namespace)
+        return found, view.rules, Figures(used, waiting, idle, stranded, sorted(reserved))
 
     def _seen(self, key: Key, _old: str | None, new: str | None) -> None:
         if new != self._digests.get(key[0]):

@@ -1,141 +1,141 @@
-// Ask the server for what has changed, once a second, and draw it.
+// Ask the server for the view that the URL names: once a second, and at once when that changes.
 
-import { chart } from "./chart.js";
-import { Table } from "./table.js";
-import { FIGURES, drawPlaces, drawTree, figure } from "./tenants.js";
-import { amount, clock, count, element, replace } from "./text.js";
+import { here, link, parameter, to } from "./address.js";
+import { element, update } from "./dom.js";
+import { clock, listed, noun, sentence } from "./text.js";
+import { TITLES, hasChart, view } from "./views.js";
 
+const POLL_MS = 1000, PATIENCE_MS = 5000, CHART_MS = 10_000, LOADING = "it is being loaded";
+const PARTS = { shares: "shares", queue: "jobs", nodes: "nodes", reservations: "reservations", evictions: "evictions", history: "history" };
 const byId = (id) => document.getElementById(id);
-const parts = { shares: null, queue: [], evictions: [] };
-const versions = {};
-const view = { tree: "", resource: "", chosen: "", search: "", folded: new Set() };
-const tables = {
-  tenants: new Table("tenants", drawShares),
-  places: new Table("places", drawShares),
-  figures: new Table("figures", drawShares),
-  queue: new Table("queue", drawQueue),
-  evictions: new Table("evictions", drawEvictions),
-};
 
-const QUEUE = [
-  { title: "Tenant", value: (row) => row.tenant },
-  { title: "Job", value: (row) => row.job },
-  { title: "Pods", class: "number", value: (row) => row.pods },
-  { title: "Since", class: "apart", value: (row) => row.since, cell: (row) => clock(row.since) },
-  { title: "Reason", value: (row) => row.reason },
-  { title: "Why", class: "prose", cell: (row) => element("span", {}, row.message, element("small", { class: "line" }, `A pod asks for ${row.asks}.`)) },
-];
-const EVICTIONS = [
-  { title: "Time", value: (row) => row.at, cell: (row) => clock(row.at) },
-  { title: "Tenant", value: (row) => row.tenant },
-  { title: "Pod", value: (row) => row.pod },
-  { title: "Reason", value: (row) => row.reason },
-  { title: "Why", class: "prose", cell: (row) => row.message },
-];
+let page = null, failure = "", drawn = null, chart = {}, isPressed = false, asking = new AbortController(), timer;
 
-function current() {
-  const tree = parts.shares.trees.find((each) => each.id === view.tree) ?? parts.shares.trees[0];
-  return { tree, row: tree.rows.find((each) => each.id === view.chosen) ?? tree.total };
-}
-
-function resourcesOf(tree) {
-  const rank = (name) => (name.includes("/") && !name.includes("storage") ? 0 : 1);
-  const names = new Set([tree.pool, tree.total.share, tree.total.used].flatMap(Object.keys));
-  return [...names].sort((a, b) => rank(a) - rank(b) || (a < b ? -1 : 1));
-}
-
-function choice(id, field, options, chosen) {
-  const change = (event) => { view[field] = event.target.value; drawShares(); };
-  replace(byId(id), ...options.map(([value, label]) => element("label", {},
-    element("input", { type: "radio", name: id, value, "data-key": value, checked: value === chosen ? "" : undefined, change }), label)));
-}
-
-function drawShares() {
-  const { server, trees, clusters, warnings } = parts.shares;
-  const { tree, row } = current();
-  const names = resourcesOf(tree);
-  if (!names.includes(view.resource)) view.resource = names[0] ?? "";
-  byId("server").textContent = server;
-  const troubles = clusters.filter((each) => !each.ready).map((each) => each.message);
-  replace(byId("warnings"), ...[...warnings, ...troubles].map((text) => element("li", {}, text)));
-  byId("views").hidden = trees.length < 2;
-  choice("views", "tree", trees.map(({ id }) => [id, id === "fleet" ? "The fleet" : "This cluster"]), tree.id);
-  choice("resources", "resource", names.map((name) => [name, name]), view.resource);
-
-  drawTree(tables.tenants, tree, view, drawShares);
-  byId("fleet").hidden = tree.id !== "fleet";
-  if (tree.id === "fleet") drawPlaces(tables.places, tree, clusters, view);
-  for (const each of document.querySelectorAll(".of-cluster")) each.hidden = tree.id === "fleet";
-
-  byId("chosen").textContent = `${row.name}: ${view.resource || "use"} over time`;
-  byId("all").hidden = row === tree.total;
-  Object.assign(byId("problem"), { hidden: !row.problem, textContent: row.problem ?? "" });
-  tables.figures.draw([
-    { title: "Resource", cell: (name) => name },
-    { title: "Pool", class: "number", cell: (name) => (name in tree.pool ? amount(name, tree.pool[name]) : "") },
-    ...FIGURES.map((title) => ({ title, class: "number", cell: (name) => figure(row, title, name) })),
-  ], names, "");
-  drawChart().catch(() => {}); // the next poll reports it
-}
-
-async function drawChart() {
-  const { row } = current(), { resource } = view;
-  const points = await get("api/history", { row: row.id, resource });
-  if (row.id === current().row.id && resource === view.resource) replace(byId("chart"), chart(points, resource, row.name));
-}
-
-function drawList(table, columns, rows, ifEmpty) {
-  const has = (row) => [row.tenant, row.job ?? row.pod, row.reason].join(" ").toLowerCase().includes(view.search);
-  const found = rows.filter(has);
-  table.draw(columns, table.sorted(columns, found), rows.length ? "Nothing matches." : ifEmpty);
-  return found;
-}
-
-function drawQueue() {
-  const pods = drawList(tables.queue, QUEUE, parts.queue, "No pod waits.").reduce((sum, row) => sum + row.pods, 0);
-  byId("queue-count").textContent = pods ? count(pods, "pod") : "";
-}
-
-function drawEvictions() {
-  drawList(tables.evictions, EVICTIONS, parts.evictions, "No pod has been evicted lately.");
-}
-
-const drawers = { shares: drawShares, queue: drawQueue, evictions: drawEvictions };
-
-async function get(path, query) {
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(30_000) });
-  if (!response.ok) throw new Error(`HTTP status ${response.status}`);
+async function get(path, signal) {
+  const response = await fetch(path + location.search, { signal });
+  if (!response.ok) throw new RangeError((await response.text()).trim());
   return response.json();
 }
 
-function say(text, style) {
+async function poll() {
+  clearTimeout(timer);
+  asking.abort();
+  const own = (asking = new AbortController()), address = location.search;
+  try {
+    page = { ...(await get("api/view", AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]))), address };
+    failure = "";
+    if (hasChart(page)) renewChart();
+  } catch (error) {
+    if (own.signal.aborted) return;
+    failure = error instanceof RangeError ? error.message : "`fleetshare dashboard` does not answer; start it again";
+  }
+  draw();
+  timer = setTimeout(poll, POLL_MS);
+}
+
+function chartKey() {
+  return JSON.stringify([page.of, page.view, page.resource, ...["context", "name", "span"].map(parameter), page.stale.length]);
+}
+
+async function renewChart() {
+  const key = chartKey();
+  if (chart.key === key && Date.now() < chart.at + CHART_MS) return;
+  const own = (chart = { key, at: Date.now(), found: chart.key === key ? chart.found : undefined });
+  own.found = await get("api/chart", AbortSignal.timeout(CHART_MS)).catch(() => undefined);
+  draw();
+}
+
+function hasSelection() {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(byId("view"), true);
+}
+
+// Nothing moves under a pressed button or under selected text. Only the line that says so does.
+function draw() {
+  const isOfHere = page?.address === location.search;
+  const lost = failure ? [{ parts: Object.keys(PARTS), since: isOfHere ? page.now : null, why: failure }] : [];
+  const stale = [...lost, ...(isOfHere && !failure ? page.stale : [])];
+  const isHeld = drawn?.address === location.search && (isPressed || hasSelection());
+  say(stale, isHeld && !isPressed);
+  if (isPressed && isHeld) return;
+  update(byId("stale"), stale.filter((each) => each.why !== LOADING).map(notice));
+  document.body.dataset.stale = stale.flatMap((each) => each.parts).join(" ");
+  if (isHeld) return;
+  if (!isOfHere) return failure && update(byId("view"));
+  const isNew = ["view", "name"].some((name) => new URLSearchParams(drawn?.address).get(name) !== new URLSearchParams(page.address).get(name));
+  drawFrame();
+  update(byId("view"), view({ ...page, stale, chart: chart.key === chartKey() ? chart.found : undefined }));
+  if (isNew) scrollTo(0, history.state?.top ?? 0);
+  drawn = page;
+}
+
+function notice({ parts, since, why }) {
+  const what = parts.length > 3 ? "these figures" : listed(parts.map((each) => PARTS[each]));
+  const head = !parts.length ? `Stale${since ? ` since ${clock(since)}` : ""}.` : since ? `Not current since ${clock(since)}: ${what}.` : `Not known: ${what}.`;
+  return element("li", {}, element("b", {}, head), ` ${why.startsWith("http") ? `${why}.` : sentence(why)}`);
+}
+
+function say(stale, isPaused) {
+  const real = stale.filter((each) => each.why !== LOADING), times = real.map((each) => each.since).filter(Boolean);
+  const [text, style] = real.length ? [times.length ? `Stale since ${clock(Math.min(...times))}` : "Incomplete", "bad"]
+    : stale.length ? ["Loading", ""] : isPaused ? [`Paused at ${clock(drawn.now)}, while text is selected`, "warning"] : ["Live", "good"];
   if (byId("live").textContent !== text) Object.assign(byId("live"), { textContent: text, className: style });
 }
 
-async function poll() {
-  try {
-    const news = document.hidden && parts.shares ? {} : await get("api/parts", versions);
-    for (const [name, { version, value }] of Object.entries(news)) {
-      [parts[name], versions[name]] = [value, version];
-      drawers[name]();
-    }
-    if (!news.shares && !document.hidden) await drawChart();
-    say("Live", "");
-  } catch {
-    say("Not connected: these figures are old. Is `fleetshare dashboard` running?", "bad");
-  }
-  setTimeout(poll, 1000);
+function drawFrame() {
+  const context = parameter("context"), q = parameter("q");
+  const scopes = context ? [["The fleet", { context: "", of: "" }], [context, {}, true]]
+    : page.trees.length > 1 ? page.trees.map((of) => [of === "fleet" ? "The fleet" : "This cluster", { of }, of === page.of]) : [];
+  update(byId("where"),
+    scopes.length > 0 && element("span", { class: "choice" }, scopes.map(([text, target, isCurrent]) => link(target, text, { "aria-current": isCurrent && "true" }))),
+    element("span", { class: "quiet minor" }, page.server), page.namespace && element("b", {}, page.namespace));
+  update(byId("tabs"), ["overview", ...Object.keys(page.counts)].map((name) =>
+    link(name === "overview" ? {} : { view: name, q }, TITLES[name], { "aria-current": name === page.view && "page", "data-key": name })));
+  const label = (name) => (page.resources.filter((each) => noun(each) === noun(name)).length > 1 ? name : noun(name));
+  update(byId("resource"), page.resources.map((name) => element("option", { value: name }, label(name))));
+  byId("resource").hidden = page.resources.length < 2;
+  if (byId("resource").value !== page.resource) byId("resource").value = page.resource;
+  document.title = `${parameter("name") || TITLES[page.view] || "Search"} · Fleetshare`;
 }
 
-byId("search").addEventListener("input", (event) => {
-  view.search = event.target.value.trim().toLowerCase();
-  if (parts.shares) for (const draw of Object.values(drawers)) draw();
+function go(address, replaces = false) {
+  history.replaceState({ top: scrollY }, "");
+  history[replaces ? "replaceState" : "pushState"](null, "", address);
+  arrive();
+}
+
+function arrive() {
+  if (byId("search").value !== parameter("q")) byId("search").value = parameter("q");
+  poll();
+}
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("a[href]:not([download])");
+  if (!target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  getSelection().removeAllRanges();
+  go(target.href, target.href === location.href);
 });
-byId("all").addEventListener("click", () => { view.chosen = ""; drawShares(); byId("search").focus(); });
+document.addEventListener("pointerdown", (event) => { isPressed = event.button === 0 && !event.target.closest("select"); });
+for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => setTimeout(() => { isPressed = false; }));
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== byId("search")) {
-    event.preventDefault();
-    byId("search").focus();
-  }
+  if (event.key !== "/" || event.target === byId("search")) return;
+  event.preventDefault();
+  byId("search").select();
+  byId("search").focus();
 });
-poll();
+byId("search").addEventListener("input", ({ target: { value: q } }) => {
+  // A list is narrowed. From any other view, all is searched. Back undoes the whole search.
+  const name = parameter("view"), isList = name in TITLES && name !== "overview";
+  go(isList ? here({ q, [`page.${name}`]: "" }) : to({ q }), Boolean(parameter("q")));
+});
+byId("resource").addEventListener("change", (event) => go(here({ resource: event.target.value })));
+addEventListener("popstate", arrive);
+// A hidden page's timers are slowed, so what it shows is old.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  Object.assign(byId("live"), { textContent: "Loading", className: "" });
+  poll();
+});
+history.scrollRestoration = "manual";
+arrive();

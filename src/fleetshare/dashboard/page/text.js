@@ -1,34 +1,22 @@
-// Elements and figures. Names and messages come from users, so they only ever become text nodes.
+// Figures and times, as people say them.
 
-export function element(tag, attributes = {}, ...children) {
-  return filled(document.createElement(tag), attributes, children);
-}
-
-export function shape(tag, attributes = {}, ...children) {
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
-
-function filled(made, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") made.addEventListener(name, value);
-    else if (name === "style") Object.assign(made.style, value);
-    else if (value !== undefined) made.setAttribute(name, value);
-  }
-  made.append(...children.filter((each) => each || each === 0));
-  return made;
-}
-
-// Whoever is on an element that has a data-key stays on its successor.
-export function replace(parent, ...children) {
-  const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
-  const { scrollTop, scrollLeft } = parent;
-  parent.replaceChildren(...children.filter(Boolean));
-  Object.assign(parent, { scrollTop, scrollLeft });
-  if (key) [...parent.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus({ preventScroll: true });
-}
+const WHOLE_GPU = /^(nvidia\.com\/gpu|amd\.com\/gpu|gpu\.intel\.com\/(i915|xe))(@|$)/;
+const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 }), SMALL = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+const TIME = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const DATE = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
 
 export function isBytes(resource) {
   return /^(memory|(ephemeral-)?storage|hugepages-.*|.*\/requests\.storage)$/.test(resource);
+}
+
+export function isGpu(resource) {
+  return WHOLE_GPU.test(resource) || /^([^/]+\/v?gpu|nvidia\.com\/(mig-.+|gpu\.shared)|amd\.com\/.px_nps\d+)(@|$)/.test(resource);
+}
+
+export function noun(resource) {
+  const model = resource.split("@")[1];
+  if (WHOLE_GPU.test(resource)) return model === "other" ? "Other GPUs" : `${model?.toUpperCase() ?? "GPU"}s`;
+  return { cpu: "CPUs", memory: "Memory" }[resource] ?? resource;
 }
 
 export function amount(resource, value = 0) {
@@ -36,15 +24,42 @@ export function amount(resource, value = 0) {
   for (const larger of isBytes(resource) ? ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"] : []) {
     if (value >= 1024) [value, unit] = [value / 1024, larger];
   }
-  return `${Number(value.toFixed(unit || value >= 100 ? 1 : 3))}${unit}`;
+  return `${(unit || value >= 10 ? NUMBER : SMALL).format(value)}${unit}`;
+}
+
+export function amounts(figures) {
+  const one = (name) => (figures[name] === 1 ? noun(name).replace(/s$/, "") : noun(name));
+  const names = Object.keys(figures).filter((name) => name !== "pods" && figures[name] && !Object.keys(figures).some((each) => each.startsWith(`${name}@`)));
+  return names.sort((a, b) => isGpu(b) - isGpu(a)).map((name) => `${amount(name, figures[name])} ${isBytes(name) ? `of ${name}` : one(name)}`).join(", ");
 }
 
 export function clock(seconds) {
   const when = new Date(seconds * 1000);
-  const isToday = when.toDateString() === new Date().toDateString();
-  return isToday ? when.toLocaleTimeString("en-GB") : when.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+  return (when.toDateString() === new Date().toDateString() ? TIME : DATE).format(when);
 }
 
-export function count(number, noun) {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export function date(seconds) {
+  return DATE.format(new Date(seconds * 1000));
+}
+
+export function span(seconds) {
+  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find((each) => seconds >= 2 * each[1]) ?? ["s", 1];
+  return `${Math.max(0, Math.round(seconds / size))} ${unit}`;
+}
+
+export function count(number, word) {
+  return `${NUMBER.format(number)} ${word}${number === 1 ? "" : "s"}`;
+}
+
+// For a heading. It has no 0, since the text below it says whether that is known.
+export function counted(number, word) {
+  return number ? count(number, word) : `${word[0].toUpperCase()}${word.slice(1)}s`;
+}
+
+export function listed(names) {
+  return new Intl.ListFormat("en-GB").format(names);
+}
+
+export function sentence(text) {
+  return text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 }

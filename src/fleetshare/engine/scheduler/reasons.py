@@ -1,4 +1,4 @@
-"""Why a pod is evicted, or fails to start, in words. Its Events show them."""
+"""Why a pod is evicted, or fails to start. Its tenant reads them, so they have no other's figures."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ from fleetshare.engine.words import (
     duration,
     listing,
     moment,
+    nouns,
     number,
     user_title,
 )
@@ -34,10 +35,9 @@ INTERRUPTED = Reason("Reclaimed", "The eviction of its gang was interrupted, and
 
 
 def reclaimed(tenant: Queue, way: Entitlement) -> Reason:
-    winner, used = way.asked.queue, resources.total(tenant.used, tenant.unschedulable)
-    text = (
-        f"Evicted for {winner.name}, which waits for {amounts(way.asked.of_pool, way.lacking)} and uses "
-        f"{of_share(winner.used, winner.share, way.lacking)} of its share."
+    text, used = (
+        f"Evicted for {_waiter(way)} within its share.",
+        resources.total(tenant.used, tenant.unschedulable),
     )
     if above := [name for name in way.lacking if used.get(name, 0) > tenant.share.get(name, 0)]:
         return Reason(
@@ -52,18 +52,17 @@ def reclaimed(tenant: Queue, way: Entitlement) -> Reason:
 
 
 def guest(way: Entitlement) -> Reason:
-    waits = f"{way.asked.queue.name}, which waits for {amounts(way.asked.of_pool, way.lacking)}"
-    return Reason("Reclaimed", f"Evicted for {waits}. It ran on room that was reserved for that job.")
+    return Reason("Reclaimed", f"Evicted for {_waiter(way)}. It ran on room that was reserved for that job.")
 
 
 def for_a_reservation(reservation: CapacityReservation, way: Entitlement) -> Reason:
     whose = f"CapacityReservation {reservation.name} of {reservation.tenant}"
-    text = f"Evicted for {whose}, which needs {amounts(way.asked.of_pool, way.lacking)}"
+    text = f"Evicted for {whose}, which needs {nouns(way.lacking)}"
     return Reason("Reclaimed", f"{text} from {moment(reservation.start)}.")
 
 
 def idle(way: Entitlement) -> Reason:
-    waits = f"a job of {way.asked.queue.name} waits for {amounts(way.asked.of_pool, way.lacking[:1])}"
+    waits = f"a job of {way.asked.queue.name} waits for {nouns(way.lacking[:1])}"
     text = f"Evicted since its GPUs are idle, and {waits}. Until its job has started again it only borrows."
     return Reason(EVICTED_IDLE, text)
 
@@ -93,8 +92,7 @@ def for_a_user(winner: User, victim: Record, way: Entitlement) -> Reason:
 
 
 def moved(way: Entitlement, to: str) -> Reason:
-    waits = f"{way.asked.queue.name}, which waits for {amounts(way.asked.of_pool, way.lacking)}"
-    return Reason("Moved", f"Evicted to clear its node for {waits}. Its successor has room on {to}.")
+    return Reason("Moved", f"Evicted to clear its node for {_waiter(way)}. Its successor has room on {to}.")
 
 
 def recalled(tenant: Queue, owing: Queue, names: list[str]) -> Reason:
@@ -144,3 +142,7 @@ def of_share(use: Amounts, share: Amounts, names: Sequence[str]) -> str:
 
 def of_own_share(user: User, names: Sequence[str]) -> str:
     return of_share(user.counted, {name: user.queue.users.share(user, name) for name in names}, names)
+
+
+def _waiter(way: Entitlement) -> str:
+    return f"{way.asked.queue.name}, which waits for {nouns(way.lacking)}"

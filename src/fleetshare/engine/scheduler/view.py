@@ -181,10 +181,11 @@ class View:
         record = self._store.pods.get(namespace, {}).get(uid)
         return record.pod if record and (record.phase is Phase.PENDING or record.alike.obstacle) else None
 
-    def reservations(self) -> list[Reserved]:
-        """By rank."""
+    def reservations(self, tenant: str = "") -> list[Reserved]:
+        """By rank. With no tenant, those of all."""
         store = self._store
-        kept = ((each, [node.name for _, node in each.slots]) for each in store.reservations)
+        chosen = (each for each in store.reservations if tenant in ("", each.queue.name))
+        kept = ((each, [node.name for _, node in each.slots]) for each in chosen)
         return [Reserved(each.queue.name, nodes, each in store.nominations) for each, nodes in kept]
 
     def planned(self) -> list[Planned]:
@@ -260,6 +261,14 @@ class View:
             for way in waiting.entitlements[:1]:
                 if free := self._waits.stranded(way):
                     yield waiting.first.pods[0].pod, {name: way.asked.requests[name] for name in free}, free
+
+    def stranded_for(self, tenant: str) -> Amounts:
+        """The most that is stranded for any request of this tenant's."""
+        found: dict[str, int] = {}
+        for waiting in self._tree.tenants[tenant].classes.values():
+            for way in waiting.entitlements[:1] if waiting.blocked else ():
+                resources.raise_to(found, self._waits_to_keep.stranded(way))
+        return found
 
     def past_a_limit(self, tenant: str, amounts: Amounts) -> str:
         """Why so much more may not run now, without waiting in line. Empty if it may."""

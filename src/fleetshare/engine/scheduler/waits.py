@@ -1,4 +1,4 @@
-"""Why a pod waits, in words. Events, `explain` and the dashboard show them."""
+"""Why a pod waits, in words. Its tenant reads them, so they have no other tenant's figures."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -40,12 +40,13 @@ from fleetshare.engine.words import (
     listing,
     moment,
     noun,
+    nouns,
     number,
     time_mark,
     user_title,
 )
 
-LENT = " Borrowed: "
+LENT = " What it lacks is lent to "
 """Begins the last sentence of a reason, if any is."""
 UPDATE_CURE = "To update without waiting, set `maxUnavailable: 1`, or have an admin give the tenant a `keep`."
 
@@ -241,13 +242,13 @@ class Waits:
             if self.stranded(way):
                 text += _STRANDED_CURE[self._rules.consolidate]
             full = limits.first_exceeded(limits.shared(asked))
-            others = [(q, loan) for q, loan in self.borrowers(tuple(lacking)) if q is not waiting.queue]
-            others = [(q, loan) for q, loan in others if full is None or full.queue in q.path]
-            named = [f"{amounts(loan)} by {each.name}" for each, loan in others[:_MOST_NAMED]]
-            loans = f"{LENT}{', '.join(named)}." * bool(named)
+            others = (q for q, _ in self.borrowers(tuple(lacking)) if q is not waiting.queue)
+            named = sorted(
+                islice((q.name for q in others if full is None or full.queue in q.path), _MOST_NAMED)
+            )
+            loans = f"{LENT}{listing(named)}." * bool(named)
         if short := sorted(self._rules.unavailable & {r for a in waiting.assignments for r in a.of_pool}):
-            kinds = listing([noun(name).removeprefix("of ") for name in resources.finest(short)])
-            text += f" No node with {kinds} came when one was needed; that is tried again later."
+            text += f" No node with {nouns(short)} came when one was needed; that is tried again later."
         return code, text, loans
 
     def _word(self, asked: Assignment, who: str, why_protected: str) -> tuple[str, str]:
@@ -276,7 +277,7 @@ class Waits:
             key = resources.finest(limit.exceeded())[0]
             if limit.kind == "pool" and limit.used[key] >= limit.most[key]:
                 kept = limits.kept(asked, limit.queue).get(key, 0)
-                why = f" Other tenants have {number(key, kept)} idle as their `keep`." * bool(kept)
+                why = " Other tenants have some idle as their `keep`." * bool(kept)
                 return "NoRoom", f"{_all(key, limit.most[key])} in use or reserved.{why}"
             return "NoRoom", f"{who} {_past(limit)}"
         if text := self._kept_off(asked, who):

@@ -33,6 +33,7 @@ _GATHER_SECONDS = 0.1
 _GAP_SECONDS = 1.0  # between reports, however many pods come and go
 _SCORE_GAP_SECONDS = 2.0
 _WRITE_SECONDS = 10
+_LEFT_OUT_IF_EMPTY = "budgets", "past", "idle", "stranded"  # an older hub would drop them
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ class Link(Listener):
             report, is_pending = survey.report(share.spec.slices or (), self._confirmed)
         gap, body = max(_GAP_SECONDS, 20 * (time.monotonic() - started)), msgspec.to_builtins(report)
         body["tenants"], body["budgets"] = list(body["tenants"]), list(body["budgets"])
-        body = {name: value for name, value in body.items() if value or name not in ("budgets", "past")}
+        body = {name: value for name, value in body.items() if value or name not in _LEFT_OUT_IF_EMPTY}
         if body != share.report:
             # The hub may be waiting for a confirmation, to give what it frees to another cluster.
             if (wait := self._not_before - started) > 0 and report.confirmed == self._confirmed:

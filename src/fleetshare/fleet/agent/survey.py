@@ -10,6 +10,7 @@ from fleetshare.api.fields import ResourceMap
 from fleetshare.api.fleet import Report, Slice, TenantReport
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import Allocation
+from fleetshare.cluster.idle.watch import idle_gpus
 from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.quota.tenants import Gating
 from fleetshare.engine import resources
@@ -64,11 +65,16 @@ class Survey(NamedTuple):
         averages = {
             x.namespace: round(MILLI * sum(past[x.namespace].values())) for x in slices if x.namespace in past
         }
+        stranded: dict[str, int] = {}
+        for name in works:
+            resources.raise_to(stranded, self.view.stranded_for(name) if self.view else {})
         report = Report(
             confirmed=confirmed,
             pool=shown(pool),
             worth=values,
             tenants=tuple(tenants),
+            idle=shown(idle_gpus(self.state, works)),
+            stranded=shown(stranded),
             budgets=tuple(self.state.spending.for_fleet),
             past=averages,
         )

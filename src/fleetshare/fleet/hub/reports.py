@@ -62,6 +62,8 @@ def check(raw: Any, generation: int) -> Checked:
         if plain not in report.pool or (plain != name and not resources.is_device(plain)):
             raise ReportError(f"pool has {name}, which is a model of none of its devices")
     pool = _amounts("pool", report.pool, report.pool)
+    _amounts("idle", report.idle, pool)
+    _amounts("stranded", report.stranded, pool)
     worth = {name: n // quantity.MILLI for name, n in _parsed("worth", report.worth).items() if name in pool}
     if not all(0 < each <= _MOST_WORTH for each in worth.values()):
         raise ReportError("worth has a value that no SharePolicy can give")
