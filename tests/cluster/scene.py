@@ -19,7 +19,6 @@ from tests.cluster.world import GROUP, POLICY, pod
 from tests.helpers import GPU
 
 DAY, RACK = 86400, "example.com/rack"
-LONG = "a-name-of-sixty-three-characters-" + "x" * 30
 PAST = {"speech": 33, "robots": 21, "search": 12}
 """The GPUs that each has used, in the mean."""
 
@@ -58,7 +57,7 @@ async def build(world, stack):
     await api.create(POLICY.new("default", spec=policy))
     await asyncio.gather(
         *map(api.create, history(now, 8)),
-        *map(world.plane.create_namespace, (*PAST, "legacy", LONG)),
+        *map(world.plane.create_namespace, (*PAST, "legacy")),
         *(
             world.node(f"gpu-{n + 1}", labels={RACK: f"rack-{n // 4 + 1}"}, cpu=96, memory="1Ti")
             for n in range(12)
@@ -73,7 +72,6 @@ async def build(world, stack):
         queue.tenant("speech", group="research", weight=2, budget={"gpuHours": {GPU: 30_000}}, **terms),
         queue.tenant("robots", group="research", **terms),
         queue.tenant("search", **terms),
-        queue.tenant(LONG, **terms),
     )
     ana, bo = [await as_user(world, stack, each) for each in ("ana", "bo")]
     await bo.job("search", 4, "ranker", gpu=4)
@@ -86,9 +84,7 @@ async def build(world, stack):
     await ana.job("speech", 4, "ablation", gpu=8, gang=True)
     await bo.job("speech", 2, "finetune", gpu=8, gang=True)
     await ana.job("speech", 1, "giant", gpu=16)
-    await ana.job(LONG, 1, LONG, gpu=16)
     await ana.pods("search", 1, "lonely", gpu=0, affinity=about("podAffinity", "absent"))
     spec = {"tenant": "speech", "resources": {GPU: 16}, "start": timestamp(now + 2 * DAY), "duration": "72h"}
     await api.create(custom.kind(RESERVATION).new("deadline", spec=spec))
     await world.ready("", name="deadline", kind=custom.kind(RESERVATION))
-    return ana

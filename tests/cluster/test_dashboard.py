@@ -20,10 +20,11 @@ from fleetshare.install.rights import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, rule
 from fleetshare.kube.kinds import EVENT
 from tests.browser import dashboard, follow, has_tiles, needs_chromium, page_at, photograph, rows, shows
 from tests.cluster import scene
-from tests.cluster.scene import LONG
+from tests.cluster.queued import Queued
 from tests.helpers import fleetshare
 
 pytestmark = needs_chromium
+LONG = "x" * 63
 HOSTILE = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
@@ -48,9 +49,9 @@ async def test_everyday_tasks(world, stack):
 async def overview(_, page):
     await has_tiles(page, "supply", Busy=80, Stranded=0, Free=0, Outside=8, Out_of_use=8)
     await expect(page.locator("#attention li")).to_contain_text(
-        ["1 job found no node", "2 jobs can never run", "outside any tenant: 8 GPUs, in legacy", "cordoned"]
+        ["1 job found no node", "1 job can never run", "outside any tenant: 8 GPUs, in legacy", "cordoned"]
     )
-    await shows(page, "tenants", "research 3 64 64 16", "robots 1", "speech 2", LONG, "search 1 16 16 0 0")
+    await shows(page, "tenants", "research 3 64 64 16", "robots 1", "speech 2", "search 1 16 16 0 0")
     await expect(page.locator("#history")).to_contain_text(re.compile(r"1,5\d\d GPU-hours"))  # 66 GPUs
     await expect(page.locator("#live")).to_have_text("Live")
     await photograph(page, "dashboard")
@@ -149,8 +150,11 @@ async def searching(world, page):
     await world.api.delete(EVENT, "forged", "robots")
 
 
-async def a_narrow_screen(_, page):
-    base = page.url
+async def a_narrow_screen(world, page):
+    base, queue = page.url, Queued(world)
+    await world.plane.create_namespace(LONG)
+    await queue.job(await queue.tenant(LONG), 1, LONG, gpu=16)
+    await expect(page.locator("#queue")).to_contain_text(LONG)
     await page.set_viewport_size({"width": 420, "height": 800})
     views = [
         "",
@@ -273,9 +277,9 @@ async def with_a_plugin(world, account):
 
 
 async def test_it_claims_no_emptiness_that_it_cannot_see_and_only_reads(world, queue, proxy, stack):
+    await asyncio.gather(*(world.node(name, gpu=2) for name in "ab"))
     own = await queue.tenant()
-    for name in ("a", "b"):
-        await world.node(name, gpu=2)
+    for name in "ab":
         await queue.pods(own, 1, name, nodeSelector={"kubernetes.io/hostname": name})
     await queue.wait(own, Running=2)
     await queue.pods(own, 1, "wide", gpu=2)

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import itertools
 import json
 import time
 import zlib
@@ -11,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from fleetshare.cluster import SYSTEM_NAMESPACE
+from fleetshare.cluster.ledger import parts
 from fleetshare.cluster.ledger.keeper import LAG_SECONDS
 from fleetshare.cluster.ledger.parts import KIND, MONTH_LABEL
 from fleetshare.kube.kinds import POD, seconds
@@ -136,6 +138,10 @@ async def test_time_counts_once_in_every_mode_through_a_crash_and_a_pause(world)
         expected[each["metadata"]["namespace"]] += gpu_seconds(each)
     rows = {each["tenant"]: each for each in (await report(world, "--by", "tenant,model"))["rows"]}
     assert {name: round(each["gpuHours"] * 3600) for name, each in rows.items()} == expected
+    drawn = [x for each in (await records(world)).values() for x in parts.read(each).part.series]
+    for name, key in itertools.product((lab, quota), (GPU, H100)):
+        assert abs(sum(sum(x.used) for x in drawn if (x.tenant, x.key) == (name, key)) - expected[name]) <= 1
+    assert any(sum(each.share) for each in drawn if each.tenant == quota)
     assert all(x["cost"] == x["gpuHours"] * Decimal("2.5") and x["model"] == "h100" for x in rows.values())
     borrowed = {name: round(each["borrowedGpuHours"] * 3600) for name, each in rows.items()}
     assert borrowed == {lab: gpu_seconds(ended[0]) // 3, quota: 0, plain: 0}

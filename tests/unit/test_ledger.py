@@ -1,6 +1,7 @@
 """The ledger's keeper, on a clock of our own."""
 
 import time
+from collections import Counter
 from datetime import UTC, datetime
 
 import msgspec
@@ -41,7 +42,9 @@ class Records:
 
     def seconds(self):
         found = parts.ledger(map(parts.read, self.by_name.values())).parts
-        return {(part.period, what.key): own for part in found for what, own, _ in part.rows}
+        return sum(
+            (Counter({(x.period, what.key): own}) for x in found for what, own, _ in x.rows), Counter()
+        )
 
 
 @pytest.fixture

@@ -2861,6 +2861,34 @@ spec:
                         reason: {type: string, maxLength: 64}
                         message: {type: string, maxLength: 1024}
                       required: [namespace]
+                  idle:
+                    type: object
+                    description: The GPUs of those tenants' idle pods.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
+                  stranded:
+                    type: object
+                    description: Free, and on too many nodes for a job of theirs.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      maxLength: 64
+                      minimum: 0
+                      not:
+                        enum: [true, false]
+                      minProperties: 1
+                      maxProperties: 0
+                      minItems: 1
+                      maxItems: 0
                   budgets:
                     type: array
                     items:

@@ -1,6 +1,7 @@
 """The commands that look, and write nothing."""
 
 import re
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,7 @@ from fleetshare.cli.options import (
 from fleetshare.report.output import BAD_INPUT, FAILED, fail, say, warn
 
 _MOST_ADDED_NODES = 5000
+_SWITCH_SECONDS = 0.0005  # the answer to a key waits this long for a busy thread, several times over
 
 
 class Output(StrEnum):
@@ -194,12 +196,12 @@ def dashboard(
     context: Context = None,
 ) -> None:
     """Serve a read-only live page, with your own rights."""
-    import asyncio
 
     from fleetshare.dashboard import server
     from fleetshare.kube import logs, signals
     from fleetshare.kube.kubeconfig import find
     from fleetshare.kube.network import is_loopback
+    from fleetshare.runtime import collector
 
     check_namespace(namespace)
     address, target = address_of("--listen", listen), find(kubeconfig, context)
@@ -209,7 +211,8 @@ def dashboard(
     async def serve() -> None:
         async with server.running(target, namespace, address) as url:
             say(f"The dashboard is at {url} until you press Ctrl-C.")
-            await asyncio.Event().wait()
+            await collector.run()
 
+    sys.setswitchinterval(_SWITCH_SECONDS)
     logs.configure("warning")
     signals.run_until_stopped(serve())

@@ -3,8 +3,10 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
 
 from msgspec import UNSET
@@ -104,15 +106,18 @@ class Board(Listener):
             return figures
         sources.is_cluster.set()
         groups = {x.name: tree.of_groups(x.above) for x in figures.trees["cluster"].rows if not x.group}
-        for work in (self._jobs.renew(groups, listed), self._nodes.renew()):
-            async for _ in in_turns(work):
-                pass
-        figures.jobs, figures.nodes = self._jobs.by_tenant, list(self._nodes.by_name.values())
-        figures.evictions = sources.evictions.newest_first()
-        for each in sources.statuses.informers[ALLOCATOR.kind].records.values():
+        await _do(chain(self._jobs.renew(groups, listed), self._nodes.renew()))
+        figures.jobs, figures.evictions = self._jobs.by_tenant, sources.evictions.newest_first()
+        figures.nodes, guarantees = sorted(self._nodes.by_name.values(), key=attrgetter("order")), {}
+        for (namespace, _), each in sources.statuses.informers[ALLOCATOR.kind].records.items():
+            guarantees[namespace] = resources.parse(each.spec.guarantee)
             if why := _NOT_KEPT_UP.get((ready := ready_condition(each.status)).get("reason", "")):
                 figures.halt = [Stale(["shares", "queue"], seconds(ready.get("lastTransitionTime")), why)]
-        await asyncio.to_thread(_complete, figures)
+        scale = next((each for each in listed.values() if each.pool), Listing())
+        line = order.of(figures.trees["cluster"], figures.jobs, guarantees, Measure(scale.pool, scale.worth))
+        figures.queue = [each async for each in in_turns(line) if each]
+        await _do(nodes.add_up(figures.nodes, figures.jobs, figures.supply))
+        _complete(figures)
         return figures
 
     def _shares(self, listed: Mapping[str, Listing]) -> Figures:
@@ -130,18 +135,22 @@ class Board(Listener):
         return Figures(report, trees, listed)
 
 
+async def _do(work: Iterator[None]) -> None:
+    """In turns and not in a thread, with which a key's answer would have to share the interpreter."""
+    async for _ in in_turns(work):
+        pass
+
+
 def _complete(figures: Figures) -> None:
-    shares = figures.trees["cluster"]
-    scale = next((each for each in figures.listings.values() if each.pool), Listing())
-    figures.queue = order.of(shares, figures.jobs, Measure(scale.pool, scale.worth))
+    shares, supply = figures.trees["cluster"], figures.supply
     figures.running = [job for own in figures.jobs.values() for job in own if job.state == "Running"]
-    figures.nodes.sort(key=attrgetter("order"))
+    words = defaultdict[str, str](str)
     for kept in figures.report.reservations or ():
-        own, word = set(kept.nodes), f" reservation/{kept.name}"
-        figures.nodes = [
-            dataclasses.replace(x, text=x.text + word) if x.name in own else x for x in figures.nodes
-        ]
-    figures.supply = supply = nodes.supply(figures.nodes, figures.jobs)
+        for name in kept.nodes:
+            words[name] += f" reservation/{kept.name}"
+    figures.nodes = [
+        dataclasses.replace(x, text=x.text + words[x.name]) if x.name in words else x for x in figures.nodes
+    ]
     for each in (x.figures for x in figures.listings.values() if x.figures):
         resources.add(figures.idle, each.idle)
         resources.raise_to(figures.stranded, each.stranded)

@@ -4,6 +4,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from fleetshare.cluster.cache.stamps import runtime
 from fleetshare.dashboard import tables
@@ -20,11 +21,7 @@ OTHERS, OUTSIDE = "other tenants", "outside any tenant"
 class Map:
     def __init__(self, figures: Figures, resource: str, now: float) -> None:
         self._figures, self._resource = figures, resource
-        held = {name: own.get(resource, 0) for name, own in figures.supply.held.items()}
-        self._held = {name: amount for name, amount in held.items() if amount}
-        self._colours = _colours(
-            sorted(self._held.keys() & figures.jobs, key=lambda x: (-held[x], x))[:_COLOURS]
-        )
+        self._colours: dict[str, int] = {}
         self._reserved = defaultdict[str, list[str]](list)
         for each in figures.report.reservations or ():
             start = seconds(each.start)
@@ -34,18 +31,29 @@ class Map:
             for node in listing.figures.nodes if listing.figures else ():
                 self._reserved[node].append(f"a waiting job of {tenant}")
 
-    def shown(self, query: Query, nodes: Sequence[Node]) -> Json:
-        nodes = [each for each in nodes if each.capacity.get(self._resource)]
+    def shown(self, query: Query, nodes: Sequence[Node], size: int) -> Json:
         if "rack" in query:
             nodes = [each for each in nodes if "/".join(each.domain) == query["rack"]]
-        bars = [[each] for each in nodes]
-        if by_rack := len(nodes) > MOST_BARS and nodes[0].domain != nodes[-1].domain:
-            bars = [list(own) for _, own in groupby(nodes, lambda each: each.domain)]
-        found = tables.page(query, "nodes", bars, self._rack if by_rack else self._node, size=MOST_BARS)
-        return found | {"nodes": len(nodes), "byRack": by_rack, "legend": self._parts(self._held.items())}
+        by_rack = len(nodes) > size and nodes[0].domain != nodes[-1].domain
+        bars = [list(own) for _, own in groupby(nodes, attrgetter("domain" if by_rack else "name"))]
+        found = tables.page(query, "nodes", bars, lambda each: each, size=size)
+        legend = self._legend(node for own in found["rows"] for node in own)
+        rows = list(map(self._rack if by_rack else self._node, found["rows"]))
+        return found | {"rows": rows, "nodes": len(nodes), "byRack": by_rack, "legend": legend}
 
     def bar(self, node: Node) -> Json:
+        self._legend([node])
         return self._node([node])
+
+    def _legend(self, nodes: Iterable[Node]) -> list[Json]:
+        """Those that hold most of these get the colours."""
+        held = Counter[str]()
+        for node in nodes:
+            for name, own in node.held.items():
+                held[name] += own.get(self._resource, 0)
+        tenants = [name for name, amount in held.most_common() if amount and name in self._figures.jobs]
+        self._colours = _colours(tenants[:_COLOURS])
+        return self._parts(held.items())
 
     def _node(self, own: list[Node]) -> Json:
         return self._bar(own) | {"name": own[0].name, "domain": own[0].domain}

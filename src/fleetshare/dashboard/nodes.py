@@ -94,11 +94,10 @@ class Nodes(Listener):
         return Node(name, domain, node.open, node.allocatable, held, left, pods, text, order)
 
 
-def supply(found: Iterable[Node], tenants: Container[str]) -> Supply:
-    total = Supply()
+def add_up(found: Iterable[Node], tenants: Container[str], total: Supply) -> Iterator[None]:
     for node in found:
         resources.add(total.free if node.is_open else total.closed, node.left)
         for namespace, amounts in node.held.items():
             resources.add(total.held[namespace], amounts)
+        yield
     total.of_tenants = resources.total(*(own for name, own in total.held.items() if name in tenants))
-    return total

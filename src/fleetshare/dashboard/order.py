@@ -1,7 +1,7 @@
 """One line of all tenants' waiting jobs. Each tenant's keep their order, and the tenants take turns.
 
-The earliest expected start goes first. Otherwise it is as in the scheduler: a tenant that is below its share,
-and then down the tree whoever has least for its weight.
+The earliest expected start goes first. Otherwise it is as in the scheduler: a tenant below its guarantee,
+one below its share, and then down the tree whoever has least for its weight.
 """
 
 from collections import defaultdict
@@ -15,13 +15,16 @@ from fleetshare.dashboard.tree import Branch, Tree
 from fleetshare.engine import resources
 from fleetshare.engine.measure import Measure
 from fleetshare.engine.quantity import MILLI
+from fleetshare.engine.resources import Amounts
 
-_Entry = tuple[tuple[float, bool], float, Job]
+_Entry = tuple[tuple[float, int], float, Job]
 """A rank, a part of the pool, and the job."""
 
 
-def of(tree: Tree, jobs: Mapping[str, Sequence[Job]], measure: Measure) -> list[Job]:
-    """Released jobs come first, and last those that wait for more than their turn."""
+def of(
+    tree: Tree, jobs: Mapping[str, Sequence[Job]], guarantees: Mapping[str, Amounts], measure: Measure
+) -> Iterator[Job | None]:
+    """Released jobs come first, and last those that wait for more than their turn. None is only a pause."""
     members, left = defaultdict[str, list[Branch]](list), dict(jobs)
     for each in sorted(tree.rows, key=lambda each: not each.share):
         members[each.parent].append(each)
@@ -30,25 +33,32 @@ def of(tree: Tree, jobs: Mapping[str, Sequence[Job]], measure: Measure) -> list[
         if branch.group or branch is tree.total:
             turns = (_in_turn(each, line(each), measure) for each in members[branch.id])
             return map(itemgetter(1), merge(*turns, key=itemgetter(0)))
-        return _ranked(branch, left.pop(branch.name, ()), measure)
+        return _ranked(branch, left.pop(branch.name, ()), guarantees.get(branch.name, {}), measure)
 
-    every = [each for own in jobs.values() for each in own if not each.is_in_line and each.state != "Running"]
-    released = sorted((each for each in every if each.state == "Released"), key=attrgetter("since"))
-    held = sorted((each for each in every if each.state == "Waiting"), key=attrgetter("since"))
-    return [*released, *(job for _, _, job in line(tree.total)), *held]
+    apart: list[Job] = []
+    for own in jobs.values():
+        apart += (each for each in own if not each.is_in_line and each.state != "Running")
+        yield None
+    apart.sort(key=attrgetter("since"))
+    yield from (each for each in apart if each.state == "Released")
+    yield from map(itemgetter(2), line(tree.total))
+    yield from (each for each in apart if each.state == "Waiting")
 
 
-def _ranked(tenant: Branch, jobs: Sequence[Job], measure: Measure) -> Iterator[_Entry]:
-    keys = list(resources.without_models(dict.fromkeys(tenant.share, 0)))
+def _ranked(tenant: Branch, jobs: Sequence[Job], guarantee: Amounts, measure: Measure) -> Iterator[_Entry]:
+    keys = [key for key in tenant.share if not resources.is_model(key)]
     keys = list(filter(resources.is_gpu, keys)) or keys
-    room, start = {key: (tenant.share[key] - tenant.used.get(key, 0)) * MILLI for key in keys}, 0.0
-    for job in jobs:
-        if job.is_in_line:
-            start = max(start, 0 if job.reason.code in ("Reclaiming", "") else job.at or inf)
-            asked = [key for key in keys if job.requests.get(key)]
-            yield (start, any(room[key] <= 0 for key in asked)), measure.dominant(job.requests), job
-            for key in asked:
-                room[key] -= job.requests[key]
+    used, start = {key: tenant.used.get(key, 0) * MILLI for key in keys}, 0.0
+    sizes: dict[int, tuple[float, list[str]]] = {}  # alike jobs share their requests
+    for job in (each for each in jobs if each.is_in_line):
+        if id(job.requests) not in sizes:
+            sizes[id(job.requests)] = measure.dominant(job.requests), [x for x in keys if x in job.requests]
+        (size, asked), tier = sizes[id(job.requests)], 0
+        for key in asked:
+            tier = max(tier, (used[key] >= guarantee.get(key, 0)) + (used[key] >= tenant.share[key] * MILLI))
+            used[key] += job.requests[key]
+        start = max(start, 0 if job.reason.code in ("Reclaiming", "") else job.at or inf)
+        yield (start, tier if asked else 1), size, job
 
 
 def _in_turn(branch: Branch, line: Iterator[_Entry], measure: Measure) -> Iterator[tuple[object, _Entry]]:

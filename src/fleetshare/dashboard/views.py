@@ -13,7 +13,7 @@ from fleetshare.dashboard.board import Board
 from fleetshare.dashboard.evictions import MOST, Eviction
 from fleetshare.dashboard.jobs import Job, state_of
 from fleetshare.dashboard.lists import Lists
-from fleetshare.dashboard.node_map import Map
+from fleetshare.dashboard.node_map import MOST_BARS, Map
 from fleetshare.dashboard.tables import Query, Searchable, matching
 from fleetshare.dashboard.tree import Place
 from fleetshare.engine import resources
@@ -105,7 +105,9 @@ class View:
             case "evictions":
                 return self._evictions(rows)
             case "nodes":
-                return self._map().shown(self._query, rows) | {"levels": self._board.levels}
+                return self._map().shown(self._query, rows, size if size == _FEW else MOST_BARS) | {
+                    "levels": self._board.levels
+                }
         return self._lists.plain(name, [each.shown for each in rows])
 
     def _overview(self) -> Json:

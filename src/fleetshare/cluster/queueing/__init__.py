@@ -12,5 +12,5 @@ pods that have no queue.
 of a CapacityReservation. `sharers.py` evicts together the pods that share a claim of devices.
 
 Three files run the engine and act on nothing: `estimator.py` for expected starts, `observer.py` for tenants
-that are only observed, and `read_only_view.py` for `explain`, `plan --live` and the dashboard.
+that are only observed, and `read_only_view.py` for `explain` and `plan --live`.
 """

@@ -3,19 +3,40 @@
 import { element } from "./dom.js";
 
 const EVERYWHERE = ["context", "of", "resource", "span"];
+const TYPING_MS = 150;
+
+export let query = location.search;
+let timer;
 
 export function parameter(name) {
-  return new URLSearchParams(location.search).get(name) ?? "";
+  return new URLSearchParams(query).get(name) ?? "";
+}
+
+// A change of the browser's history takes longer than an answer. So one that only replaces waits for a pause in typing.
+export function go(address, replaces) {
+  const replace = () => history.replaceState({ top: scrollY }, "", query || location.pathname);
+  clearTimeout(timer);
+  if (!replaces) {
+    replace();
+    history.pushState(null, "", address);
+  }
+  query = new URL(address, location).search;
+  if (replaces) timer = setTimeout(replace, TYPING_MS);
+}
+
+export function comeBack() {
+  clearTimeout(timer);
+  query = location.search;
 }
 
 function address(entries) {
-  const query = new URLSearchParams(Object.entries(entries).filter(([name, value]) => value || (name === "rack" && value === "")));
-  return query.size ? `?${query}`.replaceAll("%2F", "/").replaceAll("%2C", ",") : location.pathname;
+  const found = new URLSearchParams(Object.entries(entries).filter(([name, value]) => value || (name === "rack" && value === "")));
+  return found.size ? `?${found}`.replaceAll("%2F", "/").replaceAll("%2C", ",") : location.pathname;
 }
 
 // This view, with some parameters changed.
 export function here(changes) {
-  return address({ ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
+  return address({ ...Object.fromEntries(new URLSearchParams(query)), ...changes });
 }
 
 // Another view.

@@ -1,6 +1,6 @@
 // Ask the server for the view that the URL names: once a second, and at once when that changes.
 
-import { here, link, parameter, to } from "./address.js";
+import { comeBack, go, here, link, parameter, query, to } from "./address.js";
 import { element, update } from "./dom.js";
 import { clock, listed, noun, sentence } from "./text.js";
 import { TITLES, hasChart, view } from "./views.js";
@@ -12,7 +12,7 @@ const byId = (id) => document.getElementById(id);
 let page = null, failure = "", drawn = null, chart = {}, isPressed = false, asking = new AbortController(), timer;
 
 async function get(path, signal) {
-  const response = await fetch(path + location.search, { signal });
+  const response = await fetch(path + query, { signal });
   if (!response.ok) throw new RangeError((await response.text()).trim());
   return response.json();
 }
@@ -20,7 +20,7 @@ async function get(path, signal) {
 async function poll() {
   clearTimeout(timer);
   asking.abort();
-  const own = (asking = new AbortController()), address = location.search;
+  const own = (asking = new AbortController()), address = query;
   try {
     page = { ...(await get("api/view", AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]))), address };
     failure = "";
@@ -52,10 +52,10 @@ function hasSelection() {
 
 // Nothing moves under a pressed button or under selected text. Only the line that says so does.
 function draw() {
-  const isOfHere = page?.address === location.search;
+  const isOfHere = page?.address === query;
   const lost = failure ? [{ parts: Object.keys(PARTS), since: isOfHere ? page.now : null, why: failure }] : [];
   const stale = [...lost, ...(isOfHere && !failure ? page.stale : [])];
-  const isHeld = drawn?.address === location.search && (isPressed || hasSelection());
+  const isHeld = drawn?.address === query && (isPressed || hasSelection());
   say(stale, isHeld && !isPressed);
   if (isPressed && isHeld) return;
   update(byId("stale"), stale.filter((each) => each.why !== LOADING).map(notice));
@@ -98,12 +98,6 @@ function drawFrame() {
   document.title = `${parameter("name") || TITLES[page.view] || "Search"} · Fleetshare`;
 }
 
-function go(address, replaces = false) {
-  history.replaceState({ top: scrollY }, "");
-  history[replaces ? "replaceState" : "pushState"](null, "", address);
-  arrive();
-}
-
 function arrive() {
   if (byId("search").value !== parameter("q")) byId("search").value = parameter("q");
   poll();
@@ -114,7 +108,8 @@ document.addEventListener("click", (event) => {
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   getSelection().removeAllRanges();
-  go(target.href, target.href === location.href);
+  go(target.href, target.search === query);
+  arrive();
 });
 document.addEventListener("pointerdown", (event) => { isPressed = event.button === 0 && !event.target.closest("select"); });
 for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => setTimeout(() => { isPressed = false; }));
@@ -128,9 +123,16 @@ byId("search").addEventListener("input", ({ target: { value: q } }) => {
   // A list is narrowed. From any other view, all is searched. Back undoes the whole search.
   const name = parameter("view"), isList = name in TITLES && name !== "overview";
   go(isList ? here({ q, [`page.${name}`]: "" }) : to({ q }), Boolean(parameter("q")));
+  arrive();
 });
-byId("resource").addEventListener("change", (event) => go(here({ resource: event.target.value })));
-addEventListener("popstate", arrive);
+byId("resource").addEventListener("change", (event) => {
+  go(here({ resource: event.target.value }));
+  arrive();
+});
+addEventListener("popstate", () => {
+  comeBack();
+  arrive();
+});
 // A hidden page's timers are slowed, so what it shows is old.
 document.addEventListener("visibilitychange", () => {
   if (document.hidden) return;

@@ -1,4 +1,4 @@
-"""Read-only queries, for status, Events, `explain`, the dashboard and a fleet's hub."""
+"""Read-only queries, for status, Events, `explain`, listings and a fleet's hub."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
