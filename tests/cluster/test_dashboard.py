@@ -17,7 +17,7 @@ from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.cluster.ledger import parts, upkeep
 from fleetshare.cluster.queueing import listings
 from fleetshare.install.rights import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, rule
-from fleetshare.kube.kinds import EVENT
+from fleetshare.kube.kinds import EVENT, POD
 from tests.browser import dashboard, follow, has_tiles, needs_chromium, page_at, photograph, rows, shows
 from tests.cluster import scene
 from tests.cluster.queued import Queued
@@ -51,7 +51,9 @@ async def overview(_, page):
     await expect(page.locator("#attention li")).to_contain_text(
         ["1 job found no node", "1 job can never run", "outside any tenant: 8 GPUs, in legacy", "cordoned"]
     )
-    await shows(page, "tenants", "research 3 64 64 16", "robots 1", "speech 2", "search 1 16 16 0 0")
+    await shows(
+        page, "tenants", "research 3 64 64 4", "robots 1 22 24 4", "speech 2 42 40 0 64", "search 1 16 16"
+    )
     await expect(page.locator("#history")).to_contain_text(re.compile(r"1,5\d\d GPU-hours"))  # 66 GPUs
     await expect(page.locator("#live")).to_have_text("Live")
     await photograph(page, "dashboard")
@@ -98,6 +100,7 @@ async def a_tenant(_, page):
         async with page.expect_download() as download:
             await link.click()
         lines += csv.DictReader((await (await download.value).path()).read_text().splitlines())
+        assert (await download.value).suggested_filename.endswith("-incomplete.csv")  # it has only eight days
     assert {each["tenant"] for each in lines} == {"speech"}
     assert [each["gpuHours"] for each in lines].count(str(33 * 24)) == 8
 
@@ -130,6 +133,7 @@ async def searching(world, page):
     for text, table, expected in (
         (name.removeprefix("pod/"), "running", ["job/ranker"]),
         ("user/ana", "running", ["job/pretrain"]),
+        ("job/sweep tenant/speech", "evictions", ["Evicted for speech"] * 5),
         ("research", "tenants", ["research", "robots", "speech"]),
         ("research", "running", ["job/sweep", "job/pretrain", "job/decode"]),
     ):
@@ -184,6 +188,8 @@ async def a_viewer(world, stack, own_page):
     await expect(page.locator("#live")).to_have_text("Live")
     for message in (each["message"] for each in await world.api.items(EVENT, "robots")):
         assert not re.search(r"speech[^.]*\d|\d[^.]*speech", message), message
+    await page.goto(f"{url}?view=job&tenant=speech&name=pretrain")
+    await expect(page.locator("main")).to_contain_text("shows only robots")
     for query in ("view=tenant&name=speech", "view=job&tenant=speech&name=pretrain", "view=nodes", "q=e"):
         for route in ("view", "chart", "report"):
             answer = await (await page.request.get(f"{url}api/{route}?{query}")).text()
@@ -229,9 +235,16 @@ async def test_it_says_what_is_stale_since_when_and_why(world, queue, proxy, sta
         await expect(rows(page, "queue")).to_have_count(2)
         await expect(page.locator("#live")).to_have_text("Live")
 
+    await world.freeze(listings.KIND, own)
+    await world.api.delete(POD, "later-0", own)
+    await is_stale(hung, f"has not renewed the queue of {own}")
+    await shows(hung, "queue", "\N{EN DASH} podgroup/p")
+
     world.replicas[0].process.kill()
     for page in pages:
         await is_stale(page, "No controller is running")
+    await follow(forbidden, "Overview", "nav")
+    await expect(forbidden.locator("#supply .tag.bad")).to_contain_text("as of")
 
 
 async def with_a_plugin(world, account):
@@ -316,7 +329,7 @@ async def test_it_claims_no_emptiness_that_it_cannot_see_and_only_reads(world, q
 
         found = json.loads((await answer())[1])
         assert [(x["tenant"], x["pods"], x["reason"]) for x in found["queue"]["value"]] == [
-            (own, 1, "NoRoom")
+            (own, 1, "ReclaimBlocked")
         ]
         assert json.loads((await answer(path="api/history?row=cluster&resource=cpu"))[1])[-1][3] == 0.1
         hosts = {

@@ -185,15 +185,18 @@ class World:
         return sum(float(line.split()[1]) for line in lines if line.startswith("fleetshare_reviews_total"))
 
     async def freeze_quotas(self, namespace, name="quota-a"):
-        """Have a policy refuse updates of a namespace's quotas. Return what lifts it."""
+        return await self.freeze(RESOURCE_QUOTA, namespace, name)
+
+    async def freeze(self, kind, namespace, name="fleetshare"):
+        """Have a policy refuse updates of a namespace's objects of this kind. Return what lifts it."""
         group = "admissionregistration.k8s.io/v1"
         policy = Kind(group, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
         binding = Kind(group, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
         rule = {
-            "apiGroups": [""],
-            "apiVersions": ["v1"],
+            "apiGroups": [kind.group],
+            "apiVersions": ["*"],
             "operations": ["UPDATE"],
-            "resources": ["resourcequotas"],
+            "resources": [kind.plural],
         }
         check = {"expression": f"request.namespace != '{namespace}'", "message": "frozen for the audit"}
         spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
@@ -203,7 +206,7 @@ class World:
         )
 
         async def frozen():
-            return await refusal(self.edit(namespace, name, RESOURCE_QUOTA)) is not None
+            return await refusal(self.edit(namespace, name, kind)) is not None
 
         async def thaw():
             await self.api.delete(binding, namespace)

@@ -100,7 +100,7 @@ async def test_the_dashboard_shows_the_same_by_cluster(fleet):
     reader.write_text(yaml.safe_dump(config))
     async with browser.dashboard(reader) as url, browser.page_at(url) as page:
         await browser.has_tiles(page, "supply", Busy=16, Waiting=14, Stranded=0, Free=0)
-        await browser.shows(page, "clusters", "c1 8 8 0 0 0 12", "c2 8 8 0 0 0 2")
+        await browser.shows(page, "clusters", "c1 8 8 \N{EN DASH} 0 0 12", "c2 8 8 \N{EN DASH} 0 0 2")
         await browser.follow(page, "Week")
         await expect(page.locator("#history")).to_contain_text(re.compile(r"6,33\d GPU-hours"))  # 2 x 66 GPUs
         await expect(page.locator("#live")).to_have_text("Live")

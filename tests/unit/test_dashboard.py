@@ -88,6 +88,13 @@ async def test_long_lists_are_sorted_whole_and_a_redraw_loses_nothing(board, sta
         "aria-expanded", "false"
     )
 
+    await page.get_by_role("searchbox").fill("tenant/team-77")
+    await expect(rows(page, "tenants")).to_have_count(1)
+    await page.get_by_role("searchbox").fill("team-77")
+    await expect(rows(page, "tenants")).to_have_count(11)
+    await page.get_by_role("searchbox").clear()
+    await expect(rows(page, "tenants")).to_have_count(50)
+
     await follow(page, "Nodes", "nav")
     await expect(page.locator(".cell")).to_have_count(63)
     await page.get_by_role("link", name="rack-10:").click()
@@ -189,6 +196,16 @@ def test_time_that_is_not_recorded_is_not_drawn_as_zero_and_earlier_releases_day
         (-2, 4, 10, 3),
         (-1, 4, 10, 3),
     ]
+
+
+def test_a_cluster_whose_records_end_is_not_drawn_as_a_fall_in_use(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOW)
+    stored = {"old": days(NOW - 3 * DAY, 3), "silent": days(NOW - 2 * DAY, 1)}
+    records = {
+        (c, x["metadata"]["name"]): history._read("", Whole(x)) for c, own in stored.items() for x in own
+    }
+    found = history.chart(records, lambda *_: True, GPU, "month", NOW)
+    assert [each.used for each in found.steps] == [4] * 6 + [8] * 6 and "silent" in found.notes[0]
 
 
 def test_a_watch_that_is_quiet_for_long_is_stale_within_the_promise(board):

@@ -2863,7 +2863,7 @@ spec:
                       required: [namespace]
                   idle:
                     type: object
-                    description: The GPUs of those tenants' idle pods.
+                    description: The GPUs of those tenants' idle pods. Absent if that is not measured.
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$

@@ -141,7 +141,9 @@ class Report(Fields, frozen=True):
     pool: Annotated[ResourceMap, doc("The fleet's part of the cluster.")] = {}
     worth: Annotated[ResourceMap, doc("Of one GPU of each kind, in millionths of a value of 1.")] = {}
     tenants: Annotated[tuple[TenantReport, ...], doc("Those that have pods, or trouble.")] = ()
-    idle: Annotated[ResourceMap, doc("The GPUs of those tenants' idle pods.")] = {}
+    idle: Annotated[
+        ResourceMap, doc("The GPUs of those tenants' idle pods. Absent if that is not measured.")
+    ] = {}
     stranded: Annotated[ResourceMap, doc("Free, and on too many nodes for a job of theirs.")] = {}
     budgets: tuple[BudgetReport, ...] = ()
     past: Annotated[

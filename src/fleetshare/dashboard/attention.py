@@ -47,7 +47,7 @@ def _of_tenants(rows: Iterable[Branch]) -> Iterator[Item]:
         for key, most in row.budget.hours.items() if row.budget else ():
             spent = row.budget.spent.get(key, 0) if row.budget else 0
             if (percent := int(100 * spent / most) if most else 100) >= WARNING_PERCENT:
-                text = f"{row.name} has spent {percent}% of its {most:,g} {noun(key, MILLI)}-hours."
+                text = f"{row.name} has spent {percent}% of its {most:,.12g} {noun(key, MILLI)}-hours."
                 yield Item("fault" if percent >= 100 else "warning", text, _link(row))
     for problem, own in alike.items():
         code, _, message = problem.partition(": ")

@@ -18,7 +18,7 @@ from fleetshare.cluster.queueing.listings import Listing
 from fleetshare.cluster.status import ready_condition
 from fleetshare.dashboard import nodes, order, tree
 from fleetshare.dashboard.evictions import Eviction
-from fleetshare.dashboard.freshness import Stale
+from fleetshare.dashboard.freshness import Lag, Stale
 from fleetshare.dashboard.jobs import Job, Jobs
 from fleetshare.dashboard.nodes import Node, Nodes, Supply
 from fleetshare.dashboard.sources import Sources
@@ -29,9 +29,10 @@ from fleetshare.engine.measure import Measure
 from fleetshare.engine.quantity import MILLI
 from fleetshare.fleet import STALE_SECONDS
 from fleetshare.kube.client import Client
-from fleetshare.kube.kinds import seconds
+from fleetshare.kube.kinds import POD, seconds
 from fleetshare.kube.threads import in_turns
 from fleetshare.report.rows import Report
+from fleetshare.report.words import some
 
 _SHORTEST_GAP_SECONDS, _LONGEST_GAP_SECONDS, _REST_FOR_WORK = 0.25, 2, 4
 _NOT_KEPT_UP = {
@@ -64,6 +65,7 @@ class Board(Listener):
         self.state = self.sources.watcher.state
         self.figures = Figures(Report({}, [], [], []), {"cluster": tree.of("cluster", {}, [], [])})
         self._jobs, self._nodes, self._has_changed = Jobs(self.state), Nodes(self.state), False
+        self._lag, self._overdue = Lag(), dict[str, float]()
         self._seen = {each: self.sources.seen(of_fleet=each) for each in (False, True)}
 
     @property
@@ -72,27 +74,43 @@ class Board(Listener):
 
     async def run(self) -> None:
         listening = self.state.listening
-        with listening(self), listening(self._jobs), listening(self._nodes):
+        with listening(self), listening(self._jobs), listening(self._nodes), listening(self._lag):
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.sources.run())
                 while True:
                     began, seen = time.monotonic(), {x: self.sources.seen(of_fleet=x) for x in self._seen}
                     if self.sources.knows_its_role:
-                        if self._has_changed:
+                        if self._has_new_lag() or self._has_changed:
                             self._has_changed = False
                             self.figures = await self._made()
                         self._seen = seen
                     rest = _REST_FOR_WORK * (time.monotonic() - began)
                     await asyncio.sleep(min(max(rest, _SHORTEST_GAP_SECONDS), _LONGEST_GAP_SECONDS))
 
-    def stale(self, now: float, *, of_fleet: bool) -> list[Stale]:
+    def stale(self, now: float, *, of_fleet: bool, cluster: str = "") -> list[Stale]:
+        """A member's silence bears on some of the fleet's figures, and on all of that `cluster`."""
         found = self.sources.stale(self._seen[of_fleet], now, of_fleet=of_fleet)
         if not (of_fleet and (fleet := self.figures.report.fleet)):
-            return found + self.figures.halt
+            return found + (self.figures.halt or self._lags(found))
         for each in (each for each in fleet.clusters if each.reason in ("ClusterStale", "InvalidReport")):
             since = seconds(each.since or None) - STALE_SECONDS * (each.reason == "ClusterStale")
-            found.append(Stale([], since if since > 0 else None, each.message))
+            found.append(
+                Stale(["shares"] if each.name == cluster else [], since if since > 0 else None, each.message)
+            )
         return found
+
+    def _has_new_lag(self) -> bool:
+        before, sources = self._overdue, self.sources
+        if sources.watcher.informers[POD.kind].synced.is_set():
+            self._overdue = self._lag.overdue(sources.listings.records, time.time())
+        return self._overdue != before
+
+    def _lags(self, known: list[Stale]) -> list[Stale]:
+        if not self._overdue or any("queue" in each.parts for each in known):
+            return []
+        why = f"the controller has not renewed the queue of {some(sorted(self._overdue))}"
+        why += ", so that has no places, reasons or suspended jobs; an admin can see its log"
+        return [Stale(["queue"], min(self._overdue.values()), why)]
 
     def _note(self, *_: object, **__: object) -> None:
         self._has_changed = True
@@ -100,7 +118,8 @@ class Board(Listener):
     rules_changed = pod_changed = pod_unschedulable = node_changed = job_changed = _note
 
     async def _made(self) -> Figures:
-        sources, listed = self.sources, dict(self.sources.listings.records)
+        sources = self.sources
+        listed = {key: each for key, each in sources.listings.records.items() if key[0] not in self._overdue}
         figures = await asyncio.to_thread(self._shares, {key[0]: each for key, each in listed.items()})
         if "cluster" not in figures.trees:
             return figures
@@ -147,9 +166,10 @@ def _complete(figures: Figures) -> None:
     words = defaultdict[str, str](str)
     for kept in figures.report.reservations or ():
         for name in kept.nodes:
-            words[name] += f" reservation/{kept.name}"
+            words[name] += f"reservation/{kept.name} "
     figures.nodes = [
-        dataclasses.replace(x, text=x.text + words[x.name]) if x.name in words else x for x in figures.nodes
+        dataclasses.replace(x, text=f"{x.text}{words[x.name]}") if x.name in words else x
+        for x in figures.nodes
     ]
     for each in (x.figures for x in figures.listings.values() if x.figures):
         resources.add(figures.idle, each.idle)

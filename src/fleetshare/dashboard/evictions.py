@@ -1,17 +1,21 @@
 """Evictions, from their Events. They outlast those, which the API server keeps for an hour."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 import msgspec
 
+from fleetshare.dashboard import tables
 from fleetshare.kube.client import Client
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import EVENT, POD, Json, Key, Wire
 from fleetshare.report import events
 
 MOST, _EVENT_SECONDS = 10_000, 3600
+_FOR_WHOM = re.compile(r" ([-a-z0-9]+)(?:, which (?:waits|needs)| waits for)")
 
 
 class _Source(Wire):
@@ -67,5 +71,7 @@ def _read(wire: _Wire) -> Eviction | None:
         return None
     if (event := events.read(wire)).kind != POD.kind:
         return None
-    text = f"{event.namespace} pod/{event.name} job/{event.name} {event.reason} {event.message}"
-    return Eviction(event, text.lower())
+    tenants = event.namespace, *_FOR_WHOM.findall(event.message)
+    jobs = accumulate(event.name.split("-"), "{}-{}".format)  # its job is gone, and its name began with that
+    names = f"pod/{event.name}", *(f"tenant/{each}" for each in tenants), *(f"job/{each}" for each in jobs)
+    return Eviction(event, tables.words((*names, event.reason, event.message)))

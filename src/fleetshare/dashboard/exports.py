@@ -1,8 +1,8 @@
 """What is asked for apart from a view: a chart, a report, and all figures at once for scripts."""
 
 import asyncio
+import re
 import zlib
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -30,20 +30,23 @@ async def chart(board: Board, query: Query, now: float) -> Chart:
 
 async def report(board: Board, query: Query, now: float) -> tuple[str, str]:
     """A file's name, and a month's rows as CSV. Raises KubeError and ValueError."""
-    month = datetime.strptime(query.get("month", parts.day_of(now)[:7]), "%Y-%m").replace(tzinfo=UTC)
+    if not re.fullmatch("2[0-9]{3}-(0[1-9]|1[0-2])", month := query.get("month", parts.day_of(now)[:7])):
+        raise ValueError("write the month like 2026-12")
     view = View(board, query, now)
     row = view.tree.find(query.get("name", ""), is_group=False)
     if "name" in query and row is None:
         raise ValueError("there is no such tenant")
     tenant, span = (
         board.namespace or (row.name if row else ""),
-        usage.Range(*map(int, period_of("Month", month.timestamp()))),
+        usage.Range(*map(int, period_of("Month", parts.start_of(month)))),
     )
     found = await usage.read(board.client, span, tenant, now, needs_days=True)
     if found.namespace != tenant:
         raise ValueError("you may not read the ledger; ask for the ClusterRole fleetshare-reader")
-    by = ["day", "tenant", *["cluster"] * ("fleet" in board.figures.trees), "user", "model"]
-    return f"{tenant or 'all'}-{month:%Y-%m}.csv", await asyncio.to_thread(usage_formats.as_csv, found, by)
+    by = ["day", "group", "tenant", *["cluster"] * ("fleet" in board.figures.trees), "user", "model"]
+    text = await asyncio.to_thread(usage_formats.as_csv, found, by)
+    is_incomplete = len(found.warnings) > found.is_copy  # which always has one
+    return f"{tenant or 'all'}-{month}{'-incomplete' * is_incomplete}.csv", text
 
 
 def whole(board: Board, query: Query, now: float) -> Json:
@@ -95,7 +98,8 @@ async def _chart(
     board: Board, tree: Tree, row: Branch | None, cluster: str, key: str, span: str, now: float
 ) -> Chart:
     rows = tree.rows if row is None else tree.below(row.name) if row.group else [row]
-    tenants = {each.name for each in rows if not each.group}
+    tenants, fleet = {each.name for each in rows if not each.group}, board.figures.report.fleet
+    members = {each.name for each in fleet.clusters} if fleet else set()
 
     def is_wanted(part: Part, tenant: str) -> bool:
         """A day's series are of those that were tenants then. An earlier release's rows are of anyone."""
@@ -103,10 +107,13 @@ async def _chart(
 
     def is_here(namespace: str) -> bool:
         if tree.id == "fleet":
-            return namespace != SYSTEM_NAMESPACE and cluster in ("", namespace)
+            return namespace in members and cluster in ("", namespace)
         return namespace == SYSTEM_NAMESPACE or board.sources.has_only_a_copy
 
     records = {name: each for name, each in board.sources.ledger.records.items() if is_here(name[0])}
     found = await asyncio.to_thread(history.chart, records, is_wanted, key, span, now)
-    found.notes += ["Your copy of the ledger is renewed once an hour."] * board.sources.has_only_a_copy
+    if board.sources.has_only_a_copy:
+        found.notes.append(
+            "Your copy of the ledger is renewed once an hour, if the tenant has run or waited."
+        )
     return found

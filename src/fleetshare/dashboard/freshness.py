@@ -6,16 +6,19 @@ connection all show in one way: the watch has not been heard from.
 
 import asyncio
 import time
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
 from fleetshare.cluster import SYSTEM_NAMESPACE
+from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.listener import Listener
+from fleetshare.cluster.queueing.listings import Listing, fingerprint
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
-from fleetshare.kube.kinds import LEASE, Kind, seconds
+from fleetshare.kube.kinds import LEASE, Key, Kind, seconds
 
 WATCH_SECONDS = 4, 5
 QUIET_SECONDS = 10
@@ -79,6 +82,26 @@ class Pulse:
             return []
         why = f"no {self._who} is running; an admin can run `fleetshare doctor`"
         return [Stale(list(parts), self.alive_at or None, why)]
+
+
+class Lag(Listener):
+    """Which tenants' listings have stood still for long, though their pods are others."""
+
+    def __init__(self) -> None:
+        self._pods = Counter[str]()
+        self._differing: dict[str, tuple[Listing, float]] = {}
+
+    def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        self._pods[key[0]] += fingerprint(new) - fingerprint(old)
+
+    def overdue(self, listed: Mapping[Key, Listing], now: float) -> dict[str, float]:
+        """Each with since when."""
+        self._differing = {
+            name: before if (before := self._differing.get(name)) and before[0] is each else (each, now)
+            for (name, _), each in listed.items()
+            if each.figures and each.figures.pods != self._pods[name]
+        }
+        return {name: since for name, (_, since) in self._differing.items() if since < now - QUIET_SECONDS}
 
 
 def of(sources: Iterable[Seen], client: Client, role: str, now: float) -> list[Stale]:

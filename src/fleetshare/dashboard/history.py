@@ -14,10 +14,12 @@ from fleetshare.engine.usage import HOUR
 from fleetshare.kube.client import Client
 from fleetshare.kube.informer import Informer, Whole
 from fleetshare.kube.kinds import Key
+from fleetshare.report.words import some
 
 SPANS = {"day": (24 * HOUR, HOUR // 4), "week": (168 * HOUR, HOUR), "month": (720 * HOUR, 4 * HOUR)}
 """Each with its step."""
 _MOST_UNSEEN = 0.1  # of a step. While no replica ran, pods that were deleted are not counted
+_LAG_SECONDS = 300  # of a cluster's copy on the hub, when all is well
 _KEPT_SECONDS = SPANS["month"][0]
 
 
@@ -63,19 +65,27 @@ def chart(
     start, by_cluster = int(now - length), defaultdict[str, list[Stored]](list)
     for (cluster, _), own in records.items():
         by_cluster[cluster] += own
-    by_start, notes = defaultdict[int, list[Step]](list), dict[str, None]()
-    for own in by_cluster.values():
+    means, notes = dict[str, dict[int, Step]](), list[str]()
+    for cluster, own in by_cluster.items():
         ledger, pieces = parts.ledger(own), defaultdict[int, list[Step]](list)
-        notes |= dict.fromkeys(map(upkeep.damage, ledger.damaged))
-        for part in ledger.parts:
-            for each in _steps(part, is_wanted, key):
-                for begin, end in series.cut(max(start, each.start), each.end, step):
-                    pieces[begin // step].append(each._replace(start=begin, end=end))
-        for index, found in pieces.items():
-            seconds = sum(each.end - each.start for each in found)
-            by_start[index].append(_sum(found, [(each.end - each.start) / seconds for each in found]))
-    steps = [_sum(own, [1] * len(own)) for _, own in sorted(by_start.items())]
-    return Chart(start, now, steps, list(notes))
+        notes += map(upkeep.damage, ledger.damaged)
+        for each in (each for part in ledger.parts for each in _steps(part, is_wanted, key)):
+            for begin, end in series.cut(max(start, each.start), each.end, step):
+                pieces[begin // step].append(each._replace(start=begin, end=end))
+        if pieces:
+            means[cluster] = {index: _mean(found) for index, found in pieces.items()}
+    steps, lacking, firsts = [], set[str](), {name: min(own) for name, own in means.items()}
+    for index in sorted({index for own in means.values() for index in own}):
+        if absent := [name for name, own in means.items() if index > firsts[name] and index not in own]:
+            lacking.update(absent * ((index + 1) * step < now - _LAG_SECONDS))
+        else:
+            found = [own[index] for own in means.values() if index in own]
+            steps.append(_sum(found, [1] * len(found)))
+    if lacking:
+        notes.append(
+            f"Some time is left out, as the hub lacks the records of {some(sorted(lacking))} for it."
+        )
+    return Chart(start, now, steps, notes)
 
 
 def _steps(part: Part, is_wanted: Callable[[Part, str], bool], key: str) -> Iterator[Step]:
@@ -87,6 +97,11 @@ def _steps(part: Part, is_wanted: Callable[[Part, str], bool], key: str) -> Iter
             continue
         used, share, waiting = (each.get(index, 0) / (end - start) for each in sums)
         yield Step(start, end, used, share, waiting) if part.step else Step(start, end, used, None, None)
+
+
+def _mean(steps: list[Step]) -> Step:
+    seconds = sum(each.end - each.start for each in steps)
+    return _sum(steps, [(each.end - each.start) / seconds for each in steps])
 
 
 def _sum(steps: list[Step], weights: list[float]) -> Step:

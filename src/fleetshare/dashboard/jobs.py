@@ -105,7 +105,7 @@ class Jobs(Listener):
             live: dict[_JobKey, Job] = {}
             yield from self._gather(name, live)
             found[name] = own = []
-            for job in _joined(name, listing, live) if listing else live.values():
+            for job in _joined(name, listing, live) if listing and not listing.fault else live.values():
                 own.append(_finished(job, groups))
                 yield
         self.by_tenant, self._made_from = found, made_from

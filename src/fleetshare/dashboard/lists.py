@@ -65,14 +65,14 @@ class Lists:
         """Any of their fields sorts."""
 
         def key(field: str) -> Callable[[Json], Any]:
-            return lambda row: common(row[field]) if isinstance(row[field], str) else row[field]
+            def of(row: Json) -> Any:
+                value = row[field].get(self._resource) if isinstance(row[field], dict) else row[field]
+                return common(value) if isinstance(value, str) else value or 0
 
-        fields = (
-            [field for field, value in rows[0].items() if isinstance(value, str | int | float)]
-            if rows
-            else []
-        )
-        return tables.page(self._query, name, rows, lambda row: row, {each: key(each) for each in fields})
+            return of
+
+        keys = {field: key(field) for field in (rows[0] if rows else ())}
+        return tables.page(self._query, name, rows, lambda row: row, keys)
 
     def _of(self, field: str) -> Callable[[Any], Any]:
         return lambda row: getattr(row, field).get(self._resource, 0)

@@ -8,6 +8,7 @@ from fleetshare.cluster.cache import nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.queueing.listings import job_of
 from fleetshare.dashboard import tables
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
@@ -85,7 +86,10 @@ class Nodes(Listener):
         left = {key: n - taken.get(key, 0) for key, n in node.allocatable.items() if n > taken.get(key, 0)}
         domain = tuple(node.labels.get(each, "") for each in self.levels)
         holders = (f"tenant/{each}" for each in held)
-        of_pods = (f"pod/{key[1]} job/{key[1]} user/{pod.traits.user}" for key, pod in pods.items())
+        of_pods = (
+            f"pod/{key[1]} job/{job_of(self._state, *key)[1]} user/{pod.traits.user}"
+            for key, pod in pods.items()
+        )
         models = map(resources.model_name, resources.only_models(node.allocatable))
         text = tables.words(
             (f"node/{name}", *domain, *models, "closed" * (not node.open), *holders, *of_pods)

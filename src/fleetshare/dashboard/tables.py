@@ -20,17 +20,24 @@ Numbers: TypeAlias = dict[str, float]
 class Searchable(Protocol):
     @property
     def text(self) -> str:
-        """All that it is found by, in lower case."""
+        """All that it is found by, as `words` makes it."""
 
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=Searchable)
 
 
-def matching(rows: Sequence[_S], query: Query) -> Sequence[_S]:
+def matching(lists: Mapping[str, Sequence[_S]], query: Query) -> Mapping[str, Sequence[_S]]:
+    """A word like `user/ana` finds only that name if any row has it, and otherwise those that begin so."""
     for word in query.get("q", "").lower().split()[:_MOST_WORDS]:
-        rows = [each for each in rows if word in each.text]
-    return rows
+        lists, whole = _having(lists, word), f" {word} "
+        if "/" in word and any((exact := _having(lists, whole)).values()):
+            lists = exact
+    return lists
+
+
+def _having(lists: Mapping[str, Sequence[_S]], text: str) -> dict[str, Sequence[_S]]:
+    return {name: [each for each in rows if text in each.text] for name, rows in lists.items()}
 
 
 def page(
@@ -65,4 +72,4 @@ def numbers(amounts: Amounts) -> Numbers:
 
 
 def words(parts: Iterable[str]) -> str:
-    return " ".join(parts).lower()
+    return f" {' '.join(parts)} ".lower()

@@ -14,7 +14,7 @@ from fleetshare.dashboard.evictions import MOST, Eviction
 from fleetshare.dashboard.jobs import Job, state_of
 from fleetshare.dashboard.lists import Lists
 from fleetshare.dashboard.node_map import MOST_BARS, Map
-from fleetshare.dashboard.tables import Query, Searchable, matching
+from fleetshare.dashboard.tables import Numbers, Query, Searchable, matching
 from fleetshare.dashboard.tree import Place
 from fleetshare.engine import resources
 from fleetshare.engine.quantity import MILLI
@@ -52,7 +52,7 @@ class View:
             name = "overview"
         if name == "overview" and self._query.get("q", "").strip():
             name = "search"
-        found = {each: matching(rows, self._query) for each, rows in lists.items()}
+        found = matching(lists, self._query)
         if name == "search":
             content = {each: self._list(each, rows, _FEW) for each, rows in found.items() if rows}
         else:
@@ -67,7 +67,9 @@ class View:
             "trees": list(self._figures.trees),
             "resources": self._resources,
             "resource": self.resource,
-            "stale": board.stale(self._now, of_fleet=self._is_fleet),
+            "stale": board.stale(
+                self._now, of_fleet=self._is_fleet, cluster=self._name * (name == "cluster")
+            ),
             "counts": {each: len(rows) for each, rows in found.items()},
             "content": content,
         }
@@ -122,10 +124,13 @@ class View:
         found["tenants"] = self._lists.tenants(self.tree.rows, size=2 * _FEW)
         if self._is_fleet:
             rows = [each.shown for each in self._clusters()]
-            tiles = {
-                x: sum(each[x] for each in rows) for x in ("busy", "idle", "stranded", "free", "waiting")
-            }
+            tiles: Json = {x: sum(each[x] for each in rows) for x in ("busy", "stranded", "free")}
+            measured = [each["idle"] for each in rows if each["idle"] is not None]
+            tiles |= {"idle": sum(measured) if measured else None, "waiting": total.waiting}
             return found | {"tiles": tiles, "clusters": self._lists.plain("clusters", rows)}
+        waiting = dict(total.waiting)
+        for each in takewhile(lambda job: job.state == "Released", figures.queue):
+            tree.add(waiting, tables.numbers(each.requests))
         supply, number = figures.supply, self._number
         idle = min(number(figures.idle), number(supply.of_tenants))
         tiles = {
@@ -135,10 +140,7 @@ class View:
             "free": number(supply.free) - number(figures.stranded),
             "outside": sum(number(own) for name, own in supply.held.items() if name not in figures.jobs),
             "closed": number(supply.closed),
-            "waiting": total.waiting.get(self.resource, 0)
-            + sum(
-                number(each.requests) for each in takewhile(lambda x: x.state == "Released", figures.queue)
-            ),
+            "waiting": waiting,
         }
         return found | {"tiles": tiles, "queue": self._lists.jobs("queue", figures.queue, _FEW)}
 
@@ -229,14 +231,13 @@ class View:
         ]
 
     def _users(self, jobs: Sequence[Job]) -> list[Json]:
-        found = defaultdict[str, dict[str, float]](
-            lambda: dict.fromkeys(("used", "waiting", "running", "queued"), 0)
-        )
+        """As in a tenant's status, a released pod counts as used."""
+        found = defaultdict[str, Json](lambda: {"used": {}, "waiting": {}, "running": 0, "queued": 0})
         for job in jobs:
-            amount, count = ("used", "running") if job.state == "Running" else ("waiting", "queued")
-            found[job.user][amount] += self._number(job.requests)
+            amount, count = ("waiting", "queued") if job.state == "Waiting" else ("used", "running")
+            tree.add(found[job.user][amount], tables.numbers(job.requests))
             found[job.user][count] += 1
-        ranked = sorted(found.items(), key=lambda each: (-each[1]["used"], each[0]))
+        ranked = sorted(found.items(), key=lambda each: (-each[1]["used"].get(self.resource, 0), each[0]))
         return [{"name": short_name(name), **figures} for name, figures in ranked]
 
     def _evictions(self, rows: Sequence[Eviction]) -> Json:
@@ -268,29 +269,25 @@ class View:
         return [place for each in self.tree.rows for place in each.clusters.values()]
 
     def _clusters(self) -> list[_Row]:
-        key, rows, fleet = self.resource, [], self._figures.report.fleet
-        used, waiting = defaultdict[str, float](float), defaultdict[str, float](float)
+        rows, fleet = [], self._figures.report.fleet
+        used, waiting = defaultdict[str, float](float), defaultdict[str, Numbers](dict)
         for place in self._places():
-            used[place.cluster] += place.used.get(key, 0)
-            waiting[place.cluster] += place.waiting.get(key, 0)
+            used[place.cluster] += place.used.get(self.resource, 0)
+            tree.add(waiting[place.cluster], place.waiting)
         for each in fleet.clusters if fleet else ():
-            pool, idle, stranded = (
-                self._number(resources.with_totals(resources.parse(x or {})))
-                for x in (each.pool, each.idle, each.stranded)
-            )
+            reported = (resources.parse(x or {}) for x in (each.pool, each.idle, each.stranded))
+            pool, idle, stranded = (self._number(resources.with_totals(x)) for x in reported)
             free = max(0, pool - used[each.name])
-            shown: Json = {
+            shown = {
                 "name": each.name,
                 "pool": pool,
                 "busy": max(0, used[each.name] - idle),
-                "idle": idle,
-            }
-            shown |= {
+                "idle": idle if each.idle else None,
                 "stranded": min(free, stranded),
                 "free": max(0, free - stranded),
                 "waiting": waiting[each.name],
+                "problem": f"{each.reason}: {each.message}" * (not each.ready),
             }
-            shown["problem"] = f"{each.reason}: {each.message}" * (not each.ready)
             rows.append(_Row(shown, tables.words((f"cluster/{each.name}", each.reason * (not each.ready)))))
         return rows
 

@@ -12,6 +12,7 @@ import msgspec
 from fleetshare.api.listing import LISTING, ListingSpec
 from fleetshare.cluster import JOB_LABEL
 from fleetshare.cluster.cache import custom
+from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.state import State
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
@@ -74,6 +75,8 @@ class Figures(msgspec.Struct):
     """What is free, and on too many nodes for a job of the tenant's."""
     nodes: list[str]
     """Those on which room is reserved for its jobs."""
+    pods: int
+    """The sum of its pods' `fingerprint`, by which a reader can tell that the listing has fallen behind."""
 
 
 class Listing(msgspec.Struct):
@@ -93,6 +96,11 @@ class Listing(msgspec.Struct):
         """One for each row."""
         numbers = iter(range(1, len(self.rows) + 1))
         return [next(numbers) if each.state == "Waiting" else None for each in self.rows]
+
+
+def fingerprint(pod: Consumer | None) -> int:
+    is_real = pod is not None and not pod.traits.expected
+    return zlib.crc32(pod.uid.encode(), pod.gated + 2 * bool(pod.node)) if pod and is_real else 0
 
 
 def job_of(state: State, namespace: str, name: str) -> JobName:

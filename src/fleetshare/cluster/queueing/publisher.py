@@ -150,7 +150,8 @@ class Publisher:
             dict(sorted(x.get(namespace, {}).items())) for x in (state.store.used, state.store.waiting)
         )
         idle, stranded = idle_gpus(state, {namespace}), view.stranded_for(namespace)
-        return found, view.rules, Figures(used, waiting, idle, stranded, sorted(reserved))
+        pods = sum(map(listings.fingerprint, state.store.pods.get(namespace, {}).values()))
+        return found, view.rules, Figures(used, waiting, idle, stranded, sorted(reserved), pods)
 
     def _seen(self, key: Key, _old: str | None, new: str | None) -> None:
         if new != self._digests.get(key[0]):

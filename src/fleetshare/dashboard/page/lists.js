@@ -2,7 +2,7 @@
 
 import { here, jobLink, link, parameter, tenantLink } from "./address.js";
 import { element } from "./dom.js";
-import { card, figure, nothing, stack, staleness, table } from "./parts.js";
+import { askedFigure, card, figure, nothing, stack, staleness, table } from "./parts.js";
 import { amount, clock, counted, noun, span } from "./text.js";
 
 const STUCK = ["CannotFit", "Unschedulable", "JobStuck", "ReleaseFailed", "VolumeNotReady", "ClaimNotReady"];
@@ -11,6 +11,12 @@ const below = (...children) => element("small", { class: "below" }, ...children)
 const narrow = (...children) => element("small", { class: "below narrow" }, ...children);
 const isOfMany = (page) => !page.namespace && !["tenant", "group"].includes(page.view);
 const userLink = (page, user) => (user ? link({ view: "search", q: user.includes("accounts:") ? user : `user/${user}` }, user) : element("span", { class: "quiet" }, "unknown"));
+
+function cellOf(page, row, field) {
+  const value = row[field];
+  if (value === null) return element("span", { class: "quiet", title: "not measured" }, "–");
+  return field === "waiting" ? askedFigure(page, value, field) : figure(page, typeof value === "number" ? value : value[page.resource], field);
+}
 
 function list(page, found, options, columns, ifEmpty, ...after) {
   return card(page, { id: found.name, ...options }, found.count ? table(found, columns) : nothing(page, options.part, ifEmpty), ...after);
@@ -27,7 +33,7 @@ function ofJobs(page) {
     ],
     size: [
       { title: "Pods", class: "minor number", sort: "pods", cell: (row) => `${row.pods}` },
-      { title: noun(page.resource), class: "number", sort: "amount", cell: (row) => figure(page, row.requests[page.resource]) },
+      { title: noun(page.resource), class: "number", sort: "amount", cell: (row) => askedFigure(page, row.requests) },
     ],
   };
 }
@@ -80,7 +86,7 @@ export function tenants(page, found) {
   }
   const of = (title, style = "") => {
     const field = title.toLowerCase();
-    return { title, class: `number ${style}`, sort: field, cell: (row) => figure(page, row[field][page.resource], field) };
+    return { title, class: `number ${style}`, sort: field, cell: (row) => cellOf(page, row, field) };
   };
   const legend = element("span", { class: "legend minor" }, [["used", "Its own"], ["borrowed", "Borrowed"], ["mark", "Share"]].map(([style, text]) => element("span", {}, element("i", { class: style }), text)));
   return list(page, found, { part: "shares", title: `${page.view === "group" ? "Members" : "Tenants"}: ${noun(page.resource)}`, aside: legend }, [
@@ -95,8 +101,8 @@ export function users(page, found) {
   const isKnown = found.rows.some((row) => row.name);
   return list(page, found, { part: "queue", title: `Users: ${noun(page.resource)}`, aside: !isKnown && found.count > 0 && "`users: {}` in its QuotaAllocator records them." }, [
     { title: "User", class: "name", sort: "name", cell: (row) => userLink(page, row.name) },
-    { title: "Used", class: "number", sort: "used", cell: (row) => figure(page, row.used) },
-    { title: "Waiting", class: "number", sort: "waiting", cell: (row) => figure(page, row.waiting, "waiting") },
+    { title: "Used", class: "number", sort: "used", cell: (row) => cellOf(page, row, "used") },
+    { title: "Waiting", class: "number", sort: "waiting", cell: (row) => cellOf(page, row, "waiting") },
     { title: "Jobs running", class: "minor number", sort: "running", cell: (row) => `${row.running}` },
     { title: "Jobs waiting", class: "minor number", sort: "queued", cell: (row) => `${row.queued}` },
   ], "No one has a job.");
@@ -134,9 +140,9 @@ export function podsOfNode(page, found) {
 }
 
 export function clusters(page, found) {
-  const of = (title, style = "") => ({ title, class: `number ${style}`, sort: title.toLowerCase(), cell: (row) => figure(page, row[title.toLowerCase()], title.toLowerCase()) });
+  const of = (title, style = "") => ({ title, class: `number ${style}`, sort: title.toLowerCase(), cell: (row) => cellOf(page, row, title.toLowerCase()) });
   const name = (row) => [link({ view: "cluster", name: row.name }, row.name), row.problem && element("span", { class: "tag bad", title: row.problem }, row.problem.split(":")[0])];
-  const bar = (row) => stack(Math.max(row.pool, row.busy + row.idle) || 1, ["busy", "idle", "stranded"].map((each) => [each, row[each], `${amount(page.resource, row[each])} ${each}`]));
+  const bar = (row) => stack(Math.max(row.pool, row.busy + row.idle) || 1, ["busy", "idle", "stranded"].map((each) => [each, row[each], `${amount(page.resource, row[each] ?? 0)} ${each}`]));
   return list(page, found, { part: "shares", title: `Clusters: ${noun(page.resource)}` }, [
     { title: "Cluster", class: "name", sort: "name", cell: name },
     of("Pool", "minor"), of("Busy"), of("Idle", "minor"), of("Stranded", "minor"), of("Free"), of("Waiting"),
@@ -145,7 +151,7 @@ export function clusters(page, found) {
 }
 
 export function places(page, found) {
-  const of = (title, field) => ({ title, class: "number", sort: field, cell: (row) => figure(page, row[field][page.resource], field) });
+  const of = (title, field) => ({ title, class: "number", sort: field, cell: (row) => cellOf(page, row, field) });
   const state = (row) => row.state && element("span", { class: "tag bad" }, row.state);
   return list(page, found, { part: "shares", title: `By cluster: ${noun(page.resource)}`, aside: "Open a cluster for its jobs and nodes." }, [
     page.view !== "tenant" && { title: "Tenant", class: "name", sort: "tenant", cell: (row) => [tenantLink(row.tenant), page.view === "cluster" && state(row)] },

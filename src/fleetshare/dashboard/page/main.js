@@ -61,8 +61,8 @@ function draw() {
   update(byId("stale"), stale.filter((each) => each.why !== LOADING).map(notice));
   document.body.dataset.stale = stale.flatMap((each) => each.parts).join(" ");
   if (isHeld) return;
-  if (!isOfHere) return failure && update(byId("view"));
-  const isNew = ["view", "name"].some((name) => new URLSearchParams(drawn?.address).get(name) !== new URLSearchParams(page.address).get(name));
+  if (!isOfHere) return failure && update(byId("view"), element("p", {}, element("a", { href: location.pathname }, "To the overview")));
+  const isNew = !drawn || ["view", "name"].some((name) => new URLSearchParams(drawn?.address).get(name) !== new URLSearchParams(page.address).get(name));
   drawFrame();
   update(byId("view"), view({ ...page, stale, chart: chart.key === chartKey() ? chart.found : undefined }));
   if (isNew) scrollTo(0, history.state?.top ?? 0);
@@ -139,5 +139,6 @@ document.addEventListener("visibilitychange", () => {
   Object.assign(byId("live"), { textContent: "Loading", className: "" });
   poll();
 });
+addEventListener("scrollend", () => history.replaceState({ top: scrollY }, ""));
 history.scrollRestoration = "manual";
 arrive();

@@ -35,12 +35,12 @@ export function nodes(page, found) {
   return card(page, { id: "nodes", part: "nodes", title: `${counted(found.nodes, "node")}: ${noun(page.resource)}`, aside },
     found.count ? [legend, element("div", { class: `racks ${racks.size > 1 && !found.byRack ? "many" : ""}` },
       [...racks].map(([name, rows]) => element("div", { class: "rack" }, name && element("h3", {}, name), element("div", { class: "cells" }, rows.map(cell)))))]
-      : nothing(page, "nodes", "No node of the pool has any."),
+      : nothing(page, "nodes", parameter("rack") ? "This rack has no such node." : "No node of the pool has any."),
     pager(found));
 }
 
 export function reservations(page, found) {
-  const current = found.rows.filter((row) => row.end > page.now);
+  const current = found.rows.filter((row) => row.end > page.now && (row.nodes > 0 || !row.problem));
   const last = Math.max(page.now + DAY, ...current.map((row) => row.end)), first = page.now - (last - page.now) / 12;
   const x = (at) => Math.min(100, Math.max(0, (100 * (at - first)) / (last - first)));
   const when = (row) => (row.end <= page.now ? "ended" : row.start > page.now ? `starts in ${span(row.start - page.now)}` : `ends in ${span(row.end - page.now)}`);

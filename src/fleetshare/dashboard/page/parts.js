@@ -4,9 +4,9 @@ import { here, parameter } from "./address.js";
 import { element } from "./dom.js";
 import { amount, clock } from "./text.js";
 
-// Whether the figures of this part are not current; and if so, since when.
+// Whether the figures of this part are not current; and if so, since when. It may name several, with spaces.
 export function staleness(page, part) {
-  const own = page.stale.filter((each) => each.parts.includes(part));
+  const own = page.stale.filter((each) => part.split(" ").some((name) => each.parts.includes(name)));
   return own.length ? { since: own.some((each) => each.since === null) ? null : Math.min(...own.map((each) => each.since)) } : null;
 }
 
@@ -29,6 +29,22 @@ export function nothing(page, part, text) {
 
 export function figure(page, value, style) {
   return element("span", { class: value ? style : "quiet" }, amount(page.resource, value));
+}
+
+// What is asked for of a model, and what of any model.
+export function asked(page, figures) {
+  const [plain, model] = page.resource.split("@"), named = Object.entries(figures).filter(([name]) => name.startsWith(`${plain}@`));
+  const any = model ? named.reduce((left, [, each]) => left - each, figures[plain] ?? 0) : 0;
+  return [amount(page.resource, figures[page.resource]), any > 0 && `+${amount(plain, any)} any`];
+}
+
+export function askedFigure(page, figures, style) {
+  return [figure(page, figures[page.resource], style), element("small", { class: "below" }, asked(page, figures)[1])];
+}
+
+export function waitingTile(page, figures, isKnown = true) {
+  const [own, any] = asked(page, figures);
+  return ["Waiting", isKnown ? own : "–", any ? `${any} model` : "asked for by jobs", "waiting"];
 }
 
 // A column has a `title`, a `cell(row)`, and perhaps a `class` and a key to `sort` by. A narrow screen hides the class "minor".

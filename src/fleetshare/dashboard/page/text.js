@@ -4,6 +4,7 @@ const WHOLE_GPU = /^(nvidia\.com\/gpu|amd\.com\/gpu|gpu\.intel\.com\/(i915|xe))(
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 }), SMALL = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const TIME = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const DATE = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
+const HALF_A_YEAR_MS = 183 * 86400_000;
 
 export function isBytes(resource) {
   return /^(memory|(ephemeral-)?storage|hugepages-.*|.*\/requests\.storage)$/.test(resource);
@@ -35,11 +36,12 @@ export function amounts(figures) {
 
 export function clock(seconds) {
   const when = new Date(seconds * 1000);
-  return (when.toDateString() === new Date().toDateString() ? TIME : DATE).format(when);
+  return when.toDateString() === new Date().toDateString() ? TIME.format(when) : date(seconds);
 }
 
 export function date(seconds) {
-  return DATE.format(new Date(seconds * 1000));
+  const when = new Date(seconds * 1000);
+  return Math.abs(when - Date.now()) < HALF_A_YEAR_MS ? DATE.format(when) : when.toLocaleDateString("en-GB", { dateStyle: "medium" });
 }
 
 export function span(seconds) {

@@ -5,7 +5,7 @@ import { history } from "./chart.js";
 import { element } from "./dom.js";
 import * as lists from "./lists.js";
 import { bar, holders, nodes, reservations } from "./map.js";
-import { card, nothing, pager, stack, staleness, tiles } from "./parts.js";
+import { card, nothing, pager, stack, staleness, tiles, waitingTile } from "./parts.js";
 import { amount, amounts, clock, count, counted, date, noun, span } from "./text.js";
 
 export const TITLES = {
@@ -25,8 +25,12 @@ export function hasChart({ view, isMissing }) {
 
 export function view(page) {
   if (page.isMissing) {
-    const text = `Namespace ${page.namespace} has no ${page.of === "fleet" ? "FleetAllocator" : "QuotaAllocator"}, and so no share and no queue. Check --namespace.`;
+    const text = `Namespace ${page.namespace} has no ${page.of === "fleet" ? "FleetAllocator" : "QuotaAllocator"}, and so no share and no queue. Check --namespace. On a hub, ask for the ClusterRole fleetshare-hub-reader.`;
     return card(page, { id: "missing", part: "shares", title: page.namespace }, staleness(page, "shares")?.since === null ? nothing(page, "shares") : element("p", { class: "bad" }, text));
+  }
+  const whose = { tenant: parameter("name"), job: parameter("tenant") }[page.view] ?? (["group", "node"].includes(page.view) ? "" : page.namespace);
+  if (page.namespace && whose !== page.namespace) {
+    return card(page, { id: "subject", part: "shares", title: parameter("name") }, element("p", {}, `This dashboard shows only ${page.namespace}, by --namespace.`));
   }
   return Object.hasOwn(DETAILS, page.view) ? DETAILS[page.view](page, page.content) : [elsewhere(page), LISTS[page.view](page, page.content[page.view])];
 }
@@ -42,12 +46,15 @@ function search(page, content) {
   return cards.length ? cards : card(page, { id: "found", part: "queue", title: "Search" }, nothing(page, "queue", "Type a name."));
 }
 
-function supply(page, figures, part) {
+function supply(page, figures) {
+  const [ofPods, ofQueue] = page.of === "fleet" ? ["shares", "shares"] : ["nodes", "queue"];
   const shown = STATES.filter(([name], index) => index < 4 || figures[name]), whole = shown.reduce((sum, [name]) => sum + (figures[name] ?? 0), 0);
-  const isKnown = staleness(page, part)?.since !== null, number = (value) => (isKnown && value !== null ? amount(page.resource, value) : "–");
-  const tile = ([name, title, remark]) => [title, number(figures[name]), figures[name] === null ? "not measured" : remark, name];
-  return card(page, { id: "supply", part, title: `${number(whole)} ${noun(page.resource)}` },
-    tiles(tile(shown[0]), ["Waiting", number(figures.waiting), "asked for by jobs", "waiting"], ...shown.slice(1).map(tile)),
+  const isKnown = (part) => staleness(page, part)?.since !== null;
+  const number = (value, part = ofPods) => (isKnown(part) && value !== null ? amount(page.resource, value) : "–");
+  const tile = ([name, title, remark], index) => [title, number(figures[name], index === 1 || index === 2 ? ofQueue : ofPods), figures[name] === null ? "not measured" : remark, name];
+  const [busy, ...rest] = shown.map(tile);
+  return card(page, { id: "supply", part: `${ofPods} ${ofQueue}`, title: `${number(whole)} ${noun(page.resource)}`, aside: page.view === "overview" && reports(page) },
+    tiles(busy, waitingTile(page, figures.waiting, isKnown(ofQueue)), ...rest),
     stack(whole || 1, shown.map(([name, title]) => [name, figures[name], title]), { class: "stack tall" }));
 }
 
@@ -62,7 +69,7 @@ const columns = (...cards) => element("div", { class: "columns" }, cards);
 function overview(page, content) {
   if (page.namespace) return [content.attention.count > 0 && attention(page, content.attention), tenant(page, content)];
   return [
-    supply(page, content.tiles, page.of === "fleet" ? "shares" : "nodes"),
+    supply(page, content.tiles),
     columns(attention(page, content.attention), history(page)),
     content.clusters && lists.clusters(page, content.clusters),
     lists.tenants(page, content.tenants),
@@ -76,18 +83,18 @@ function absent(page, kind, part) {
 
 function reports(page, name) {
   const now = new Date(page.now * 1000), months = [0, 1].map((back) => new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString().slice(0, 7));
-  return ["Report, as CSV: ", months.map((month, index) => [index > 0 && ", ", element("a", { href: `api/report${to({ name, month })}`, download: "" }, month)])];
+  return [name ? "Report, as CSV: " : "Report of all, as CSV: ", months.map((month, index) => [index > 0 && ", ", element("a", { href: `api/report${to({ name, month })}`, download: "" }, month)])];
 }
 
 function standing(page, row) {
   const number = (field) => amount(page.resource, row[field][page.resource]);
   const kind = element("span", { class: "quiet" }, row.group ? "Group " : "Tenant ");
   const groups = (row.above ?? []).map((name, index) => [index > 0 && " / ", page.namespace ? name : link({ view: "group", name }, name)]);
-  return card(page, { id: "subject", part: "shares", title: [kind, row.name], aside: !row.group && reports(page, row.name) },
+  return card(page, { id: "subject", part: "shares", title: [kind, row.name], aside: row.group ? reports(page) : reports(page, row.name) },
     element("p", { class: "quiet" }, `Weight ${row.weight}`, groups.length > 0 && [", in ", groups], `. ${noun(page.resource)}:`),
     row.problem && element("p", { class: "bad" }, row.problem),
-    tiles(["Used", number("used"), "", "busy"], ["Share", number("share"), "by demand now"], ["Borrowed", number("borrowed"), "may be taken back", "idle"],
-      ["Waiting", number("waiting"), "", "waiting"], row.assured && ["Assured", number("assured"), "if all wanted everything"]),
+    tiles(["Used", number("used"), "", "busy"], ["Share", number("share"), "by demand now"], ["Borrowed", number("borrowed"), page.of === "fleet" ? "beyond its slices" : "beyond what is assured", "idle"],
+      waitingTile(page, row.waiting), row.assured && ["Assured", number("assured"), "if all wanted everything"]),
     lists.useBar(page, row, Math.max(row.share[page.resource] ?? 0, row.used[page.resource] ?? 0)));
 }
 
@@ -125,12 +132,13 @@ function job(page, { parts, ahead, pods, evictions }) {
       element("p", { class: row.idle ? "bad" : "reason" }, row.idle ? "Its GPUs are idle." : !runs && row.message),
     ];
   }
+  const ofOwn = { aside: "Other tenants' jobs are not shown, and may start before it.", ifEmpty: `It is first in ${page.namespace}.` };
   const users = [...new Set(parts.map((each) => each.user))].filter(Boolean).join(", ");
   const title = [element("span", { class: "quiet" }, `${parts[0]?.kind ?? parameter("kind")} `), parameter("name")];
   return [
     card(page, { id: "subject", part: "queue", title, aside: ["Of ", users && `${users}, in `, tenantLink(parameter("tenant"))] },
-      parts.length ? parts.map(part) : nothing(page, "queue", "It neither runs nor waits: it has ended, or was deleted.")),
-    ahead && lists.queue(page, ahead, { title: `${counted(ahead.count, "job")} ahead of it`, ifEmpty: "It is next." }),
+      parts.length ? parts.map(part) : nothing(page, "queue", "It neither runs nor waits: it has ended, was deleted, or is suspended by its user.")),
+    ahead && lists.queue(page, ahead, { title: `${counted(ahead.count, "job")} ahead of it`, ...(page.namespace ? ofOwn : { ifEmpty: "It is next." }) }),
     parts.length > 0 && lists.podsOfJob(page, pods),
     evictions.count > 0 && lists.evictions(page, evictions),
   ];
@@ -155,7 +163,7 @@ function cluster(page, { subject, places, hasContext }) {
   return [
     card(page, { id: "subject", part: "shares", title: [element("span", { class: "quiet" }, "Cluster "), subject.name] },
       subject.problem && element("p", { class: "bad" }, subject.problem), element("p", {}, inside)),
-    !page.namespace && supply(page, subject, "shares"),
+    !page.namespace && supply(page, subject),
     columns(lists.places(page, places), history(page)),
   ];
 }

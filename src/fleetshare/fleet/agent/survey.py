@@ -65,6 +65,7 @@ class Survey(NamedTuple):
         averages = {
             x.namespace: round(MILLI * sum(past[x.namespace].values())) for x in slices if x.namespace in past
         }
+        measured = resources.only_gpus(pool) if allocation.snapshot.policy_spec.idle else {}
         stranded: dict[str, int] = {}
         for name in works:
             resources.raise_to(stranded, self.view.stranded_for(name) if self.view else {})
@@ -73,7 +74,7 @@ class Survey(NamedTuple):
             pool=shown(pool),
             worth=values,
             tenants=tuple(tenants),
-            idle=shown(idle_gpus(self.state, works)),
+            idle=shown({**dict.fromkeys(measured, 0), **idle_gpus(self.state, works)}),
             stranded=shown(stranded),
             budgets=tuple(self.state.spending.for_fleet),
             past=averages,
