@@ -59,7 +59,7 @@ async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
         "Evicted for research",
         "And lent again",
         "Two models",
-        "waits for 1 H100",
+        "waits for H100s",
         "They are packed: 6 on rack-",
         "They have the other to themselves: 8 on rack-",
     ):

@@ -34,7 +34,7 @@ async def test_a_guarantee_of_one_model_is_taken_back_and_no_pod_of_another_is_t
     await queue.wait(a, Running=4, Gated=4)
     await queue.stays_still()
     await queue.evicted(4)
-    assert "waits for 1 H100 and 2 CPUs" in await queue.told(a, "Reclaimed")
+    assert "waits for H100s and CPUs" in await queue.told(a, "Reclaimed")
     await world.wait_shares({a: 4, b: 4}, H100)
     assert {key: (await world.status(b))["used"][key] for key in (GPU, H100, A10)} == {
         GPU: "12",

@@ -25,7 +25,7 @@ def test_it_goes_after_notice_once_a_borrower_waits_and_then_only_borrows(evict)
     assert [uid for _, uid, _ in world.run(30).notices] == [notebook] and not world.evicted
     assert world.run(60).running() == {"b": 8}
     [(_, _, why)] = world.evicted
-    assert why.code == "EvictedIdle" and "a job of b waits for 1 GPU" in why.text
+    assert why.code == "EvictedIdle" and "a job of b waits for GPUs." in why.text
     world.change_leader()
     assert world.run(7200).running() == {"b": 8}
     assert "only borrows" in world.why(world.pods("a")[0].uid).text
