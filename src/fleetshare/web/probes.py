@@ -1,12 +1,16 @@
 """Serve /healthz, /readyz and /metrics."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.registry import Collector
+
+from fleetshare.kube.threads import in_turns
+
+_SAMPLES_AT_ONCE = 250
 
 
 @dataclass
@@ -30,11 +34,28 @@ def application(
             return web.Response(status=503, text=f"waiting for {', '.join(missing)}\n")
         return web.Response(text="ok\n")
 
-    async def metrics(_: web.Request) -> web.Response:
-        # Thousands of tenants take a second, during which the loop must go on.
-        body = await asyncio.to_thread(generate_latest, _Collected(list(await collect())))
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        families, response = (
+            await collect(),
+            web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_LATEST}),
+        )
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            async for text in in_turns(text for each in families for text in _pieces(each)):
+                await response.write(text)
+        return response
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
     return app
+
+
+def _pieces(family: Metric) -> Iterator[bytes]:
+    """It empties the family. Even to free thousands of tenants' samples at once would hold up reviews."""
+    samples, heading = family.samples, b""
+    while not heading or samples:
+        family.samples = samples[:_SAMPLES_AT_ONCE]
+        del samples[:_SAMPLES_AT_ONCE]
+        text = generate_latest(_Collected([family]))
+        yield text.removeprefix(heading)
+        heading = heading or b"".join(text.splitlines(keepends=True)[:2])
