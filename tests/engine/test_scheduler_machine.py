@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.scheduler.model import Constraints, Decisions
 from tests.engine.cluster import FOREVER, GPU, Cluster, amounts, in_zone
@@ -122,6 +123,16 @@ class Machine(RuleBasedStateMachine):
         reserved, attempts = world.view.reservations(), world.view.work["attempts"]
         assert world.scheduler.decide(world.now) == Decisions()
         assert (world.view.reservations(), world.view.work["attempts"]) == (reserved, attempts)
+
+    @invariant()
+    def what_is_remembered_of_reservations_holds(self):
+        store = self.world.scheduler._store
+        assert store.reserved == resources.total(
+            *(x.requests for each in store.reservations for x, _ in each.slots)
+        )
+        for each in store.reservations:
+            known, each.known_gathered = each.gathered(), None
+            assert each.gathered() == known
 
     def check_that_no_small_pod_starves(self):
         """A tenant that runs nothing gets a GPU from one that is well above its share."""

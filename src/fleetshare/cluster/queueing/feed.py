@@ -244,7 +244,8 @@ class Feed(Listener):
             self._put(scheduler, key)
             if key[0] in self._limits:
                 has_moved, self.touched[key[0]] = True, None
-        self._succeeded = self._succeeded if self._pods else set()
+        if not self._pods:  # an emptied map keeps its size
+            self._pods, self._succeeded = {}, set()
         for each in news:
             each(scheduler, time.time())
         return has_moved

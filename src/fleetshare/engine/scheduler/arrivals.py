@@ -62,7 +62,7 @@ def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: floa
     asked = Assignment(pod_set.queue, request.key._replace(users=by_user(records)), keys)
     shapes = (shape for shape, count in asked.needs for _ in range(count))
     slots, trial = [(shape, node) for shape, node in zip(shapes, nodes) if node], Transaction(store, FIRST)
-    if limits.barring(asked) or limits.first_exceeded(trial.shared_limits(asked)):
+    if limits.barring(asked) or any(trial.exceeded_limits(asked)):
         return False
     if not reservations.place_on(trial, asked, slots):
         return False

@@ -1,6 +1,5 @@
 """Lend reserved room to pods that can be evicted, on the terms that they go as soon as it is needed."""
 
-from fleetshare.engine.scheduler import limits
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.pending import RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
@@ -27,7 +26,7 @@ def note(trial: Transaction, asked: Assignment, pods: list[Record]) -> None:
     """They are the guests of each reservation without whose room they would not fit a node, or a limit."""
     trial.as_guest = False
     short = {n for n, own in by_node(trial.slots).items() if any(trial.left(n).get(r, 0) < 0 for r in own)}
-    full = None if short else limits.first_exceeded(trial.shared_limits(asked))
+    full = None if short else next(trial.exceeded_limits(asked), None)
     for host in _hosts(trial.store, trial.rank):
         if short & host.by_node.keys() or (full and full.queue in host.queue.path and host.gathered()):
             host.waiting.guests.update(dict.fromkeys(pods))

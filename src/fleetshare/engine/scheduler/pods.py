@@ -98,16 +98,19 @@ class Template:
 class Templates:
     def __init__(self, nodes: NodeIndex) -> None:
         self._nodes, self._serials = nodes, count()
-        self._templates: WeakValueDictionary[object, Template] = WeakValueDictionary()
+        self._templates: WeakValueDictionary[int, Template] = WeakValueDictionary()
         self._keys: WeakValueDictionary[object, Key] = WeakValueDictionary()
 
     def of(self, pod: Pod) -> Template:
         weight, request = pod.job_rules
-        job_rules = weight, None if request is None else tuple(request.items())
-        alike = _alike(pod), tuple(pod.requests.items()), job_rules
-        if (found := self._templates.get(alike)) is None:
+        alike = _alike(pod)
+        # By the hash alone, since the key would take as much memory again.
+        found = self._templates.get(
+            key := hash((alike, *pod.requests.items(), weight, *(request or {}).items()))
+        )
+        if not (found and _is_like(found.pod, pod, alike)):
             keys = self._key(pod, None, False), self._key(pod, None, True)
-            found = self._templates[alike] = Template(replace(pod, **_BLANK), *keys)
+            found = self._templates[key] = Template(replace(pod, **_BLANK), *keys)
         return found
 
     def _key(self, pod: Pod, flavor: Flavor | None, ungated: bool) -> Key:
@@ -122,6 +125,10 @@ class Templates:
         if (found := self._keys.get(parts)) is None:
             found = self._keys[parts] = Key(next(self._serials), *parts)
         return found
+
+
+def _is_like(known: Pod, pod: Pod, alike: object) -> bool:
+    return (_alike(known), known.requests, known.job_rules) == (alike, pod.requests, pod.job_rules)
 
 
 Loss: TypeAlias = tuple[int, int, bool]

@@ -35,6 +35,8 @@ class ReservedRoom:
         """Whether its room is lent to pods that are evicted as soon as that lets its request start."""
         self.slots: Slots = []
         self.by_node: dict[NodeState, dict[str, int]] = {}
+        self.known_gathered: Amounts | None = None
+        """The store clears it whenever one of those nodes changes."""
 
     @property
     def needed_at(self) -> float:
@@ -47,12 +49,13 @@ class ReservedRoom:
 
     def gathered(self) -> Amounts:
         """How much of its slots is free."""
-        found: dict[str, int] = {}
-        for node, amounts in self.by_node.items() if self._in_pool else ():
-            left = unreserved(node, node.free, self.rank)
-            for name, amount in amounts.items():
-                found[name] = found.get(name, 0) + min(amount, max(0, left.get(name, 0)))
-        return found
+        if self.known_gathered is None:
+            self.known_gathered = found = dict[str, int]()
+            for node, amounts in self.by_node.items() if self._in_pool else ():
+                left = unreserved(node, node.free, self.rank)
+                for name, amount in amounts.items():
+                    found[name] = found.get(name, 0) + min(amount, max(0, left.get(name, 0)))
+        return self.known_gathered
 
 
 class Succession(ReservedRoom):
@@ -202,14 +205,14 @@ def room_for(
 ) -> Transaction | None:
     """The room that is reserved for it, if all of that is free; or else any that it may have at this rank."""
     trial = on_its_slots(store, own, pods, When.NOW) if own else None
-    if trial and not limits.first_exceeded(trial.shared_limits(asked)):
+    if trial and not any(trial.exceeded_limits(asked)):
         return trial
     trial = Transaction(store, rank)
     trial.as_guest, trial.ends_by, trial.stay = as_guest, ends_by, advance.stay(store, asked, pods)
     fits = placement.place_closely(trial, asked.needs)
     if fits and len(pods) == 1 and asked.of_class.limit:
         placement.beside_the_lasting(trial, backfill.ends_by(pods, store.now))
-    return trial if fits and not limits.first_exceeded(trial.shared_limits(asked)) else None
+    return trial if fits and not any(trial.exceeded_limits(asked)) else None
 
 
 def on_its_slots(store: Store, kept: Reservation, pods: list[Record], when: When) -> Transaction | None:
@@ -288,7 +291,7 @@ def _nearest_within(
         now.evict(placed)
     # No more nodes are kept than the limits above it have room for.
     part = 1.0
-    for limit in now.shared_limits(asked):
+    for limit in now.exceeded_limits(asked):
         for name in limit.exceeded():
             part = min(part, max(0, limit.most[name] - limit.used.get(name, 0)) / limit.asked[name])
     missing, own = 1 - part, list(kept.by_node) if asked is kept.asked else []

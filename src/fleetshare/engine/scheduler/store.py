@@ -95,6 +95,8 @@ class Store:
         """By namespace and job."""
         self.reservations: list[ReservedRoom] = []
         """By rank."""
+        self.reserved: dict[str, int] = {}
+        """All their slots together."""
         self.advance: list[Advance] = []
         """The CapacityReservations that have not ended, in the order in which they were made."""
         self.in_advance: dict[NodeState, list[Advance]] = {}
@@ -142,7 +144,7 @@ class Store:
         node.exists, was_pooled, path = exists, bool(node.bit & self.nodes.pooled), node.path
         if (node.spec, node.labels, was_pooled) != (spec, labels, pooled):
             self.nodes.put(node, spec, labels, pooled)
-            node.room_at, self.moves = None, self.moves + 1
+            self._touch(node)
             for record in list(node.pods) if (pooled, node.path) != (was_pooled, path) else ():
                 self.move(record, record.phase, node)
             self.overbooked[node], self.is_repooled, self.changes.capacity = None, True, True
@@ -175,7 +177,7 @@ class Store:
         was_idle = record in self.idle
         for each in (record.node, node):
             if each:
-                each.room_at, self.moves = None, self.moves + 1
+                self._touch(each)
         self._count(record, -1)
         if told:
             record.take_in(*told)
@@ -234,9 +236,14 @@ class Store:
         reservation.slots, reservation.by_node, reservation.rank = slots, after, new_rank or reservation.rank
         if after:
             insort(self.reservations, reservation, key=_RANK)
+        reservation.known_gathered = None
+        for node in (*before, *after):
+            _forget_gathered(node)
         for node, amounts in after.items():
+            resources.add(self.reserved, amounts)
             node.reserved[reservation], self.nodes.reserved[node] = amounts, None
         for node, amounts in before.items():
+            resources.add(self.reserved, amounts, -1)
             if new_rank or after.get(node) != amounts:
                 self.gained(node)
             if node not in after:
@@ -289,6 +296,11 @@ class Store:
             workload.lone, self.changes.queues[queue] = lone, None
         if not workload.pod_sets and queue.workloads.get(workload.name) is workload:
             del queue.workloads[workload.name]
+
+    def _touch(self, node: NodeState) -> None:
+        node.room_at, self.moves = None, self.moves + 1
+        if node.reserved:
+            _forget_gathered(node)
 
     def _place(self, record: Record) -> tuple[NodeState | None, Amounts, bool, frozenset[Hashable]]:
         """Its node, what it takes there, whether no queue will ever move it, and its tags.
@@ -461,6 +473,11 @@ def sort_in(members: list[_K], member: _K, by: Callable[[_K], Any], sign: int) -
         insort(members, member, key=by)
     else:
         del members[members.index(member, bisect_left(members, by(member), key=by))]
+
+
+def _forget_gathered(node: NodeState) -> None:
+    for each in node.reserved if node.bit else ():
+        each.known_gathered = None
 
 
 def _taken(record: Record) -> tuple[object, ...]:

@@ -90,7 +90,7 @@ def takers(
             is_placed = not (
                 limits.barring(asked) or placement.fill(trial, asked.needs[0][0], 1, kept.by_node)
             )
-            if is_placed and not limits.first_exceeded(trial.shared_limits(asked)):
+            if is_placed and not any(trial.exceeded_limits(asked)):
                 yield trial, asked, request.pods
 
 

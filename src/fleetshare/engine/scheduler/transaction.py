@@ -113,22 +113,26 @@ class Transaction:
         if self.when is When.SOON:
             yield from filter(shape.may_use, (*self._change, *self.store.terminating))
 
-    def shared_limits(self, asked: Assignment) -> Iterator[Limit]:
+    def exceeded_limits(self, asked: Assignment) -> Iterator[Limit]:
+        """Of `shared_limits`. It spares adding up the reservations where all of them together would fit."""
+        return filter(Limit.exceeded, self.shared_limits(asked, only_near=True))
+
+    def shared_limits(self, asked: Assignment, *, only_near: bool = False) -> Iterator[Limit]:
         """With what is reserved before our rank, and without what will be gone by then."""
         store, is_soon = self.store, self.when is When.SOON
         start = len(store.nominations) * is_soon  # which are then counted whole
         for limit in limits.shared(asked):
             queue, used = limit.queue, dict(limit.used)
-            earlier = store.reservations[start : store.rank_index(self.rank)]
-            for each in (each for each in earlier if each.queue.queued and queue in each.queue.path):
-                resources.add(
-                    used, {} if each.lends(self.ends_by, as_guest=self.as_guest) else each.gathered()
-                )
             if is_soon:
                 resources.add(used, queue.nominated)
                 resources.add(used, queue.going, -1)
             for tenant, amounts in self.lost.items():
                 resources.add(used, amounts, -(queue in tenant.path))
+            if only_near and not limit._replace(used=resources.total(used, store.reserved)).exceeded():
+                continue
+            for each in store.reservations[start : store.rank_index(self.rank)]:
+                if (gathered := each.gathered()) and each.queue.queued and queue in each.queue.path:
+                    resources.add(used, {} if each.lends(self.ends_by, as_guest=self.as_guest) else gathered)
             yield limit._replace(used=used)
         if self.stay and asked.non_preemptible and not self.stay.is_counted:
             yield advance.limit(store, asked, self.stay)

@@ -195,7 +195,7 @@ class Reclaim(Rule):
 
     def shortages(self) -> Iterator[tuple[Queue, list[str]]]:
         """The limits that would still be passed once the victims are gone, each with its keys."""
-        return ((x.queue, keys) for x in self.trial.shared_limits(self.asked) if (keys := x.exceeded()))
+        return ((each.queue, each.exceeded()) for each in self.trial.exceeded_limits(self.asked))
 
     def helps(self, record: Record, keys: list[str]) -> bool:
         return any(name in record.requests or name in by_limit(record.key.charges) for name in keys)

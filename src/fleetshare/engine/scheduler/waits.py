@@ -291,7 +291,7 @@ class Waits:
         (trial := Transaction(self._store, FIRST)).stay = stay = advance.stay(self._store, asked)
         if stay is None or not (first := advance.in_the_way(self._store.advance, stay)):
             return ""
-        if placement.place(trial, asked.needs) and not limits.first_exceeded(trial.shared_limits(asked)):
+        if placement.place(trial, asked.needs) and not any(trial.exceeded_limits(asked)):
             return ""
         spec = min((each.spec for each in first), key=lambda each: each.start)
         text = f"{who} could not be evicted, and CapacityReservation {spec.name} needs what is free"
