@@ -1,4 +1,4 @@
-# Prices, a budget, and shares that remember. See docs/ledger.md and docs/budgets.md.
+# Prices, a budget, and shares that remember. See docs/costs.md.
 apiVersion: fleetshare.dev/v1alpha1
 kind: SharePolicy
 metadata: {name: default}

@@ -1,7 +1,10 @@
 """The docs stay true to the code."""
 
+import csv
 import re
 import shlex
+
+import yaml
 
 from fleetshare.api import reference
 from tests import guides
@@ -10,6 +13,7 @@ from tests.helpers import EXAMPLES, ROOT, fleetshare
 SOURCE = "\n".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
 TESTS = "\n".join(file.read_text() for file in (ROOT / "tests").glob("[acfop]*/*.py"))
 DOCS = ROOT / "docs"
+HOUR = 3600
 
 
 def test_the_api_reference_is_current():
@@ -54,9 +58,39 @@ def test_a_test_follows_every_page_that_has_commands():
     assert with_commands == set(re.findall(r'Guide\(\s*"([-\w.]+)"', TESTS))
 
 
-async def test_the_readme_shows_what_plan_prints(monkeypatch):
+async def test_the_admins_page_shows_what_plan_prints(monkeypatch):
     monkeypatch.chdir(ROOT)
     command, shown = re.search(
-        r"\$ fleetshare (plan .*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+        r"\$ fleetshare (plan .*?)\n(.*?)```", (DOCS / "admin.md").read_text(), re.DOTALL
     ).groups()
     assert (await fleetshare(*shlex.split(command))).stdout == shown
+
+
+def test_every_page_is_in_the_readme():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+async def test_the_researchers_example_is_what_the_queue_does(tmp_path):
+    rows = re.findall(
+        r"^\| (\d+) \| (?:`(.*?)`|the defaults) \| (\d+) (min|h) \| (\d+) times",
+        (DOCS / "researcher.md").read_text(),
+        re.MULTILINE,
+    )
+    assert rows
+    *tenants, nodes = yaml.safe_load_all((EXAMPLES / "simulate/cluster.yaml").read_text())
+    teams = [each | {"spec": {"enforcement": "Queue"}} for each in tenants[:2]]
+    policy = {"apiVersion": "fleetshare.dev/v1alpha1", "kind": "SharePolicy", "metadata": {"name": "default"}}
+    backlog = "".join(f"l{n + 1},language,0,{(10 + n % 4) * HOUR},8\n" for n in range(44))
+    cluster, trace, runs = (tmp_path / name for name in ("cluster.yaml", "trace.csv", "runs.csv"))
+    for gpus, setting, wait, unit, evictions in rows:
+        cluster.write_text(
+            yaml.safe_dump_all([*teams, nodes, policy | {"spec": yaml.safe_load(setting) or {}}])
+        )
+        trace.write_text(
+            f"job,tenant,submit,duration,gpus\n{backlog}large,vision,{2 * HOUR},{10 * HOUR},{gpus}\n"
+        )
+        await fleetshare("simulate", "--trace", trace, "-f", cluster, "--runs", runs)
+        own = [each for each in csv.DictReader(runs.read_text().splitlines()) if each["job"] == "large"]
+        waited = (float(own[0]["start"]) - 2 * HOUR) / {"min": 60, "h": HOUR}[unit]
+        assert (round(waited), len(own) - 1) == (int(wait), int(evictions)), (gpus, setting)
