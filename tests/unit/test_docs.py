@@ -5,8 +5,10 @@ import re
 import shlex
 
 import yaml
+from typer.testing import CliRunner
 
 from fleetshare.api import reference
+from fleetshare.cli.main import app
 from tests import guides
 from tests.helpers import EXAMPLES, ROOT, fleetshare
 
@@ -71,7 +73,7 @@ def test_every_page_is_in_the_readme():
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-async def test_the_researchers_example_is_what_the_queue_does(tmp_path):
+def test_the_researchers_example_is_what_the_queue_does(tmp_path):
     rows = re.findall(
         r"^\| (\d+) \| (?:`(.*?)`|the defaults) \| (\d+) (min|h) \| (\d+) times",
         (DOCS / "researcher.md").read_text(),
@@ -90,7 +92,8 @@ async def test_the_researchers_example_is_what_the_queue_does(tmp_path):
         trace.write_text(
             f"job,tenant,submit,duration,gpus\n{backlog}large,vision,{2 * HOUR},{10 * HOUR},{gpus}\n"
         )
-        await fleetshare("simulate", "--trace", trace, "-f", cluster, "--runs", runs)
+        arguments = ("simulate", "--trace", trace, "-f", cluster, "--runs", runs)
+        assert CliRunner().invoke(app, list(map(str, arguments))).exit_code == 0
         own = [each for each in csv.DictReader(runs.read_text().splitlines()) if each["job"] == "large"]
         waited = (float(own[0]["start"]) - 2 * HOUR) / {"min": 60, "h": HOUR}[unit]
         assert (round(waited), len(own) - 1) == (int(wait), int(evictions)), (gpus, setting)
