@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
 .PHONY: demo test quick check bench chaos check-install docs chart pins programs clients
 
-demo: .venv/ready
+demo: .venv/runs
 	@$(BIN)/fleetshare demo
 
 # The tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE may be set.
@@ -55,9 +56,16 @@ clients: .venv/clients/ready
 	@.venv/clients/bin/python -m pip install --quiet --no-deps --requirement $<
 	@touch $@
 
-.venv/ready: pyproject.toml constraints.txt
+.venv/ready: .venv/runs
+	@echo "Installing the tools for tests into .venv (once)"
+	@$(PIP) --editable '.[dev]'
+	@touch $@
+
+# Only what the demo needs. The control plane's programs come meanwhile; if that fails, the demo says why.
+.venv/runs: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
-	@echo "Installing the Python packages into .venv (once)"
+	@echo "Installing Fleetshare into .venv, and Kubernetes into ~/.cache/fleetshare (once)"
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@$(PIP) py-rattler
+	@PYTHONPATH=src $(BIN)/python -m fleetshare.sandbox > /dev/null 2>&1 & $(PIP) --editable '.[sandbox]'; failed=$$?; wait; exit $$failed
 	@touch $@

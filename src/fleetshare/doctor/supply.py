@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
@@ -13,8 +14,17 @@ from fleetshare.cluster.config.allocation import allocate
 from fleetshare.doctor.findings import Finding, Patient, ok
 from fleetshare.engine import resources
 from fleetshare.kube.client import Client
+from fleetshare.kube.discovery import served
 from fleetshare.kube.errors import NotFoundError
-from fleetshare.kube.kinds import CONFIG_MAP, DEPLOYMENT, DEVICE_CLASS, NODE, RESOURCE_SLICE, Kind
+from fleetshare.kube.kinds import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    DEVICE_CLASS,
+    NODE,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+    Kind,
+)
 from fleetshare.report import words
 
 _NODE_POOL = Kind("karpenter.sh/v1", "NodePool", "nodepools")
@@ -71,27 +81,23 @@ async def _autoscaler(client: Client) -> str:
 async def claims(patient: Patient) -> list[Finding]:
     if not patient.is_cluster:
         return []
-    for version in _DRA_VERSIONS:
-        with suppress(NotFoundError):
-            found = await patient.client.items(
-                Kind(f"resource.k8s.io/{version}", "ResourceClaim", "resourceclaims")
-            )
-            if version == _DRA_VERSIONS[0]:
-                return await _uncounted(patient.client)
-            of_gpus = (each for each in found if any(map(_is_of_gpus, _device_kinds(each))))
-            if counts := Counter(each["metadata"]["namespace"] for each in of_gpus):
-                where = ", ".join(name for name, _ in counts.most_common(_MOST_NAMED))
-                message = (
-                    f"GPUs are handed out through {words.count(counts.total(), 'DRA claim')}, in {where}. "
-                    "No share or limit counts those, as the cluster has no resource.k8s.io/v1."
-                )
-                cure = (
-                    "Upgrade it to Kubernetes 1.34. Until then, bound claims by a ResourceQuota on "
-                    "CLASS.deviceclass.resource.k8s.io/devices."
-                )
-                return [Finding("fault", message, cure)]
-            break
-    return ok("No GPU is handed out through a DRA claim.")
+    kinds = [replace(RESOURCE_CLAIM, api_version=f"resource.k8s.io/{each}") for each in _DRA_VERSIONS]
+    if RESOURCE_CLAIM in (present := await served(patient.client, kinds)):
+        return await _uncounted(patient.client)
+    found = await patient.client.items(present[0]) if present else []
+    of_gpus = (each for each in found if any(map(_is_of_gpus, _device_kinds(each))))
+    if not (counts := Counter(each["metadata"]["namespace"] for each in of_gpus)):
+        return ok("No GPU is handed out through a DRA claim.")
+    where = ", ".join(name for name, _ in counts.most_common(_MOST_NAMED))
+    message = (
+        f"GPUs are handed out through {words.count(counts.total(), 'DRA claim')}, in {where}. "
+        "No share or limit counts those, as the cluster has no resource.k8s.io/v1."
+    )
+    cure = (
+        "Upgrade it to Kubernetes 1.34. Until then, bound claims by a ResourceQuota on "
+        "CLASS.deviceclass.resource.k8s.io/devices."
+    )
+    return [Finding("fault", message, cure)]
 
 
 async def _uncounted(client: Client) -> list[Finding]:

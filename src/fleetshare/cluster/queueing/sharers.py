@@ -25,7 +25,8 @@ def add(decisions: Decisions, state: State, find: Callable[[str, str], Pod | Non
             # They go first, or the charge would pass to one that runs, and the scheduler would look again.
             victims = others | {pod.uid: (pod, why) for pod, why in eviction.victims}
             decisions.evictions[number] = eviction._replace(victims=tuple(victims.values()))
-            state.models.devices.users.evicting.update(victims)
+            known = (state.store.find(pod.namespace, pod.name, pod.uid) for pod, _ in victims.values())
+            state.models.devices.users.evicting.update(each.uid for each in known if each and each.claimed)
 
 
 def call_off(eviction: Eviction, state: State) -> None:
