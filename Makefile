@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test quick check bench chaos check-install docs chart pins programs clients
+.PHONY: demo test quick check bench chaos check-install docs chart pins programs clients image e2e
 
 demo: .venv/runs
 	@$(BIN)/fleetshare demo
@@ -28,6 +28,13 @@ bench: programs
 
 chaos: programs
 	$(BIN)/python -m chaos $(ARGS)
+
+image: .venv/ready
+	$(BIN)/python -m image $(ARGS)
+
+# As root, on Debian. It starts a real kubelet, in namespaces of its own.
+e2e: programs image
+	$(BIN)/python -m e2e
 
 check-install: programs
 	PYTHON=$(BIN)/python bash .ci/check-install
