@@ -5,7 +5,7 @@ clusterName: ""
 # Where Kueue runs on the hub.
 kueueNamespace: kueue-system
 
-# None is published: build it from the Dockerfile. A hub gives the same image to the agents of its add-on.
+# `make image` builds one, and a released chart names its own. A hub gives the same image to the agents of its add-on.
 image:
   repository: fleetshare
   tag: ""  # by default the chart's appVersion
