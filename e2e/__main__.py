@@ -24,6 +24,8 @@ def main() -> None:
     logs = Path(tempfile.mkdtemp(prefix="fleetshare-e2e-"))
     try:
         status = isolation.run(sys.executable, "-m", "e2e.inside", programs, runtime, logs)
+    except KeyboardInterrupt:
+        raise Failure(f"the run was interrupted; its logs are in {logs}") from None
     finally:
         if (after := isolation.kernel_settings()) != before:
             raise Failure(f"this machine's settings changed from {before} to {after}")

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from e2e import Failure, isolation, node, story
@@ -21,8 +22,9 @@ async def main(programs: Path, runtime: Path, logs: Path) -> None:
         finally:
             for process in plane.processes.values():
                 shutil.copy(process.log, isolation.LOGS)
-            state = await cluster.kubectl("get", "nodes,pods,jobs,events", "--all-namespaces", "-o", "yaml")
-            (isolation.LOGS / "objects.yaml").write_text(state)
+            with suppress(Failure):
+                state = await cluster.kubectl("get", "nodes,pods,jobs,events", "-A", "-o", "yaml")
+                (isolation.LOGS / "objects.yaml").write_text(state)
 
 
 if __name__ == "__main__":

@@ -108,17 +108,23 @@ async def queue(cluster: Cluster, name: str, in_line: int) -> Json:
 
 
 async def notify(cluster: Cluster, trainer: Json) -> float:
+    async def example_has_saved() -> bool:
+        return (jobs.CHECKPOINTS / "step").exists()
+
+    expect(not await example_has_saved(), "examples/checkpoint.yaml saved with no notice")
     await cluster.api.create(jobs.owner())
     read = (await cluster.logged(trainer, "notice of")).removeprefix("notice of ")
     written = (await cluster.now(trainer))["metadata"]["annotations"].get(EVICT_AT)
     expect(read == written, f"the container read `{read}`, but its pod has `{written}`")
-    expect((left := seconds(read) - time.time()) > 0, "the notice came after its time")
-    cluster.say(f"The GPUs' owner wants them. A container read its notice, {left:.0f} s ahead")
+    await cluster.until("examples/checkpoint.yaml to save", example_has_saved)
+    expect((left := seconds(read) - time.time()) > 0, "a notice came after its time")
+    cluster.say(f"The GPUs' owner wants them. Both containers read their notice, {left:.0f} s ahead")
     return seconds(read)
 
 
 async def reclaim(cluster: Cluster, trainer: Json, example: Json, evict_at: float) -> int:
     await cluster.logged(await cluster.pod("serving", "job-name=owner"), "starting")
+    waited = time.time() - evict_at
     for pod in (trainer, example):
         name = pod["metadata"]["labels"]["job-name"]
         live = await cluster.api.find(POD, pod["metadata"]["name"], _TEAM)
@@ -128,14 +134,12 @@ async def reclaim(cluster: Cluster, trainer: Json, example: Json, evict_at: floa
         expect(job["spec"]["suspend"] and is_ours, f"the job {name} was not suspended")
         expect(not job["status"].keys() & {"failed", "succeeded"}, f"{name} counts its pod: {job['status']}")
 
-    on_signal, on_notice = jobs.CHECKPOINTS / "first.json", jobs.CHECKPOINTS / "step"
+    on_signal = jobs.CHECKPOINTS / "first.json"
     expect(on_signal.exists(), "nothing was saved on SIGTERM")
-    expect(on_notice.exists(), "examples/checkpoint.yaml saved nothing on its notice")
     saved = json.loads(on_signal.read_text())
     expect((late := saved["at"] - evict_at) >= 0, f"SIGTERM came {-late:.1f} s before the notice said")
-    cluster.say(
-        f"SIGTERM came {late:.1f} s after that time, and step {saved['step']} was saved. The owner runs"
-    )
+    cluster.say(f"SIGTERM came {late:.1f} s after that time, and step {saved['step']} was saved")
+    cluster.say(f"The owner runs, {waited:.0f} s after that time")
     return int(saved["step"])
 
 
