@@ -29,7 +29,7 @@ bench: programs
 chaos: programs
 	$(BIN)/python -m chaos $(ARGS)
 
-image: .venv/ready
+image: .venv/runs
 	$(BIN)/python -m image $(ARGS)
 
 # As root, on Debian. It starts a real kubelet, in namespaces of its own.
