@@ -21,7 +21,7 @@ def report(**tenants):
             "status": {field: {GPU: str(n)} if n else {} for field, n in figures.items()},
         }
         read = custom.read(ALLOCATOR, msgspec.convert(written, custom.CustomWire))
-        statuses._informers[ALLOCATOR.kind].records[namespace, "a"] = read
+        statuses.informers[ALLOCATOR.kind].records[namespace, "a"] = read
     return statuses.report()
 
 
