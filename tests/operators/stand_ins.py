@@ -6,6 +6,7 @@ Each function is given an object and its children, and returns the children that
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
+from fleetshare.addon import watch
 from fleetshare.kube.discovery import is_served
 from fleetshare.kube.errors import ApiError
 from fleetshare.kube.kinds import CRD, JOB, POD, controlled_by, kind_of
@@ -221,20 +222,39 @@ class StandIns:
         self.api, self.is_down = api, False
         self.withheld = set()
         """The names of objects that they have yet to create."""
+        self._changes, self._made = 0, set()
 
     async def run(self):
-        while True:
-            watched, children = (POD, JOB, STATEFUL_SET, *_PLAYED), {}
-            listed = await asyncio.gather(*map(self.api.items, watched))
-            for kind, items in zip(watched, listed, strict=True):
-                for each in items:
-                    for owner in each["metadata"].get("ownerReferences", ()):
-                        children.setdefault(owner["uid"], {})[each["metadata"]["name"]] = kind.new("") | each
-            for kind, jobs in zip(_PLAYED, listed[3:], strict=True):
-                for job in (j for j in jobs if not (self.is_down or j.get("status", {}).get("conditions"))):
-                    with suppress(ApiError):
+        """Watches say when to look, and at which kinds. Each look lists those afresh."""
+        informers = [watch(self.api, kind, self._stir) for kind in (POD, JOB, STATEFUL_SET, *_PLAYED)]
+        async with asyncio.TaskGroup() as group:
+            for each in informers:
+                group.create_task(each.run())
+            await asyncio.gather(*(each.synced.wait() for each in informers))
+            seen = None
+            while True:
+                if seen != (state := (self._changes, self.is_down, set(self.withheld))):
+                    seen = state
+                    await self._look([x.kind for x in informers if x.records or x.kind.kind in self._made])
+                await asyncio.sleep(0.15)
+
+    def _stir(self, *_):
+        self._changes += 1
+
+    async def _look(self, watched):
+        listed = dict(zip(watched, await asyncio.gather(*map(self.api.items, watched)), strict=True))
+        children = {}
+        for kind, items in listed.items():
+            for each in items:
+                for owner in each["metadata"].get("ownerReferences", ()):
+                    children.setdefault(owner["uid"], {})[each["metadata"]["name"]] = kind.new("") | each
+        for kind in _PLAYED:
+            for job in listed.get(kind, ()):
+                if not (self.is_down or job.get("status", {}).get("conditions")):
+                    try:
                         await self._reconcile(kind, job, children.get(job["metadata"]["uid"], {}))
-            await asyncio.sleep(0.15)
+                    except ApiError:
+                        self._stir()
 
     async def _reconcile(self, kind, job, children):
         meta, before = job["metadata"], job.get("status")
@@ -250,6 +270,7 @@ class StandIns:
         for name, each in wanted.items():
             if name not in children and name not in self.withheld:
                 each["metadata"] |= {"namespace": namespace, "ownerReferences": owned}
+                self._made.add(each["kind"])
                 await self.api.create(each)
             elif name in children and (switch := each["spec"].get("suspend")) != children[name]["spec"].get(
                 "suspend"
