@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -72,11 +73,14 @@ def _start(plane: ControlPlane, name: str, command: str, kubeconfig: Path, *flag
 
 
 async def until(what: str, check: Callable[[], Awaitable[_T | None]], seconds: float = 60) -> _T:
-    """Return the first true result of `check()`."""
+    """Return the first true result of `check()`. A dear check is made less often as the wait goes on."""
+    began = asked = time.monotonic()
     try:
         async with asyncio.timeout(seconds):
             while not (result := await check()):
-                await asyncio.sleep(0.02)
+                now = time.monotonic()
+                await asyncio.sleep(max(0.02, min(4 * (now - asked), (now - began) / 10, 0.5)))
+                asked = time.monotonic()
     except TimeoutError:
         raise SandboxError(f"waited {seconds} s in vain for {what}") from None
     return result
