@@ -45,8 +45,19 @@ async def processes_in(folder):
     ]
 
 
-async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
-    demo = await start_demo()
+async def test_the_fleet_plays_on_three_control_planes(start_demo, tmp_path):
+    demo = await start_demo("--fleet")
+    await read_until(demo, "3. Team b starts")
+    shown = [(await read_until(demo, "nvidia.com/gpu  ")).split()[1:] for _ in "ab"]
+    assert shown == [["8/8", "+32", "0/0", "+20", "8/8", "+12"], ["8/8", "+12", "8/8", "+12", "-"]]
+    for words in ("The hub is stopped", "Still with no hub", "The hub is back", "4/4"):
+        await read_until(demo, words)
+    await demo.communicate()
+    assert (demo.returncode, await processes_in(tmp_path), list(tmp_path.iterdir())) == (0, [], [])
+
+
+async def test_it_plays_its_scenes_and_with_keep_serves_until_ctrl_c(start_demo, program_folder, tmp_path):
+    demo = await start_demo("--keep")
     for words in (
         "nodes are simulated",
         "Shares are set",
@@ -64,23 +75,6 @@ async def test_it_plays_its_scenes_and_leaves_nothing(start_demo, tmp_path):
         "They have the other to themselves: 8 on rack-",
     ):
         await read_until(demo, words)
-    await demo.communicate()
-    assert (demo.returncode, await processes_in(tmp_path), list(tmp_path.iterdir())) == (0, [], [])
-
-
-async def test_the_fleet_plays_on_three_control_planes(start_demo, tmp_path):
-    demo = await start_demo("--fleet")
-    await read_until(demo, "3. Team b starts")
-    shown = [(await read_until(demo, "nvidia.com/gpu  ")).split()[1:] for _ in "ab"]
-    assert shown == [["8/8", "+32", "0/0", "+20", "8/8", "+12"], ["8/8", "+12", "8/8", "+12", "-"]]
-    for words in ("The hub is stopped", "Still with no hub", "The hub is back", "4/4"):
-        await read_until(demo, words)
-    await demo.communicate()
-    assert (demo.returncode, await processes_in(tmp_path), list(tmp_path.iterdir())) == (0, [], [])
-
-
-async def test_keep_serves_kubectl_and_the_dashboard_until_ctrl_c(start_demo, program_folder, tmp_path):
-    demo = await start_demo("--keep")
     url = (await read_until(demo, "The dashboard is at")).split()[-1]
     async with aiohttp.request("GET", f"{url}api/parts") as response:
         assert "Evicted for research" in await response.text()
