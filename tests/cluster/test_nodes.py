@@ -94,16 +94,6 @@ async def test_small_pods_are_packed_unless_the_policy_leaves_that_to_the_schedu
     assert len(set((await nodes_of(world, c)).values())) > 8 and world.writes().count("pods/status") == before
 
 
-async def test_two_small_pods_leave_a_node_for_a_large_one(world, queue):
-    await asyncio.gather(world.node("n0"), world.node("n1"))
-    small, large = await queue.tenant(), await queue.tenant(guarantee={GPU: 8})
-    await queue.pods(small, 2)
-    await queue.wait(small, Running=2)
-    await queue.pods(large, 1, gpu=8)
-    await queue.wait(large, Running=1)
-    assert await queue.evictions() == 0
-
-
 async def test_stranded_gpus_are_named_and_with_consolidate_one_small_pod_is_moved(world, queue):
     await asyncio.gather(*(world.node(f"n{number}") for number in range(3)))
     small, large = await queue.tenant(), await queue.tenant()

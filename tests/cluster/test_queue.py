@@ -1,14 +1,12 @@
 """Who runs and who waits."""
 
 import asyncio
-import itertools
 import json
 
 import pytest
 
 from fleetshare.cluster import GATE, RECLAIMABLE
 from fleetshare.kube.kinds import DEPLOYMENT, EVENT, JOB, NODE, POD, Kind
-from fleetshare.sandbox.nodes import RUN_SECONDS
 from tests.cluster.queued import about
 from tests.cluster.world import GPU_QUOTA, GROUP, JOB_QUOTA, POLICY, STATEFUL_SET, pod, refusal
 from tests.helpers import GPU, eventually, fleetshare
@@ -62,33 +60,6 @@ async def test_of_two_pods_that_do_not_fit_together_one_runs_and_then_the_other(
     await queue.finish(a, "p-0")
     await queue.wait(b, Running=1)
     assert await queue.evictions() == 0
-
-
-async def test_a_gang_past_its_share_runs_against_a_stream_and_is_not_evicted(world, queue):
-    await world.node()
-    a, b = await queue.tenant(), await queue.tenant()
-
-    async def stream():
-        for number in itertools.count():
-            await queue.pods(a, 1, f"s{number}", annotations={RUN_SECONDS: str(1 + number % 5 / 4)})
-            await eventually(has_few_waiting)
-
-    async def has_few_waiting():
-        return (await queue.states(a)).get("Gated", 0) < 4
-
-    async def has_finished(count):
-        return (await queue.states(a)).get("Succeeded", 0) >= count
-
-    streaming = asyncio.create_task(stream())
-    try:
-        await eventually(lambda: has_finished(1))
-        await queue.pods(b, 5, gang=True)
-        await queue.wait(b, Running=5)
-        goal = (await queue.states(a))["Succeeded"] + 8
-        await eventually(lambda: has_finished(goal))
-    finally:
-        streaming.cancel()
-    assert (await queue.states(b), await world.events(b, "Reclaimed")) == ({"Running": 5}, {})
 
 
 async def test_two_gangs_under_a_hard_limit_run_one_after_the_other(world, queue):

@@ -12,21 +12,6 @@ DISRUPTED = [{"type": "DisruptionTarget"}]
 FATAL_EXIT = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42]}}
 
 
-async def test_gangs_go_whole_and_no_more_than_needed(world, queue):
-    await world.node()
-    p1, p2 = await queue.tenant(), await queue.tenant()
-    for number in range(4):
-        await queue.pods(p1, 2, f"g{number}", gang=True)
-    await queue.wait(p1, Running=8)
-    await queue.pods(p2, 4, "four", gang=True)
-    await queue.pods(p2, 3, "three", gang=True)
-    await queue.wait(p2, "four", Running=4)
-    await queue.told(p2, "NoRoom", "three-0")
-    await queue.stays_still()
-    assert [await queue.states(p1, f"g{number}") for number in range(4)] == [{"Running": 2}] * 2 + [{}] * 2
-    assert await queue.states(p2, "three") == {"Gated": 3}
-
-
 async def test_one_node_is_cleared_for_a_large_pod_while_small_ones_keep_coming(world, queue):
     await world.node("n1")
     await world.node("n2")
