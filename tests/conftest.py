@@ -3,15 +3,26 @@ import json
 import os
 import signal
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
 from fleetshare.demo import rig
-from fleetshare.sandbox import control_plane, programs
+from fleetshare.sandbox import control_plane, process, programs
 from fleetshare.sandbox.nodes import Kubelets
+from tests import forks
 from tests.cluster.world import CONTROLLER_USER
 
 pytest_plugins = ["tests.tiers"]
+
+
+_DEAR_FIXTURES = {"planes", "installed", "plane", "shared_hub"}
+
+
+def pytest_itemcollected(item):
+    """Tests that share a dear set-up go to one worker, or each worker would make its own."""
+    for fixture in _DEAR_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.xdist_group(fixture))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,6 +51,19 @@ def _interruptible_children():
     """A shell starts a background job with SIGINT ignored, which our child processes would inherit."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_programs(_no_real_cluster, _interruptible_children):
+    def fork_or_spawn(command, environment, output, spawn=process.spawn):
+        if not forks.can_start(command, environment):
+            return spawn(command, environment, output)
+        with Path(os.devnull).open("rb") as nothing:
+            return forks.Fork(command, environment, (nothing, output, output))
+
+    with forks.serving(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "spawn", fork_or_spawn)
+        yield
 
 
 WRITES = ["create", "update", "patch", "delete"]

@@ -1,16 +1,18 @@
 import asyncio
-import subprocess
-import sys
+import os
 from pathlib import Path
+
+from tests import forks
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 GPU = "nvidia.com/gpu"
+_LOOKING = {"status", "queue", "bump", "explain", "report", "plan", "doctor"}
 
 
 async def run(*command, stdin=b"", status=0):
     """Run a program without holding up the loop, and check its exit status, unless that is None."""
-    done = await asyncio.to_thread(subprocess.run, list(map(str, command)), input=stdin, capture_output=True)
+    done = await asyncio.to_thread(forks.run, list(map(str, command)), stdin)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert status in (done.returncode, None), done.stderr + done.stdout
     assert "Traceback" not in done.stderr, done.stderr
@@ -18,7 +20,10 @@ async def run(*command, stdin=b"", status=0):
 
 
 async def fleetshare(*arguments, **options):
-    return await run(sys.executable, "-m", "fleetshare", *arguments, **options)
+    """A controller publishes up to a second late, so a fork looks no sooner than a fresh Python would."""
+    if _LOOKING.intersection(arguments[:1]) and "--kubeconfig" in arguments:
+        await asyncio.sleep(1.5 * forks.can_start(forks.PROGRAM, os.environ))
+    return await run(*forks.PROGRAM, *arguments, **options)
 
 
 async def eventually(read, expected=None, seconds=30):

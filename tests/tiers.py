@@ -16,6 +16,11 @@ def pytest_itemcollected(item):
         item.add_marker("control_plane")
 
 
+def pytest_collection_modifyitems(items):
+    """The others are short and never wait, so at the end they keep every core busy."""
+    items.sort(key=lambda item: _FIXTURE not in item.fixturenames)
+
+
 def _refuse(*_):
     pytest.fail(f"A test that starts a control plane must use the fixture {_FIXTURE}.")
 

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 import yaml
 from aiohttp import web
 
@@ -18,8 +17,6 @@ from tests.cluster.world import ALLOCATOR, GROUP, POLICY, refusal
 from tests.fleet.rig import FLEET
 from tests.fleet.witness import witnessing
 from tests.helpers import EXAMPLES, GPU, eventually, fleetshare
-
-pytestmark = pytest.mark.xdist_group("fleet")
 
 
 async def metric(replica, name):

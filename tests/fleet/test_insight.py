@@ -5,7 +5,6 @@ import json
 import re
 import time
 
-import pytest
 import yaml
 from playwright.async_api import expect
 
@@ -18,8 +17,6 @@ from tests.cluster.world import GROUP
 from tests.fleet.rig import FLEET
 from tests.guides import Guide
 from tests.helpers import GPU, eventually, fleetshare
-
-pytestmark = pytest.mark.xdist_group("fleet")
 
 
 async def contended(fleet):

@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.cluster.ledger.parts import KIND
 from fleetshare.fleet import shares
@@ -13,8 +11,6 @@ from tests.cluster.test_ledger import count_until_now, report
 from tests.cluster.world import POLICY
 from tests.fleet.rig import FLEET
 from tests.helpers import GPU, eventually
-
-pytestmark = pytest.mark.xdist_group("fleet")
 
 
 async def test_two_clusters_spend_one_budget_and_hold_it_without_the_hub(fleet):

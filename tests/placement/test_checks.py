@@ -3,16 +3,12 @@
 import base64
 import ssl
 
-import pytest
-
 from fleetshare.kube.kinds import SECRET
 from fleetshare.placement import kinds
 from tests.addon.klusterlet import said
 from tests.guides import Guide
 from tests.helpers import eventually, fleetshare
 from tests.placement.stage import CHECK, CLUSTER, CONFIG, NAMESPACE, QUEUE, WORKLOAD, named
-
-pytestmark = pytest.mark.xdist_group("placement")
 
 
 def objects_of(cluster):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from fleetshare.sandbox.programs import SandboxError
 
@@ -20,18 +21,8 @@ class Process:
 
     def __init__(self, command: Sequence[str | Path], log: Path) -> None:
         self.log = log
-        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         with log.open("ab") as output:
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=_environment(),
-                start_new_session=True,
-                # The kernel then ends the child even if we are killed.
-                preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
-            )
+            self._child = spawn(command, _environment(), output)
         self.pid = self._child.pid
 
     @property
@@ -39,12 +30,12 @@ class Process:
         return self._child.poll()
 
     async def wait_until(self, ready: Callable[[], Awaitable[bool]]) -> None:
-        deadline = asyncio.get_running_loop().time() + _START_SECONDS
+        deadline, pause = asyncio.get_running_loop().time() + _START_SECONDS, 0.02
         while not await ready():
             if self.exit_status is not None or asyncio.get_running_loop().time() > deadline:
                 tail = self.log.read_text(errors="replace").splitlines()[-15:]
                 raise SandboxError("\n".join([f"{self.log.stem} did not start. Its log ends:", *tail]))
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(pause := min(pause * 1.2, 0.25))
 
     def send(self, number: signal.Signals) -> None:
         self._child.send_signal(number)
@@ -53,6 +44,22 @@ class Process:
         """The sandbox holds nothing worth a graceful stop, and this cannot be interrupted half way."""
         self._child.kill()
         self._child.wait()
+
+
+def spawn(
+    command: Sequence[str | Path], environment: dict[str, str], output: IO[bytes]
+) -> subprocess.Popen[bytes]:
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        env=environment,
+        start_new_session=True,
+        # The kernel then ends the child even if we are killed.
+        preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
+    )
 
 
 def _environment() -> dict[str, str]:
