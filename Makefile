@@ -10,7 +10,7 @@ demo: .venv/runs
 # The tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE may be set.
 test: programs
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup -rfEs $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup -rfEs $(ARGS)
 
 quick: export SIMULATION_SEEDS ?= 4
 quick: programs
