@@ -1,10 +1,15 @@
 """Run the product with deliberate faults, to show that the observer notices: `-m chaos.broken A,B ...`."""
 
 import sys
+from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest import mock
 
 from fleetshare.cli.main import main
+from fleetshare.cluster.ledger.meter import Meter
+from fleetshare.cluster.queueing import gates
+from fleetshare.engine.claims import Tenant
+from fleetshare.engine.scheduler.model import UserRules
 from fleetshare.install.rights import rule
 from fleetshare.kube.kinds import POD, Json
 
@@ -27,6 +32,22 @@ async def _do_nothing(*_: object) -> None:
 
 def _whole_limit(each: Any) -> dict[str, Any]:
     return dict(each.terms.limit)
+
+
+_release, _count = gates.release, Meter.count
+
+
+async def _release_some(client: Any, decided: Any, *rest: Any) -> None:
+    if decided.pod.min_count == 1 or decided.pod.uid < "a":
+        await _release(client, decided, *rest)
+
+
+def _count_from_earlier(meter: Meter, start: int, *rest: Any) -> Any:
+    return _count(meter, start - 3, *rest)
+
+
+def _without_guarantee(*fields: Any, **named: Any) -> Tenant:
+    return replace(Tenant(*fields, **named), guarantee={})
 
 
 BREAKAGES = {
@@ -61,6 +82,20 @@ BREAKAGES = {
     "status": Breakage("statuses", {"fleet.hub.standings.Standing.fields": lambda *_: {}}),
     # A pod that has ended is left out of the ledger.
     "ledger": Breakage("ledger", {"cluster.cache.runs.Runs._note": lambda *_, **__: None}),
+    # Each write of the ledger counts the last seconds of the one before again.
+    "twice": Breakage("time counted twice", {"cluster.ledger.meter.Meter.count": _count_from_earlier}),
+    # No user has a limit.
+    "user": Breakage("users' limits", {"engine.scheduler.users.Users.rules_of": lambda *_: UserRules()}),
+    # A pod is charged nothing for its claims.
+    "claim": Breakage("claims", {"cluster.devices.charging.Devices.charged": lambda _, pod: pod}),
+    # A CapacityReservation is planned, and covers no job.
+    "booking": Breakage("capacity reservations", {"engine.scheduler.advance_use.cover": lambda *_: None}),
+    # No tenant has a guarantee.
+    "guarantee": Breakage("guarantees", {"cluster.config.allocation.Tenant": _without_guarantee}),
+    # The releases of some of a gang's pods are lost.
+    "gang": Breakage("gangs", {"cluster.queueing.gates.release": _release_some}),
+    # No job is resumed.
+    "suspension": Breakage("suspensions", {"cluster.workloads.suspension.resume": _do_nothing}),
     # A leader that stops keeps its Lease.
     "lease": Breakage("takeovers", {"kube.leader.Elector._release": _do_nothing}),
 }

@@ -15,12 +15,12 @@ from chaos import schedule, takeover, teams
 from chaos.balancer import Balancer
 from chaos.observer.takeovers import Takeovers
 from chaos.proxy import Proxy
-from chaos.site import Site
+from chaos.site import Site, insist
 from fleetshare.admission.certificates import SECRET_NAME
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.demo import rig
 from fleetshare.kube import pki
-from fleetshare.kube.errors import ConflictError, KubeError
+from fleetshare.kube.errors import KubeError
 from fleetshare.kube.kinds import NAMESPACE, NODE, SECRET
 
 
@@ -105,9 +105,9 @@ class Injector:
             pair = pki.issue(authority, "aged", timedelta(minutes=20), hosts=["127.0.0.1"])
             files = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.certificate}
             data = {name: base64.b64encode(content).decode() for name, content in files.items()}
-            await _insist(lambda: api.patch(SECRET, SECRET_NAME, SYSTEM_NAMESPACE, {"data": data}))
+            await insist(lambda: api.patch(SECRET, SECRET_NAME, SYSTEM_NAMESPACE, {"data": data}))
         else:
-            await _insist(lambda: api.delete(SECRET, SECRET_NAME, SYSTEM_NAMESPACE))
+            await insist(lambda: api.delete(SECRET, SECRET_NAME, SYSTEM_NAMESPACE))
 
         async def is_renewed() -> bool:
             await asyncio.sleep(0.5)
@@ -123,15 +123,15 @@ class Injector:
         name = self.dice.choice([each.namespace for each in teams.TEAMS if each.namespace != teams.CANARIES])
         await asyncio.sleep(5)
         self.say(f"{self.site.name}: deleting {name}")
-        await _insist(lambda: self.site.api.delete(NAMESPACE, name))
+        await insist(lambda: self.site.api.delete(NAMESPACE, name))
         await asyncio.sleep(10)
 
     async def _node(self) -> None:
         node = self.dice.choice(teams.NODES)
         await asyncio.sleep(2)
-        await _insist(lambda: self.site.api.delete(NODE, node["metadata"]["name"]))
+        await insist(lambda: self.site.api.delete(NODE, node["metadata"]["name"]))
         await asyncio.sleep(self._seconds(3, 6))
-        await _insist(lambda: self.site.api.create(node))
+        await insist(lambda: self.site.api.create(node))
 
     async def _sever(
         self,
@@ -153,17 +153,3 @@ class Injector:
 
     def _seconds(self, least: float, most: float) -> float:
         return self.dice.uniform(least, most) * self._stretch
-
-
-async def _insist(write: Callable[[], Awaitable[object]]) -> None:
-    """The API server may be restarting."""
-
-    async def is_done() -> bool:
-        with suppress(KubeError):
-            with suppress(ConflictError):
-                await write()
-            return True
-        await asyncio.sleep(0.2)
-        return False
-
-    await rig.until("the API server", is_done)

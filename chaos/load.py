@@ -6,11 +6,12 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
+from math import inf
 
-from chaos.observer.objects import is_ready
+from chaos.observer.objects import USER, dig, is_ready
 from chaos.observer.view import View
+from chaos.site import Site
 from chaos.teams import Team
-from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, KubeError
 from fleetshare.kube.kinds import NAMESPACE, POD, Json, kind_of
 
@@ -20,10 +21,10 @@ _MOST_JOBS = 12  # those that wait out a back-off have no pods
 
 
 class Load:
-    def __init__(self, team: Team, api: Client, view: View, seed: int, counts: Counter[str]) -> None:
+    def __init__(self, team: Team, site: Site, view: View, seed: int, counts: Counter[str]) -> None:
         self.team = team
         self.is_working = False
-        self._api, self._view, self._counts = api, view, counts
+        self._api, self._users, self._view, self._counts = site.api, site.users, view, counts
         self._dice, self._spells = (
             random.Random(f"{seed}/{view.site}/{team.namespace}/{i}") for i in range(2)
         )
@@ -36,6 +37,10 @@ class Load:
     def is_set_up(self) -> bool:
         namespace = self._view.namespace(self.team.namespace)
         return namespace is not None and namespace["metadata"]["uid"] == self._set_up_in
+
+    def rush(self) -> None:
+        """Be busy from now on."""
+        self._is_busy, self._spell_ends = True, inf
 
     async def run(self) -> None:
         while True:
@@ -66,7 +71,7 @@ class Load:
             await self._api.create(self._placed(manifest, manifest["metadata"]["name"]))
 
     async def _work(self) -> None:
-        team, pods = self.team, self._view.pods_in(self.team.namespace)
+        team, pods = self.team, self._view.in_line_or_running(self.team.namespace)
         for pod in pods:
             if pod.finished and not pod.owner and not pod.leaving:
                 await self._api.delete(POD, pod.name, pod.namespace)
@@ -82,8 +87,9 @@ class Load:
         await asyncio.gather(*map(self._submit, burst))
 
     async def _submit(self, work: Json) -> None:
+        api = self._users.get(dig(work, "metadata", "labels", USER), self._api)
         try:
-            await self._api.create(self._placed(work, f"{self.team.namespace}-{next(self._numbers)}"))
+            await api.create(self._placed(work, f"{self.team.namespace}-{next(self._numbers)}"))
         except KubeError as error:
             is_ours = "denied the request" in str(error) and "exceeded quota" in str(error)
             self._counts["pods that we refused" if is_ours else "creations that failed otherwise"] += 1

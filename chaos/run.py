@@ -12,7 +12,8 @@ from typing import Any
 
 import aiohttp
 
-from chaos import health, schedule, teams
+from chaos import finale, health, schedule, teams
+from chaos.bookings import Bookings
 from chaos.broken import BREAKAGES
 from chaos.faults import Injector
 from chaos.load import Load
@@ -28,6 +29,7 @@ from fleetshare.sandbox.programs import SandboxError
 # Without its cache an API server serves watches from etcd, and only then does a compaction end them.
 _API_FLAGS = {HUB: (), "c1": (), "c2": ("--watch-cache=false",)}
 _HEAD_START_SECONDS = 2
+_RUSH_SECONDS = 2
 _OVERTIME_SECONDS = 20  # for the load, if outages have left a check with nothing to look at
 
 
@@ -72,8 +74,10 @@ class Run:
             for each in clusters:
                 group.create_task(each.install_agent(self._program, hub, installed))
         for each in self._sites:
-            for manifest in teams.FLEET if each is hub else (*teams.NODES, teams.POLICY):
+            for manifest in teams.FLEET if each is hub else (*teams.NODES, *teams.DEVICES, teams.POLICY):
                 await each.api.create(manifest)
+            for user in () if each is hub else teams.USERS:
+                await each.log_in(user)
         for each in clusters if self._rules else ():
             await each.grant(self._rules)
 
@@ -82,31 +86,39 @@ class Run:
         replicas = [each for site in self._sites for each in site.replicas]
         doctor, kubelets = health.Health(replicas, findings), [Kubelets(each.api) for each in clusters]
         loads = [
-            Load(team, site.api, observer.views[site.name], self._seed, findings.counts)
+            Load(team, site, observer.views[site.name], self._seed, findings.counts)
             for site in clusters
             for team in teams.TEAMS
         ]
+        bookings = {each: Bookings(each, self._seed) for each in clusters}
         findings.need("hard limits", "pods that we refused")
         self._spawn([observer.run(), doctor.run(), *(e.run() for e in kubelets), *(e.run() for e in loads)])
         self._spawn(each.probe(site.balancer) for site in self._sites for each in site.replicas)
         try:
             await asyncio.gather(*map(self._start_replicas, self._sites))
             await _set_up(loads)
+            self._spawn(each.run() for each in bookings.values())
             for borrowers in (True, False):
                 for load in loads:
                     load.is_working |= load.team.borrows_first == borrowers
                 await asyncio.sleep(_HEAD_START_SECONDS)
             await self._inject(observer)
             self._say("the faults have stopped")
+            for load in loads:
+                load.rush()
             deadline = time.monotonic() + _OVERTIME_SECONDS
             while findings.idle and time.monotonic() < deadline:
                 await asyncio.sleep(0.5)
-            for load in loads:
-                load.is_working = False
             for each in kubelets:
                 each.finishes_pods = False  # so that those that wait go on waiting
-            await _set_up(loads)
+            await asyncio.gather(_set_up(loads), asyncio.sleep(_RUSH_SECONDS))
+            for load in loads:
+                load.is_working = False
+            await asyncio.gather(*(finale.call_in_promises(*each, observer) for each in bookings.items()))
+            self._say("the promises have been called in")
             await observer.settle()
+            self._say("all is at rest")
+            await asyncio.gather(*(finale.make_room(each, observer) for each in clusters))
         except* SandboxError as stuck:
             for error in stuck.exceptions:
                 findings.violated("progress", str(error), time.monotonic())

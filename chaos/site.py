@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -17,8 +17,9 @@ from fleetshare.demo import rig
 from fleetshare.install import hub as hub_manifests
 from fleetshare.install import manifests
 from fleetshare.install.rights import granting
-from fleetshare.kube import pki
-from fleetshare.kube.errors import KubeError
+from fleetshare.kube import kubeconfig, pki
+from fleetshare.kube.client import Client
+from fleetshare.kube.errors import ConflictError, KubeError
 from fleetshare.kube.kinds import LEASE, Json
 from fleetshare.sandbox.control_plane import ControlPlane
 
@@ -31,6 +32,7 @@ class Site:
         self.name, self.plane, self.api = name, plane, plane.admin
         self.is_hub = False
         self.replicas: list[Replica] = []
+        self.users: dict[str, Client] = {}
         self.balancer = Balancer()
         self._stack = stack
 
@@ -53,6 +55,12 @@ class Site:
         )
         links = {"--kubeconfig": (self, own), "--hub-kubeconfig": (hub, await rig.join(hub.plane, self.name))}
         await self._add_replicas([*program, "agent", *flags], links)
+
+    async def log_in(self, name: str) -> None:
+        pair = pki.issue(self.plane.authority, name, timedelta(days=30), groups=["system:masters"])
+        user = {"client-certificate-data": pair.certificate, "client-key-data": pair.key}
+        client = Client(kubeconfig.find(self.plane.write_kubeconfig(name, user)), manager=name)
+        self.users[name] = await self._stack.enter_async_context(client)
 
     async def grant(self, rules: list[Json]) -> None:
         subject = {"kind": "ServiceAccount", "name": manifests.NAME, "namespace": SYSTEM_NAMESPACE}
@@ -92,3 +100,17 @@ class Site:
                 user = yaml.safe_load(direct.read_text())["users"][0]["user"]
                 flags.append(f"{flag}={site.plane.write_kubeconfig(name, user, proxy.url)}")
             self.replicas.append(Replica(name, self.plane, [*arguments, *flags], proxies))
+
+
+async def insist(write: Callable[[], Awaitable[object]]) -> None:
+    """The API server may be restarting."""
+
+    async def is_done() -> bool:
+        with suppress(KubeError):
+            with suppress(ConflictError):
+                await write()
+            return True
+        await asyncio.sleep(0.2)
+        return False
+
+    await rig.until("the API server", is_done)

@@ -35,6 +35,9 @@ class Outcome(NamedTuple):
             if seconds:
                 times = f"median {median(seconds):.2f} s, longest {max(seconds):.2f} s"
                 yield f"{len(seconds):8}  after a {how}: {times}"
+        yield "Longest waits, in seconds with a leader"
+        for (check, bound), longest in sorted(self.findings.waits.items()):
+            yield f"{longest:8.0f}  {check}, of at most {bound:g}"
         yield f"Memory, in each replica's longest life (judged from {JUDGED_FROM_MINUTES} minutes on)"
         yield from (f"{'':8}  {each}" for each in self.memory)
         for check, count in self.violated.items():

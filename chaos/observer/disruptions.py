@@ -43,6 +43,8 @@ class Jobs:
                 self._bereaved.add(pod.owner)
             elif change.departing:
                 self._findings.counts[_OF_A_JOB] += 1
+        elif change.kind == "jobs" and change.is_gone and meta["uid"] not in self._failed:
+            self._bereaved.discard(meta["uid"])
         elif change.kind == "jobs" and self._view.namespace(meta["namespace"]):
             failure = condition(change.manifest, "FailureTarget") or condition(change.manifest, "Failed")
             if failure:

@@ -2,6 +2,9 @@
 
 Whoever evicts acts on a view that is a little old. So an eviction is in order if the tenant was above its
 share at any moment of the last `WINDOW_SECONDS`, by more than has been evicted since.
+
+Three things may take more: a guarantee that waits, down to what the tenant is assured of; a
+CapacityReservation, on its nodes; and a user of the same tenant who waits, and has less.
 """
 
 from collections import Counter, deque
@@ -9,7 +12,7 @@ from typing import NamedTuple
 
 from chaos.observer import shares
 from chaos.observer.findings import Findings
-from chaos.observer.objects import Pod
+from chaos.observer.objects import Pod, dig, gpus
 from chaos.observer.view import Change, View
 
 CHECK = "evictions"
@@ -22,6 +25,12 @@ class _Moment(NamedTuple):
     at: float
     due: dict[str, int]
     active: list[Pod]
+    assured: dict[str, int]
+    """Empty unless a guarantee waits."""
+    cleared: set[str]
+    """The nodes of reservations whose tenants wait."""
+    waiting: set[tuple[str, str]]
+    """The tenant and user of each pod in line."""
 
 
 class Evictions:
@@ -39,17 +48,40 @@ class Evictions:
         while len(self._moments) > 1 and self._moments[1].at < change.at - WINDOW_SECONDS:
             self._moments.popleft()
         if (pod := change.departing) and pod.disrupted_by == "EvictionByEvictionAPI":
-            self._evicted.add(pod.uid)
-            self._findings.counts[self._exemption(pod, change) or self._judge(pod, change.at)] += 1
-            self._doomed.update(each.uid for each in self._gang(pod) if each.is_active)
+            self._evict(pod, change)
+        elif job := change.suspended:
+            for each in self._view.pods_of(job.pod.uid):
+                if each.is_active:
+                    self._evict(each, change)
+        elif change.kind == "leases":  # now and then
+            known = {*self._view.pods, *(pod.uid for each in self._moments for pod in each.active)}
+            self._evicted, self._doomed = self._evicted & known, self._doomed & known
         if (pod := change.new) and pod.is_active and not pod.node and not change.is_gone:
             self._released_at.setdefault(pod.uid, change.at)
         elif pod:
             self._released_at.pop(pod.uid, None)
-        active = [each for each in self._view.pods.values() if each.is_active and each.gpus]
-        moment = _Moment(change.at, shares.due(self._view), active)
+        moment = self._moment(change.at)
         if not self._moments or moment[1:] != self._moments[-1][1:]:
             self._moments.append(moment)
+
+    def _evict(self, pod: Pod, change: Change) -> None:
+        """A pod of a suspended Job is evicted as well if its owner does not delete it."""
+        if pod.uid not in self._evicted:
+            self._evicted.add(pod.uid)
+            self._findings.counts[self._exemption(pod, change) or self._judge(pod, change.at)] += 1
+            self._doomed.update(each.uid for each in self._gang(pod) if each.is_active)
+
+    def _moment(self, at: float) -> _Moment:
+        view, specs = self._view, shares.queues(self._view)
+        waiting = {(each.namespace, each.user) for each in view.in_line_or_running() if each.gated}
+        tenants = {namespace for namespace, _ in waiting}
+        is_owed = any(gpus(specs.get(each, {}), "guarantee") for each in tenants)
+        wanted = (each for each in view.all("capacityreservations") if each["spec"]["tenant"] in tenants)
+        cleared = {node for each in wanted for node in dig(each, "status", "nodes") or ()}
+        active = [each for each in view.pods.values() if each.is_active and each.gpus]
+        return _Moment(
+            at, shares.due(view), active, shares.assured(view) if is_owed else {}, cleared, waiting
+        )
 
     def _gang(self, pod: Pod) -> list[Pod]:
         return [each for each in self._view.pods.values() if each.step == pod.step and each.uid != pod.uid]
@@ -65,28 +97,45 @@ class Evictions:
         since = min(self._released_at.get(each.uid, change.at) for each in (pod, *self._gang(pod)))
         if pod.quorum > 1 and change.at - since > _GANG_BINDS_SECONDS - WINDOW_SECONDS:
             return "evictions of a gang that was not bound in time"
+        if any(each.gated for each in self._gang(pod)):
+            return "evictions of a gang that was released in part"
         return ""
 
     def _judge(self, pod: Pod, at: float) -> str:
-        if not any(self._is_justified(pod, each) for each in self._moments):
-            figures = dict.fromkeys(
-                f"{sum(p.gpus for p in each.active if p.namespace == pod.namespace)}"
-                f"/{each.due.get(pod.namespace, 'no queue')}"
-                for each in self._moments
-            )
-            where = f"{self._view.site}/{pod.namespace}/{pod.name}"
-            text = f"{where} was evicted within its tenant's share; used/due were {', '.join(figures)}"
-            self._findings.violated(CHECK, text, at)
+        moments, nodes = self._moments, {each.node for each in (pod, *self._gang(pod))}
+        if any(self._is_above(pod, each.active, each.due) for each in moments):
+            return _JUDGED
+        if any(self._is_above(pod, each.active, each.assured) for each in moments):
+            return "evictions within the share, for a guarantee"
+        if any(pod.namespace in each.due and nodes & each.cleared for each in moments):
+            return "evictions within the share, for a CapacityReservation"
+        if any(_has_more_than_one_who_waits(pod, each) for each in moments):
+            return "evictions within the share, for another user"
+        figures = dict.fromkeys(
+            f"{sum(p.gpus for p in each.active if p.namespace == pod.namespace)}"
+            f"/{each.due.get(pod.namespace, 'no queue')}"
+            for each in moments
+        )
+        where = f"{self._view.site}/{pod.namespace}/{pod.name}"
+        text = f"{where} was evicted within its tenant's share; used/due were {', '.join(figures)}"
+        self._findings.violated(CHECK, text, at)
         return _JUDGED
 
-    def _is_justified(self, pod: Pod, moment: _Moment) -> bool:
+    def _is_above(self, pod: Pod, active: list[Pod], due: dict[str, int]) -> bool:
         """Victims that were chosen together may go in any order, so the largest counts as the last."""
-        own = [each for each in moment.active if each.namespace == pod.namespace]
-        if pod.namespace not in moment.due or all(each.uid != pod.uid for each in own):
+        own = [each for each in active if each.namespace == pod.namespace]
+        if pod.namespace not in due or all(each.uid != pod.uid for each in own):
             return False
         taken = Counter[str]()
         for each in own:
             if each.uid in self._evicted or each.step == pod.step:
                 taken[each.step] += each.gpus
         before_the_last = sum(each.gpus for each in own) - taken.total() + max(taken.values())
-        return before_the_last > moment.due[pod.namespace]
+        return before_the_last > due[pod.namespace]
+
+
+def _has_more_than_one_who_waits(pod: Pod, moment: _Moment) -> bool:
+    used = Counter[str]()
+    for each in moment.active:
+        used[each.user] += each.gpus * (each.namespace == pod.namespace)
+    return any(tenant == pod.namespace and used[user] < used[pod.user] for tenant, user in moment.waiting)

@@ -14,10 +14,15 @@ class Findings:
     def __init__(self) -> None:
         self.violations: list[Violation] = []
         self.counts: Counter[str] = Counter()
+        self.waits: dict[tuple[str, float], float] = {}
+        """The longest, by check and bound."""
         self._needed: dict[str, str] = {}
 
     def violated(self, check: str, text: str, at: float) -> None:
         self.violations.append(Violation(check, text, at))
+
+    def note_wait(self, check: str, bound: float, seconds: float) -> None:
+        self.waits[check, bound] = max(seconds, self.waits.get((check, bound), 0))
 
     def need(self, check: str, *counts: str) -> None:
         """The check has shown nothing unless each of these has happened."""

@@ -12,10 +12,12 @@ def line(site: str, change: Change) -> str:
     words += ["listed"] * change.is_listed + ["gone"] * change.is_gone
     words += ["suspended"] * bool(dig(change.manifest, "spec", "suspend"))
     if pod:
-        words += [f"gpus={pod.gpus}", pod.node, pod.disrupted_by]
-        words += [flag for flag in ("gated", "ready", "finished", "leaving") if getattr(pod, flag)]
+        words += [f"gpus={pod.gpus}", "claimed" * bool(pod.claimed), pod.user, pod.node, pod.disrupted_by]
+        words += [
+            flag for flag in ("gated", "unschedulable", "ready", "finished", "leaving") if getattr(pod, flag)
+        ]
         words += [name for name in pod.annotations if name.startswith("fleetshare.dev/")]
-    elif change.kind.endswith(("allocators", "quotas")):
+    elif change.kind.endswith(("allocators", "quotas", "reservations")):
         status = dict(change.manifest.get("status", {}))
         words += [each["reason"] for each in status.pop("conditions", ())]
         words += [json.dumps(each) for each in (dig(change.manifest, "spec"), status)]

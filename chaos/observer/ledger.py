@@ -1,71 +1,114 @@
-"""The ledger has the GPU time that the pods had, but for what it says that no replica could see."""
+"""The ledger counts no time twice, and has all that the pods had, but for what it says no replica could see.
+
+Each write is judged by what it adds for each tenant, so that a gap elsewhere cannot hide an excess.
+"""
 
 import base64
 import json
 import time
 import zlib
-from datetime import datetime
-from math import inf
+from collections import Counter, deque
 from typing import NamedTuple
 
 from chaos.observer.findings import Findings
-from chaos.observer.objects import Json, condition, dig
+from chaos.observer.objects import Json
+from chaos.observer.runs import Run, Runs
 from chaos.observer.view import Change
 
-CHECK = "ledger"
+CHECK, TWICE = "ledger", "time counted twice"
 _SEEN, _COUNTED = "GPU-seconds that the pods had", "GPU-seconds in the ledgers"
 _UNSEEN = "GPU-seconds of pods that were deleted in the ledgers' gaps"
+_WRITES = "writes that added to a ledger"
 _TOLERANCE = 0.005
 _LAG_SECONDS = 7  # a write leaves the last five to the next, and so cuts its gap short
+_LATE_SECONDS = 2  # by which the news of a pod's end may miss a write, or the two sides hear of it apart
+_KEPT_SECONDS, _BEHIND_SECONDS = 180, 150
 
 
-class _Run(NamedTuple):
-    gpus: int
-    start: float
-    end: float
-    gone: float
+class _Part(NamedTuple):
+    start: int
+    until: int
+    counted: Counter[str]
+    """By tenant."""
 
 
 class Ledger:
-    """Pods last seconds here, so it goes by their own stamps: rounding alone would pass the tolerance."""
-
     def __init__(self, site: str, findings: Findings) -> None:
-        self._site, self._findings = site, findings
-        self._runs: dict[str, _Run] = {}
-        findings.need(CHECK, _SEEN)
+        self._site, self._findings, self._runs = site, findings, Runs()
+        self._parts: dict[str, _Part] = {}
+        self._gaps: dict[str, list[tuple[int, int]]] = {}
+        """Both by the record's name."""
+        self._writes: deque[_Part] = deque()
+        """What each added. It is judged once later ones have said which gaps follow it."""
+        self._totals = Counter[str]()
+        findings.need(TWICE, _WRITES)
 
     def see(self, change: Change) -> None:
-        if not (pod := change.new) or not (pod.node and pod.gpus):
-            return
-        now, known = int(time.time()), self._runs.get(pod.uid)
-        if known is None:
-            bound = condition(change.manifest, "PodScheduled").get("lastTransitionTime")
-            known = _Run(
-                pod.gpus, _seconds(bound or change.manifest["metadata"]["creationTimestamp"]), inf, inf
-            )
-        if known.end == inf and pod.finished:
-            stamps = (each.get("lastTransitionTime") for each in dig(change.manifest, "status", "conditions"))
-            known = known._replace(end=max(map(_seconds, filter(None, stamps))))
-        self._runs[pod.uid] = known._replace(end=min(known.end, now), gone=now) if change.is_gone else known
+        self._runs.see(change)
+        if change.kind == "usagerecords" and not change.is_gone:
+            self._written(change.manifest)
+            while self._writes and self._writes[0].until < self._until - _KEPT_SECONDS:
+                self._judge(oldest := self._writes.popleft())
+                self._runs.forget(oldest.until - _KEPT_SECONDS)
 
-    def finish(self, records: list[Json]) -> None:
-        parts = [json.loads(zlib.decompress(base64.b64decode(each["spec"]["data"]))) for each in records]
-        start, until = (
-            min((x["start"] for x in parts), default=0),
-            max((x["until"] for x in parts), default=0),
-        )
-        counted = sum(own + borrowed for part in parts for _, own, borrowed in part.get("rows", ()))
-        gaps, seen, unseen = [each for part in parts for each in part.get("gaps", ())], 0.0, 0.0
-        for run in self._runs.values():
-            end = min(run.end, until)
-            seen += run.gpus * max(0, end - max(run.start, start))
-            if since := next((a for a, b in gaps if a <= run.gone <= b + _LAG_SECONDS), None):
-                unseen += run.gpus * max(0, end - max(run.start, since))
-        self._findings.counts.update({_SEEN: int(seen), _COUNTED: counted, _UNSEEN: int(unseen)})
+    def finish(self) -> None:
+        while self._writes:
+            self._judge(self._writes.popleft())
+        self._findings.need(CHECK, _SEEN)
+        self._findings.counts.update(self._totals)
+        seen, counted, unseen = (self._totals[each] for each in (_SEEN, _COUNTED, _UNSEEN))
         if not (1 - _TOLERANCE) * seen - unseen <= counted <= (1 + _TOLERANCE) * seen:
-            text = f"{self._site} counted {counted} GPU-seconds of {seen:.0f}; gaps explain {unseen:.0f}"
-            self._findings.violated(CHECK, text, time.monotonic())
+            self._violated(CHECK, f"counted {counted} GPU-seconds of {seen}; gaps explain {unseen}")
+        if self._until < time.time() - _BEHIND_SECONDS:
+            self._violated(CHECK, f"has counted nothing since {_clock(self._until)}")
+
+    @property
+    def _until(self) -> int:
+        return max((each.until for each in self._parts.values()), default=0)
+
+    def _written(self, record: Json) -> None:
+        name, data = (
+            record["metadata"]["name"],
+            json.loads(zlib.decompress(base64.b64decode(record["spec"]["data"]))),
+        )
+        new = _Part(data["start"], data["until"], Counter())
+        for what, own, borrowed in data.get("rows", ()):
+            new.counted[what[0]] += own + borrowed
+        old = self._parts.pop(name, None) or _Part(new.start, new.start, Counter())
+        if any(max(x.start, new.start) < min(x.until, new.until) for x in self._parts.values()):
+            self._violated(TWICE, f"has {name}, which overlaps another part")
+        self._parts[name], self._gaps[name] = new, data.get("gaps", [])
+        (added := new.counted.copy()).subtract(old.counted)
+        if new.until != old.until or any(added.values()):
+            self._writes.append(_Part(old.until, new.until, added))
+            self._findings.counts[_WRITES] += added.total() > 0
+
+    def _judge(self, write: _Part) -> None:
+        start, until, counted = write
+        seen, unseen, doubt = Counter[str](), Counter[str](), Counter[str]()
+        for run in self._runs.by_uid.values():
+            if run.start >= until or run.end < start - _LATE_SECONDS:
+                continue
+            seen[run.tenant] += int(run.within(start, until))
+            unseen[run.tenant] += int(run.within(max(start, self._missed_since(run, until)), until))
+            if run.end <= until + _LATE_SECONDS and (not run.is_stamped or run.end >= until - _LATE_SECONDS):
+                doubt[run.tenant] += run.gpus * _LATE_SECONDS
+        self._totals.update({_SEEN: seen.total(), _COUNTED: counted.total(), _UNSEEN: unseen.total()})
+        for tenant in {*seen, *counted}:
+            text = f"counted {counted[tenant]} GPU-seconds of {tenant}'s {seen[tenant]}"
+            text += f" from {_clock(start)} to {_clock(until)}"
+            if counted[tenant] > seen[tenant] + doubt[tenant]:
+                self._violated(TWICE, text)
+            elif counted[tenant] < seen[tenant] - unseen[tenant] - doubt[tenant]:
+                self._violated(CHECK, f"{text}; gaps explain {unseen[tenant]}")
+
+    def _missed_since(self, run: Run, otherwise: int) -> int:
+        gaps = (each for own in self._gaps.values() for each in own)
+        return min((a for a, b in gaps if a <= run.gone <= b + _LAG_SECONDS), default=otherwise)
+
+    def _violated(self, check: str, text: str) -> None:
+        self._findings.violated(check, f"{self._site} {text}", time.monotonic())
 
 
-def _seconds(stamp: str) -> float:
-    return datetime.fromisoformat(stamp).timestamp()
+def _clock(at: int) -> str:
+    return time.strftime("%H:%M:%S", time.gmtime(at))

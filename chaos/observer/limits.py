@@ -2,14 +2,27 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import NamedTuple
 
 from chaos.observer.findings import Findings
 from chaos.observer.objects import GPU, Json, Pod, is_ready, quantity
 from chaos.observer.view import Change, View
 
-CHECK = "hard limits"
+CHECK, CLAIMS = "hard limits", "claims"
+"""The second is for an excess that is none without the claimed GPUs."""
 KINDS = {"gpuquotas": "GPUQuota", "allocatorquotas": "AllocatorQuota", "jobquotas": "JobQuota"}
 _FULL = "pods that filled their {}"
+_FULL_BY_CLAIMS = "pods that filled a hard limit with claimed GPUs"
+
+
+class _Excess(NamedTuple):
+    limit: str
+    key: str
+    used: Fraction
+    unclaimed: Fraction
+    version: int
+    at: float
+    text: str
 
 
 def charged(limit: Json, key: str, pods: Iterable[Pod]) -> Fraction:
@@ -25,11 +38,16 @@ class HardLimits:
         self._view, self._findings = view, findings
         self._ready_at: dict[str, int] = {}
         self._deleted_at: dict[str, int] = {}
-        self._excesses: list[tuple[str, int, str, float]] = []
+        self._excesses: list[_Excess] = []
+        self._highest: dict[tuple[str, str], Fraction] = {}
+        """By limit and key. A Quota tenant's limit on claimed GPUs moves with its share."""
         findings.need(CHECK, *map(_FULL.format, KINDS.values()))
+        findings.need(CLAIMS, _FULL_BY_CLAIMS)
 
     def see(self, change: Change) -> None:
         uid = change.manifest["metadata"]["uid"]
+        for key, hard in change.manifest["spec"]["hard"].items() if change.kind in KINDS else ():
+            self._highest[uid, key] = max(quantity(hard), self._highest.get((uid, key), Fraction()))
         if change.kind in KINDS and change.is_gone:
             self._deleted_at[uid] = change.version
         elif change.kind in KINDS and is_ready(change.manifest):
@@ -41,18 +59,26 @@ class HardLimits:
 
     def finish(self) -> None:
         """Only now is it sure when each limit was in force, since that comes in another stream."""
-        for uid, version, text, at in self._excesses:
-            if self._ready_at.get(uid, version) < version <= self._deleted_at.get(uid, version):
-                self._findings.violated(CHECK, text, at)
+        for uid, key, used, unclaimed, version, at, text in self._excesses:
+            is_in_force = self._ready_at.get(uid, version) < version <= self._deleted_at.get(uid, version)
+            if is_in_force and used > (hard := self._highest[uid, key]):
+                self._findings.violated(CHECK if unclaimed > hard else CLAIMS, text, at)
 
     def _judge(self, kind: str, limit: Json, pod: Pod, change: Change) -> None:
         for key, hard in limit["spec"]["hard"].items():
             if charged(limit, key, [pod]) <= charged(limit, key, filter(None, [change.old])):
                 continue
-            used = charged(limit, key, self._view.pods_in(pod.namespace))
+            pods = self._view.pods_in(pod.namespace)
+            used, unclaimed = charged(limit, key, pods), charged(limit, key, map(_without_claims, pods))
             self._findings.counts["pods charged to a hard limit"] += 1
             self._findings.counts[_FULL.format(kind)] += used >= quantity(hard)
+            self._findings.counts[_FULL_BY_CLAIMS] += used >= quantity(hard) > unclaimed
             if used > quantity(hard):
                 where = f"{self._view.site}/{pod.namespace}/{pod.name}"
                 text = f"{where} took {key} to {float(used):g}, past the {kind}'s {hard}"
-                self._excesses.append((limit["metadata"]["uid"], change.version, text, change.at))
+                uid = limit["metadata"]["uid"]
+                self._excesses.append(_Excess(uid, key, used, unclaimed, change.version, change.at, text))
+
+
+def _without_claims(pod: Pod) -> Pod:
+    return pod._replace(requests={**pod.requests, GPU: Fraction(pod.gpus - pod.claimed)})

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
 GPU = "nvidia.com/gpu"
+USER = "chaos.fleetshare.dev/user"
+"""The label by which the load says as whom it created a job."""
 _SUFFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _SUFFIXES |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
@@ -17,6 +20,10 @@ def quantity(text: str | int) -> Fraction:
     if parts is None:
         raise ValueError(f"{text!r} is no quantity")
     return Fraction(parts[1]) / 1000 if parts[2] == "m" else Fraction(parts[1]) * _SUFFIXES[parts[2]]
+
+
+def seconds(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()
 
 
 def dig(found: Any, *path: str) -> Any:
@@ -50,8 +57,11 @@ class Pod(NamedTuple):
     owner: str
     requests: Mapping[str, Fraction]
     gpus: int
+    claimed: int
+    """As many of those as come by ResourceClaims."""
     node: str
     gated: bool
+    unschedulable: bool
     ready: bool
     finished: bool
     leaving: bool
@@ -64,6 +74,10 @@ class Pod(NamedTuple):
     @property
     def is_active(self) -> bool:
         return self.holds_room and not self.leaving
+
+    @property
+    def user(self) -> str:
+        return self.labels.get(USER, "")
 
     @property
     def quorum(self) -> int:
@@ -79,9 +93,11 @@ class Pod(NamedTuple):
 
 
 def pod(found: Json) -> Pod:
-    """The load's pods have one container."""
+    """The load's pods have one container, and each of their claims is for one GPU."""
     meta, spec = found["metadata"], found["spec"]
     resources = spec["containers"][0]["resources"]
+    claimed, scheduled = len(spec.get("resourceClaims", ())), dig(found, "status", "conditions") or ()
+    count = claimed + (gpus(resources, "requests") or gpus(resources, "limits"))
     return Pod(
         namespace=meta["namespace"],
         name=meta["name"],
@@ -89,12 +105,31 @@ def pod(found: Json) -> Pod:
         labels=meta.get("labels", {}),
         annotations=meta.get("annotations", {}),
         owner=next((each["uid"] for each in meta.get("ownerReferences", ())), ""),
-        requests={name: quantity(amount) for name, amount in resources["requests"].items()},
-        gpus=gpus(resources, "requests"),
+        requests={name: quantity(amount) for name, amount in resources["requests"].items()}
+        | {GPU: Fraction(count)},
+        gpus=count,
+        claimed=claimed,
         node=spec.get("nodeName", ""),
         gated=bool(spec.get("schedulingGates")),
+        unschedulable=not spec.get("nodeName") and any(x.get("reason") == "Unschedulable" for x in scheduled),
         ready=bool(condition(found, "Ready")),
         finished=dig(found, "status", "phase") in ("Succeeded", "Failed"),
         leaving="deletionTimestamp" in meta,
         disrupted_by=condition(found, "DisruptionTarget").get("reason", ""),
     )
+
+
+class Job(NamedTuple):
+    pod: Pod
+    """Like those that it creates, with its own name and UID."""
+    left: int
+    """How many of those it needs at once."""
+    is_suspended: bool
+
+
+def job(found: Json) -> Job:
+    spec, template = found["spec"], found["spec"]["template"]
+    like = pod(template | {"metadata": found["metadata"] | template["metadata"]})
+    left = min(spec["parallelism"], spec["completions"] - (dig(found, "status", "succeeded") or 0))
+    has_failed = condition(found, "FailureTarget") or condition(found, "Failed")
+    return Job(like._replace(gated=True), 0 if has_failed else left, bool(spec.get("suspend")))

@@ -5,16 +5,21 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from chaos.observer import journal, limits, recount
 from chaos.observer.disruptions import Budgets, Jobs
 from chaos.observer.evictions import Evictions
 from chaos.observer.findings import Findings
 from chaos.observer.fleet import FleetLimits
+from chaos.observer.gangs import Gangs
 from chaos.observer.ledger import Ledger
 from chaos.observer.objects import Json
+from chaos.observer.promises import Promises
 from chaos.observer.source import NO_ANSWER, Source
+from chaos.observer.suspensions import Suspensions
 from chaos.observer.takeovers import Takeovers
+from chaos.observer.users import UserLimits
 from chaos.observer.view import Change, View
 
 HUB = "hub"
@@ -24,9 +29,22 @@ SETTLE_SECONDS = 75
 _OF_THE_HUB = ("fleetallocators",)
 _OF_A_CLUSTER = (
     *("namespaces", "nodes", "sharepolicies", "quotaallocators", *limits.KINDS),
-    *("poddisruptionbudgets", "jobs", "pods"),
+    *("capacityreservations", "poddisruptionbudgets", "jobs", "pods"),
 )
+_FOLLOWED = (*_OF_A_CLUSTER, "leases", "usagerecords")
 _GATED, _RESERVED = "gated pods at rest", "changes of a limit that held reservations"
+
+
+class _Checks(NamedTuple):
+    hard_limits: limits.HardLimits
+    user_limits: UserLimits
+    jobs: Jobs
+    evictions: Evictions
+    budgets: Budgets
+    promises: Promises
+    gangs: Gangs
+    suspensions: Suspensions
+    ledger: Ledger
 
 
 class Observer:
@@ -40,11 +58,15 @@ class Observer:
             self.views[HUB], clusters, lambda site, ns: sources[site].items("pods", ns), findings
         )
         self._checks = {
-            site: (
+            site: _Checks(
                 limits.HardLimits(view, findings),
+                UserLimits(view, findings),
                 Jobs(view, findings),
                 Evictions(view, findings),
                 Budgets(view, findings),
+                Promises(view, findings),
+                Gangs(view, findings),
+                Suspensions(view, findings),
                 Ledger(site, findings),
             )
             for site, view in clusters.items()
@@ -55,9 +77,15 @@ class Observer:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._fleet.run())
             for site, source in self._sources.items():
-                for kind in _OF_THE_HUB if site == HUB else _OF_A_CLUSTER:
+                for kind in _OF_THE_HUB if site == HUB else _FOLLOWED:
                     hear = partial(self._listed, site, kind), partial(self._happened, site, kind)
                     group.create_task(source.follow(kind, *hear))
+
+    def awaits_promises(self, site: str) -> bool:
+        return self._checks[site].promises.is_waiting
+
+    def awaits_jobs(self, site: str) -> bool:
+        return self._checks[site].gangs.is_waiting or self._checks[site].suspensions.is_waiting
 
     async def settle(self) -> None:
         """Call this once the faults have stopped. It ends when two recounts in a row find nothing amiss."""
@@ -79,18 +107,17 @@ class Observer:
 
     async def finish(self) -> None:
         await self._fleet.suspects.join()
-        for site, (hard_limits, jobs, _, _, ledger) in self._checks.items():
-            with suppress(*NO_ANSWER):
-                ledger.finish(await self._sources[site].items("usagerecords", "fleetshare-system"))
-            hard_limits.finish()
-            jobs.finish()
+        for checks in self._checks.values():
+            checks.ledger.finish()
+            checks.hard_limits.finish()
+            checks.jobs.finish()
         self.takeovers.finish()
 
     async def _fresh(self, site: str) -> View:
         view = View(site)
         for kind in _OF_THE_HUB if site == HUB else (*_OF_A_CLUSTER, "resourcequotas"):
             view.replace(kind, await self._sources[site].items(kind), 0)
-        waiting = {pod.namespace for pod in view.pods.values() if pod.gated}
+        waiting = {pod.namespace for pod in view.in_line_or_running() if pod.gated}
         view.replace("events", [e for ns in waiting for e in await self._sources[site].reasons(ns)], 0)
         return view
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
-from chaos.observer import limits, objects, shares
+from chaos.observer import limits, shares, users
 from chaos.observer.objects import GPU, Json, Pod, dig, gpus, is_ready, quantity
 from chaos.observer.view import View
 
@@ -15,7 +15,7 @@ Complaints: TypeAlias = Iterator[tuple[str, str]]
 _RESOURCES = ("cpu", "memory", GPU)
 _WAITS = {  # those of docs/queue.md that the load can bring about
     *("NoRoom", "RoomHeld", "Reclaiming", "ReclaimBlocked", "GuaranteedToOthers", "LimitReached"),
-    *("BehindLargerJob", "GangIncomplete", "CannotFit", "JobStuck", "ReleaseFailed"),
+    *("BehindLargerJob", "GangIncomplete", "CannotFit", "JobStuck", "ReleaseFailed", "UserLimitReached"),
 }
 
 
@@ -27,6 +27,13 @@ def of_cluster(view: View) -> Complaints:
             yield from _limit(view, limit, f"{_name(view, limit)} ({limits.KINDS[kind]})")
     for tenant in view.all("quotaallocators"):
         yield from _tenant(view, tenant)
+    for reservation in view.all("capacityreservations"):
+        yield from _ready(name := _name(view, reservation), reservation)
+        yield from _differs(
+            f"{name}: reserved",
+            gpus(reservation, "status", "reserved"),
+            gpus(reservation, "spec", "resources"),
+        )
     for policy in view.all("sharepolicies"):
         yield from _ready(_name(view, policy), policy)
         yield from _differs(f"{view.site}: the pool", gpus(policy, "status", "pool"), shares.pool(view))
@@ -39,10 +46,10 @@ def of_hub(hub: View, clusters: Sequence[View]) -> Complaints:
     for tenant in hub.all("fleetallocators"):
         namespace, name, status = tenant["metadata"]["name"], _name(hub, tenant), tenant.get("status", {})
         yield from _ready(name, tenant)
-        yield from _figures(name, status, [p for x in clusters for p in _in_line_or_running(x, namespace)])
+        yield from _figures(name, status, [p for x in clusters for p in x.in_line_or_running(namespace)])
         for view in clusters:
             row: Json = next((each for each in status.get("clusters", ()) if each["name"] == view.site), {})
-            yield from _figures(f"{name} in {view.site}", row, _in_line_or_running(view, namespace))
+            yield from _figures(f"{name} in {view.site}", row, view.in_line_or_running(namespace))
             if (spec := shares.queues(view).get(namespace)) is None:
                 yield STATUSES, f"{name} has no allocator in {view.site}"
             else:
@@ -52,7 +59,7 @@ def of_hub(hub: View, clusters: Sequence[View]) -> Complaints:
 
 def _reasons(view: View) -> Complaints:
     told = {each["involvedObject"].get("uid") for each in view.all("events") if each.get("reason") in _WAITS}
-    for pod in view.pods.values():
+    for pod in view.in_line_or_running():
         if pod.gated and told.isdisjoint((pod.uid, pod.owner)):
             yield REASONS, f"{view.site}/{pod.namespace}/{pod.name} is gated, and no Event says why"
 
@@ -60,29 +67,18 @@ def _reasons(view: View) -> Complaints:
 def _idle_room(view: View) -> Complaints:
     """A reason must also be true. Room is held only for a larger step, and for one of a tenant at most."""
     specs = shares.queues(view)
-    pods = [each for namespace in specs for each in _in_line_or_running(view, namespace)]
+    pods = [each for namespace in specs for each in view.in_line_or_running(namespace)]
     gated = [each for each in pods if each.gated]
     largest = {each.namespace: each.gpus * each.quorum for each in sorted(gated, key=_size)}
     held = sum(size for size in largest.values() if size > 1)
     idle = shares.lendable(view) - sum(each.gpus for each in pods if each.holds_room)
+    reserved = sum(gpus(each, "spec", "resources") for each in view.all("capacityreservations"))
     for pod in gated:
         is_limited = "limit" in specs[pod.namespace] or any(view.all(k, pod.namespace) for k in limits.KINDS)
-        if not is_limited and largest[pod.namespace] <= 1 and idle - held >= pod.gpus:
+        is_limited |= users.would_pass(view, pod, 1)
+        kept_off = reserved * bool(view.all("poddisruptionbudgets", pod.namespace))
+        if not is_limited and largest[pod.namespace] <= 1 and idle - held - kept_off >= pod.gpus:
             yield REASONS, f"{view.site}/{pod.namespace}/{pod.name} is gated, with {idle} GPUs idle"
-
-
-def _in_line_or_running(view: View, namespace: str) -> list[Pod]:
-    """A suspended Job waits with the pods that it will create."""
-    found = view.pods_in(namespace)
-    for job in (each for each in view.all("jobs", namespace) if each["spec"].get("suspend")):
-        meta, spec = job["metadata"], job["spec"]
-        like = objects.pod(spec["template"] | {"metadata": meta | spec["template"]["metadata"]})
-        left = min(spec["parallelism"], spec["completions"] - (dig(job, "status", "succeeded") or 0))
-        limit = gpus(spec["template"]["spec"]["containers"][0], "resources", "limits")
-        found += [
-            like._replace(gated=True, gpus=limit, requests={**like.requests, GPU: Fraction(limit)})
-        ] * left
-    return found
 
 
 def _size(pod: Pod) -> int:
@@ -101,7 +97,7 @@ def _limit(view: View, limit: Json, name: str) -> Complaints:
 def _tenant(view: View, tenant: Json) -> Complaints:
     name, namespace = _name(view, tenant), tenant["metadata"]["namespace"]
     yield from _ready(name, tenant)
-    yield from _figures(name, tenant.get("status", {}), _in_line_or_running(view, namespace))
+    yield from _figures(name, tenant.get("status", {}), view.in_line_or_running(namespace))
     share = gpus(tenant, "status", "share")
     if tenant["spec"]["enforcement"] == "Quota":
         quotas = view.all("resourcequotas", namespace)

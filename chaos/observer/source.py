@@ -17,6 +17,7 @@ _GROUPS = {
     "namespaces": "/api/v1",
     "events": "/api/v1",
     "resourcequotas": "/api/v1",
+    "leases": "/apis/coordination.k8s.io/v1",
     "jobs": "/apis/batch/v1",
     "poddisruptionbudgets": "/apis/policy/v1",
     "quotaallocators": "/apis/arbitrator.incubator.k8s.io/v1",
@@ -26,7 +27,9 @@ _GROUPS = {
     "sharepolicies": _OURS,
     "fleetallocators": _OURS,
     "usagerecords": _OURS,
+    "capacityreservations": _OURS,
 }
+_FOLLOWED_IN = dict.fromkeys(("leases", "usagerecords"), "fleetshare-system")
 _RETRY_SECONDS = 0.1
 
 NO_ANSWER = (aiohttp.ClientError, OSError)
@@ -49,15 +52,17 @@ class Source:
         self, kind: str, on_list: Callable[[list[Json]], None], on_event: Callable[[str, Json], None]
     ) -> None:
         """Every change, in order. It lists again only if the server no longer has those since the last."""
-        version = ""
+        version, namespace = "", _FOLLOWED_IN.get(kind, "")
         while True:
             with suppress(*NO_ANSWER):
                 if not version:
-                    listed = await self._list(kind, "")
+                    listed = await self._list(kind, namespace)
                     version = listed["metadata"]["resourceVersion"]
                     on_list(listed["items"])
                 params = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
-                async with self._session.get(self._url(kind, ""), params=params, ssl=self._tls) as response:
+                async with self._session.get(
+                    self._url(kind, namespace), params=params, ssl=self._tls
+                ) as response:
                     version = "" if response.status == 410 else version
                     response.raise_for_status()
                     async for line in response.content:

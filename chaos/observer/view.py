@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from chaos.observer import objects
-from chaos.observer.objects import Json, Pod
+from chaos.observer.objects import Job, Json, Pod
 
 
 class Change(NamedTuple):
@@ -20,6 +20,19 @@ class Change(NamedTuple):
     old: Pod | None = None
     new: Pod | None = None
     """Of a pod that is gone, its last state."""
+    old_job: Job | None = None
+    new_job: Job | None = None
+
+    @property
+    def released(self) -> Pod | None:
+        """The pod, if this is the moment at which it loses its gate."""
+        return self.new if self.old and self.old.gated and self.new and self.new.is_active else None
+
+    @property
+    def suspended(self) -> Job | None:
+        """The Job, if this is the moment at which one that was not is suspended."""
+        old, new = self.old_job, self.new_job
+        return new if old and new and new.is_suspended and not old.is_suspended else None
 
     @property
     def departing(self) -> Pod | None:
@@ -33,6 +46,7 @@ class View:
     def __init__(self, site: str) -> None:
         self.site = site
         self.pods: dict[str, Pod] = {}
+        self.jobs: dict[str, Job] = {}
         self._objects: dict[str, dict[str, Json]] = defaultdict(dict)
 
     def all(self, kind: str, namespace: str = "") -> list[Json]:
@@ -41,6 +55,14 @@ class View:
 
     def pods_in(self, namespace: str) -> list[Pod]:
         return [each for each in self.pods.values() if each.namespace == namespace]
+
+    def pods_of(self, owner: str) -> list[Pod]:
+        return [each for each in self.pods.values() if each.owner == owner]
+
+    def in_line_or_running(self, namespace: str = "") -> list[Pod]:
+        """A suspended Job waits with the pods that it will create."""
+        later = (job.pod for job in self.jobs.values() if job.is_suspended for _ in range(job.left))
+        return [each for each in (*self.pods.values(), *later) if namespace in ("", each.namespace)]
 
     def namespace(self, name: str) -> Json | None:
         """None also while it is being deleted."""
@@ -58,9 +80,13 @@ class View:
         if kind == "pods":
             change = change._replace(old=self.pods.get(uid), new=(new := objects.pod(manifest)))
             self.pods[uid] = new
+        elif kind == "jobs":
+            change = change._replace(old_job=self.jobs.get(uid), new_job=(job := objects.job(manifest)))
+            self.jobs[uid] = job
         if is_gone:
             del self._objects[kind][uid]
             self.pods.pop(uid, None)
+            self.jobs.pop(uid, None)
         return change
 
     def replace(self, kind: str, items: Iterable[Json], at: float) -> list[Change]:

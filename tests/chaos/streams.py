@@ -4,6 +4,7 @@ import itertools
 
 from chaos.observer.findings import Findings
 from chaos.observer.view import View
+from fleetshare.kube.kinds import timestamp
 from tests.helpers import GPU
 
 READY = {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}
@@ -24,6 +25,24 @@ def pod(name, namespace="a", gpus=1, *, gated=False, ended_by="", node="node", p
     spec = {"containers": [{"resources": {"requests": {GPU: str(gpus)}}}]}
     spec |= {"schedulingGates": [{"name": "gate"}]} if gated else {"nodeName": node}
     return thing(name, namespace, metadata, spec=spec, status={"phase": phase, "conditions": conditions})
+
+
+def claiming(name, **options):
+    made = pod(name, gpus=0, **options)
+    made["spec"]["resourceClaims"] = [{"name": "gpu"}]
+    return made
+
+
+def job(name, size=1, *, suspend=False, status=None, **metadata):
+    containers = [{"resources": {"requests": {}, "limits": {GPU: 1}}}]
+    template = {"metadata": metadata, "spec": {"containers": containers}}
+    spec = {"suspend": suspend, "parallelism": size, "completions": size, "template": template}
+    return thing(name, "a", spec=spec, status=status or {})
+
+
+def reservation(tenant, gpus, start=0, seconds=1000, **status):
+    spec = {"tenant": tenant, "resources": {GPU: gpus}, "start": timestamp(start), "duration": f"{seconds}s"}
+    return thing("booking", spec=spec, status=READY | status)
 
 
 def evicted(name, namespace="a", **options):
@@ -53,6 +72,18 @@ class Stream:
 
     def pods(self, namespace, count, prefix="p", **options):
         self.put("pods", *(pod(f"{prefix}{i}", namespace, **options) for i in range(count)))
+
+    def lead(self, seconds, holder="one", every=2):
+        """Let time pass, with a leader that renews its Lease."""
+        for _ in range(0, seconds, every):
+            self.now += every
+            spec = {"holderIdentity": holder, "renewTime": timestamp(self.now)}
+            self.put("leases", thing("fleetshare", "fleetshare-system", spec=spec))
+
+    def checks(self):
+        """Those that were violated."""
+        self.violations()
+        return [each.check for each in self.findings.violations]
 
     def violations(self):
         getattr(self.check, "finish", lambda: None)()

@@ -1,18 +1,26 @@
 """Each check of the observer passes a stream that keeps the promise, and fails one that just breaks it."""
 
 import asyncio
+import base64
+import json
+import time
+import zlib
 
 import pytest
 
-from chaos.observer import recount, shares
+from chaos.observer import gangs, promises, recount, shares, suspensions
 from chaos.observer.disruptions import Budgets, Jobs
 from chaos.observer.evictions import WINDOW_SECONDS, Evictions
 from chaos.observer.findings import Findings
 from chaos.observer.fleet import FleetLimits
+from chaos.observer.ledger import Ledger
 from chaos.observer.limits import HardLimits
+from chaos.observer.objects import USER
 from chaos.observer.takeovers import AFTER, SINCE, Takeovers
+from chaos.observer.users import UserLimits
 from chaos.observer.view import View
-from tests.chaos.streams import READY, Stream, evicted, pod, thing
+from fleetshare.kube.kinds import timestamp
+from tests.chaos.streams import READY, Stream, claiming, evicted, job, pod, reservation, thing
 from tests.helpers import GPU
 
 
@@ -147,7 +155,7 @@ def test_a_job_that_fails_is_our_fault_unless_it_lost_a_node(ended_by, is_caught
     stream, of_job = Stream(Jobs), {"labels": {"job-name": "j"}, "ownerReferences": [{"uid": "a/j"}]}
     failed = {"conditions": [{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}]}
     stream.put("pods", pod("p", **of_job), pod("p", ended_by=ended_by, **of_job))
-    stream.put("jobs", thing("j", "a", status=failed))
+    stream.put("jobs", job("j", status=failed))
     assert bool(stream.violations()) == is_caught
 
 
@@ -193,6 +201,9 @@ def at_rest():
             pod("stray", "b", 0) | {"spec": pod("x")["spec"]},
             f"used {GPU} is 0, and a recount gives 1",
         ),
+        ("jobs", job("j", suspend=True), "a/j is gated, and no Event says why"),
+        ("pods", claiming("more"), f"used {GPU} is 8, and a recount gives 9"),
+        ("capacityreservations", reservation("a", 2, reserved={GPU: 1}), "reserved is 1, and a recount"),
         ("sharepolicies", thing("default", spec={}, status=READY | {"pool": {GPU: "2"}}), "the pool is 2"),
     ],
 )
@@ -213,10 +224,262 @@ def test_the_hub_is_recounted_too(used, complaints):
 
 
 def test_a_suspended_job_is_recounted_as_waiting():
-    stream, template = at_rest(), {"metadata": {}, "spec": pod("x", gated=True)["spec"]}
-    template["spec"]["containers"][0]["resources"]["limits"] = {GPU: 1}
-    spec = {"suspend": True, "parallelism": 2, "completions": 3, "template": template}
-    stream.put("jobs", thing("j", "a", spec=spec))
+    stream = at_rest()
+    stream.put("jobs", job("j", 3, suspend=True, status={"succeeded": 1}))
     assert f"waiting {GPU} is 1, and a recount gives 3" in " ".join(
         x for _, x in recount.of_cluster(stream.view)
     )
+
+
+def test_claimed_gpus_count_in_a_limit():
+    stream = Stream(HardLimits)
+    stream.put("gpuquotas", gpu_quota())
+    stream.put("pods", pod("plain"), claiming("one"), claiming("two", gated=True))
+    assert not stream.violations()
+    stream.put("pods", claiming("two"))
+    assert stream.checks() == ["claims"]
+
+
+@pytest.mark.parametrize(("raised_to", "is_caught"), [(3, True), (4, False)])
+def test_a_limit_may_be_heard_to_rise_after_the_pod_that_it_lets_in(raised_to, is_caught):
+    stream = Stream(HardLimits)
+    stream.put("gpuquotas", gpu_quota())
+    stream.pods("a", 4)
+    stream.put("gpuquotas", gpu_quota(raised_to))
+    assert bool(stream.violations()) == is_caught
+
+
+def of(user):
+    return {"labels": {USER: user}}
+
+
+USERS = {"limit": {GPU: 1}, "overrides": [{"name": "bob", "limit": {GPU: 2}}]}
+
+
+@pytest.mark.parametrize("user", ["ana", "bob"])
+def test_a_user_that_passes_their_limit_is_caught(user):
+    stream = Stream(UserLimits)
+    stream.tenant("a", users=USERS)
+    stream.put("pods", pod("done", phase="Succeeded", **of("ana")), pod("other", "b", **of("ana")))
+    stream.put("pods", pod("one", **of("ana")), pod("two", gpus=2, **of("bob")))
+    stream.put("pods", pod("late", gated=True, **of(user)), evicted("one", **of("ana")))
+    assert not stream.violations()
+    stream.put("pods", pod("late", **of(user)))
+    assert stream.checks() == ["users' limits"]
+
+
+def test_a_namespace_that_is_being_deleted_holds_no_user_to_a_limit():
+    stream = Stream(UserLimits)
+    stream.tenant("a", users=USERS)
+    stream.put("namespaces", thing("a", metadata={"deletionTimestamp": "2030-01-01T00:00:00Z"}))
+    stream.pods("a", 2, **of("ana"))
+    assert not stream.violations()
+
+
+def test_what_is_promised_to_others_is_not_due_and_nor_is_what_their_jobs_will_want():
+    stream = Stream()
+    stream.tenant("b", weight=0, guarantee={GPU: 2})
+    assert shares.due(stream.view)["a"] == 8
+    stream.pods("b", 5, gated=True)
+    assert shares.due(stream.view) == {"a": 6, "b": 2}
+    stream.put("capacityreservations", reservation("b", 2))
+    assert shares.due(stream.view)["a"] == 4
+    stream = Stream()
+    stream.put("jobs", job("j", 3, suspend=True))
+    assert shares.due(stream.view)["b"] == 5
+
+
+GANG = {"annotations": {"fleetshare.dev/min-pods": "3"}}
+OF_GANG = GANG | {"ownerReferences": [{"uid": "a/j"}]}
+
+
+@pytest.mark.parametrize(("others", "is_caught"), [(2, False), (1, True)])
+def test_a_suspension_is_judged_as_an_eviction(others, is_caught):
+    stream = contended(others)
+    stream.put("jobs", job("j", 3, **GANG))
+    stream.pods("a", 3, "g", **OF_GANG)
+    stream.put("jobs", job("j", 3, suspend=True, **GANG))
+    assert len(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize(("used", "is_caught"), [(4, False), (3, True)])
+def test_a_guarantee_may_take_a_tenant_down_to_what_it_is_assured_of(used, is_caught):
+    stream = Stream(Evictions)
+    stream.tenant("g", weight=0, guarantee={GPU: 2})
+    stream.pods("a", used)
+    stream.put("pods", pod("owed", "g", gated=True), evicted("p0"))
+    assert bool(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize(
+    ("node", "waits", "is_caught"), [("node", True, False), ("other", True, True), ("node", False, True)]
+)
+def test_a_reservation_may_clear_its_nodes_for_a_pod_that_waits(node, waits, is_caught):
+    stream = Stream(Evictions)
+    stream.put("capacityreservations", reservation("b", 2, nodes=[node]))
+    stream.put("pods", pod("p"), pod("booked", "b", gated=waits), evicted("p"))
+    assert bool(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize(("waiter", "is_caught"), [("bob", False), ("ana", True)])
+def test_a_user_may_be_evicted_for_one_who_has_less(waiter, is_caught):
+    stream = contended(2, **of("ana"))
+    stream.put("pods", pod("waits", gated=True, **of(waiter)), evicted("p0", **of("ana")))
+    assert bool(stream.violations()) == is_caught
+
+
+def promised(check):
+    """Of 2 GPUs, one is used, and a pod waits for the other."""
+    stream = Stream(promises.Promises)
+    if check == promises.GUARANTEES:
+        stream.tenant("a", guarantee={GPU: 2})
+    else:
+        stream.put("capacityreservations", reservation("a", 2))
+    stream.put("pods", pod("runs"), pod("waits", gated=True))
+    return stream
+
+
+@pytest.mark.parametrize("check", [promises.GUARANTEES, promises.RESERVATIONS])
+def test_a_promise_that_is_not_kept_in_time_is_caught_once(check):
+    stream = promised(check)
+    stream.lead(promises.MOST_SECONDS)
+    assert not stream.violations()
+    stream.lead(10)
+    assert stream.checks() == [check]
+
+
+@pytest.mark.parametrize("check", [promises.GUARANTEES, promises.RESERVATIONS])
+@pytest.mark.parametrize("then", [pod("waits"), pod("another")])
+def test_a_promise_is_kept_once_it_is_used(check, then):
+    stream = promised(check)
+    stream.lead(promises.MOST_SECONDS)
+    stream.put("pods", then)
+    stream.lead(100)
+    assert not stream.violations()
+
+
+def test_a_pod_that_is_released_to_no_room_still_waits():
+    stream, released = promised(promises.GUARANTEES), pod("waits", node="")
+    released["status"]["conditions"] = [
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    ]
+    stream.put("pods", released)
+    stream.lead(100)
+    assert stream.checks() == [promises.GUARANTEES]
+
+
+def test_time_without_a_leader_does_not_count_and_a_new_one_keeps_the_clock():
+    stream = promised(promises.GUARANTEES)
+    stream.lead(20)
+    stream.lead(100, every=10)
+    assert not stream.violations()
+    stream.lead(20, "two")
+    assert stream.violations()
+
+
+@pytest.mark.parametrize(("start", "seconds"), [(80, 1000), (0, 20)])
+def test_a_reservation_promises_nothing_outside_its_time(start, seconds):
+    stream = promised(promises.RESERVATIONS)
+    stream.put("capacityreservations", reservation("a", 2, start, seconds))
+    stream.lead(100)
+    assert not stream.violations()
+
+
+def half_started(others=8):
+    stream = Stream(gangs.Gangs)
+    stream.lead(2)
+    stream.pods("b", others, gated=True)
+    stream.put("jobs", job("j", 3, **GANG))
+    stream.pods("a", 3, gated=True, **OF_GANG)
+    stream.pods("a", 2, **OF_GANG)
+    return stream
+
+
+@pytest.mark.parametrize(
+    ("holder", "others", "seconds"),
+    [
+        ("one", 8, gangs.RELEASE_SECONDS),
+        ("two", 0, gangs.RELEASE_SECONDS),
+        ("two", 8, gangs.TAKE_BACK_SECONDS),
+    ],
+)
+def test_a_gang_that_stays_half_started_is_caught(holder, others, seconds):
+    stream = half_started(others)
+    stream.lead(seconds, holder)
+    assert not stream.violations()
+    stream.lead(4, holder)
+    assert stream.checks() == ["gangs"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "manifest", "is_caught"),
+    [
+        ("pods", pod("p2", **OF_GANG), False),
+        ("pods", pod("p2", phase="Succeeded", **OF_GANG), False),
+        ("jobs", job("j", 3, suspend=True, **GANG), False),
+        ("pods", pod("p2", node="", **OF_GANG), True),
+        ("pods", evicted("p2", **OF_GANG), True),
+    ],
+)
+def test_a_gang_ends_up_whole_or_suspended(kind, manifest, is_caught):
+    stream = half_started()
+    stream.put(kind, manifest)
+    stream.lead(2 * gangs.TAKE_BACK_SECONDS)
+    assert bool(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize(
+    ("kind", "manifest", "is_caught"),
+    [
+        ("pods", pod("fits", "b", 6), True),
+        ("pods", pod("too-much", "b", 7), False),
+        ("jobs", job("j", 2, **of("bob")), False),
+        ("pods", pod("at-the-limit", **of("bob")), False),
+    ],
+)
+def test_a_job_that_stays_suspended_needs_a_cause(kind, manifest, is_caught):
+    stream = Stream(suspensions.Suspensions)
+    stream.tenant("a", users=USERS)
+    stream.put("jobs", job("j", 2, suspend=True, **of("bob")))
+    stream.lead(suspensions.MOST_SECONDS)
+    assert not stream.violations()
+    stream.put(kind, manifest)
+    stream.lead(10)
+    assert stream.checks() == ["suspensions"] * is_caught
+
+
+def metered(*writes):
+    """Tenants a and b have had 2 GPUs for 200 s, and a's pod has just been deleted."""
+    stream, zero = Stream(lambda view, findings: Ledger(view.site, findings)), int(time.time()) - 200
+    since = {"gpus": 2, "creationTimestamp": timestamp(zero)}
+    stream.put("pods", pod("p", "b", **since))
+    stream.put("pods", pod("p", "a", **since), event="DELETED")
+    for name, start, until, a, b, *gap in writes:
+        part = {"start": zero + start, "until": zero + until, "rows": [[["a"], a - 1, 1], [["b"], b, 0]]}
+        part["gaps"] = [[zero + each, zero + 300] for each in gap]
+        data = base64.b64encode(zlib.compress(json.dumps(part).encode()))
+        stream.put("usagerecords", thing(name, spec={"data": data}))
+    return stream
+
+
+@pytest.mark.parametrize(
+    ("then", "checks"),
+    [
+        (("day", 0, 150, 300, 300), set()),
+        (("next", 100, 150, 100, 100), set()),
+        (("day", 0, 150, 299, 300), {"ledger"}),
+        (("day", 0, 150, 240, 300, 120), set()),
+        (("day", 0, 150, 239, 300, 120), {"ledger"}),
+        (("day", 0, 150, 300, 290, 120), {"ledger"}),
+        (("day", 0, 150, 301, 300), {"time counted twice"}),
+        (("day", 0, 150, 240, 310, 120), {"time counted twice"}),
+        (("day", 0, 100, 200, 201), {"time counted twice"}),
+        (("next", 90, 150, 120, 120), {"time counted twice"}),
+    ],
+)
+def test_a_ledger_has_each_second_once_but_for_its_gaps(then, checks):
+    assert set(metered(("day", 0, 100, 200, 200), then).checks()) == checks
+
+
+def test_a_ledger_that_stands_still_is_caught():
+    assert "has counted nothing since" in metered(("day", 0, 20, 40, 40)).violations()[0]

@@ -1,9 +1,6 @@
 """What makes a run of the harness worth its verdict."""
 
-import base64
-import json
 import pkgutil
-import zlib
 from collections import Counter
 from types import SimpleNamespace
 
@@ -13,11 +10,7 @@ from chaos import health, schedule
 from chaos.broken import BREAKAGES
 from chaos.observer.evictions import Evictions
 from chaos.observer.findings import Findings
-from chaos.observer.ledger import Ledger
-from chaos.observer.view import View
 from chaos.summary import Outcome
-from chaos.teams import GPU, template
-from fleetshare.kube.kinds import timestamp
 from tests.chaos.streams import Stream
 
 
@@ -47,24 +40,3 @@ def test_a_spared_replica_may_warm_up_and_may_not_leak(a_second, is_caught):
 @pytest.mark.parametrize("target", [each for found in BREAKAGES.values() for each in found.replaces])
 def test_what_a_broken_build_replaces_exists(target):
     assert pkgutil.resolve_name(f"fleetshare.{target}")
-
-
-@pytest.mark.parametrize(
-    ("counted", "gaps", "is_caught"),
-    [
-        (1996, [], False),
-        (1980, [], True),
-        (2020, [], True),
-        (1000, [[1500, 9e9]], False),
-        (900, [[1500, 9e9]], True),
-    ],
-)
-def test_a_ledger_may_lack_only_what_falls_in_its_gaps(counted, gaps, is_caught):
-    check, view, made = Ledger("c", findings := Findings()), View("c"), template(2, None)
-    made["spec"] |= {"nodeName": "n", "containers": [{"resources": {"requests": {GPU: 2}}}]}
-    made["metadata"] |= {"namespace": "a", "name": "p", "uid": "u", "resourceVersion": "1"}
-    made["metadata"]["creationTimestamp"] = timestamp(1000)
-    check.see(view.apply("pods", "DELETED", made, 0))
-    part = {"start": 0, "until": 2000, "rows": [[[], counted, 0]], "gaps": gaps}
-    check.finish([{"spec": {"data": base64.b64encode(zlib.compress(json.dumps(part).encode()))}}])
-    assert bool(findings.violations) == is_caught
