@@ -17,7 +17,9 @@ from fleetshare.admission.reserver import Reserver
 from fleetshare.admission.review import Verdict
 from fleetshare.admission.users import Stamper
 from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.problems import without_token
 from fleetshare.cluster.workloads.batch import SPARED
+from fleetshare.kube.errors import KubeError
 
 _LARGEST_BODY = 7 * 2**20  # an update carries two objects, of up to 3 MiB each
 _READ_SECONDS, _ANSWER_SECONDS = 5, 9  # the API server waits for 10
@@ -107,6 +109,9 @@ class Server:
             status, verdict = 400, Verdict(f"Fleetshare cannot read this object: {error}")
         except TimeoutError:
             verdict = Verdict("Fleetshare could not decide in time; try again", status=503)
+        except KubeError as error:
+            log.warning("cannot judge a review", extra={"webhook": route, "error": without_token(str(error))})
+            verdict = Verdict("Fleetshare could not ask the API server; try again", status=503)
         except Exception:
             log.exception("cannot judge a review", extra={"webhook": route})
             verdict = Verdict("Fleetshare failed on this object; its log says why", status=503)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, aclosing, nullcontext
+from math import inf
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
@@ -96,6 +97,7 @@ class Informer(Generic[Record]):
         """Set once the first list is in."""
         self.watching = False
         """False while the cache may be falling behind."""
+        self._resumed_at = -inf
         self.current_at = 0.0
         """When the API server last showed it to be current. A quiet watch does as it begins and ends."""
         self.fault: KubeError | None = None
@@ -195,11 +197,16 @@ class Informer(Generic[Record]):
         self.current_at, self.fault = self._heard_until, None
         self.synced.set()
 
+    def has_watched_for(self, seconds: float) -> bool:
+        """Since its last fault. A watch that is resumed has yet to bring what was missed."""
+        return self.watching and time.monotonic() >= self._resumed_at + seconds
+
     async def _watch(self) -> None:
         batches = self._client.watch(self.kind, self._namespace, self._selectors, self._version)
         async with aclosing(batches):
             async for lines in batches:
                 self.watching = True
+                self._resumed_at = time.monotonic() if self.fault else self._resumed_at
                 for start in range(0, len(lines), _LINES_A_TURN):
                     if start:
                         await asyncio.sleep(0)

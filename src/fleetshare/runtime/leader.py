@@ -21,7 +21,7 @@ from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.config.scaling import ScalingWatch
 from fleetshare.cluster.idle.watch import IdleWatch
 from fleetshare.cluster.ledger.budgets import Budgets
-from fleetshare.cluster.ledger.keeper import Keeper
+from fleetshare.cluster.ledger.keeper import LAG_SECONDS, Keeper
 from fleetshare.cluster.ledger.upkeep import Upkeep
 from fleetshare.cluster.limits.counting import Counter
 from fleetshare.cluster.limits.reconciler import LimitReconciler
@@ -89,7 +89,7 @@ class Leader:
         """A pause, and its end, are like a change of leader: all is worked out afresh."""
         state, switch = self.watcher.state, _Switch()
         self.metrics.is_leading, pods = True, self.watcher.informers[POD.kind]
-        keeper = Keeper(self.client, state, lambda: pods.watching)
+        keeper = Keeper(self.client, state, lambda: pods.has_watched_for(LAG_SECONDS))
         upkeep = Upkeep(self.client, state, keeper, self.events)
         try:
             with state.listening(switch):
