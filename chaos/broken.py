@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest import mock
 
+from fleetshare.api.sharing import Users
 from fleetshare.cli.main import main
 from fleetshare.cluster.ledger.meter import Meter
-from fleetshare.cluster.queueing import gates
+from fleetshare.cluster.queueing import gates, inputs
 from fleetshare.engine.claims import Tenant
-from fleetshare.engine.scheduler.model import UserRules
 from fleetshare.install.rights import rule
 from fleetshare.kube.kinds import POD, Json
 
@@ -34,7 +34,7 @@ def _whole_limit(each: Any) -> dict[str, Any]:
     return dict(each.terms.limit)
 
 
-_release, _count = gates.release, Meter.count
+_release, _count, _of_users = gates.release, Meter.count, inputs._of_users
 
 
 async def _release_some(client: Any, decided: Any, *rest: Any) -> None:
@@ -85,7 +85,9 @@ BREAKAGES = {
     # Each write of the ledger counts the last seconds of the one before again.
     "twice": Breakage("time counted twice", {"cluster.ledger.meter.Meter.count": _count_from_earlier}),
     # No user has a limit.
-    "user": Breakage("users' limits", {"engine.scheduler.users.Users.rules_of": lambda *_: UserRules()}),
+    "user": Breakage(
+        "users' limits", {"cluster.queueing.inputs._of_users": lambda x: _of_users(x and Users())}
+    ),
     # A pod is charged nothing for its claims.
     "claim": Breakage("claims", {"cluster.devices.charging.Devices.charged": lambda _, pod: pod}),
     # A CapacityReservation is planned, and covers no job.

@@ -11,26 +11,27 @@ from chaos.bookings import Bookings
 from chaos.observer.observer import Observer
 from chaos.site import Site, insist
 from fleetshare.demo import rig
-from fleetshare.kube.kinds import POD, Json
+from fleetshare.kube.kinds import DISRUPTION_BUDGET, POD, Json
 
 _PATIENCE_SECONDS = 180
-_JOB_GAP_SECONDS = 3
+_JOB_GAP_SECONDS, _SEEN_SECONDS = 3, 2
 
 
 async def call_in_promises(site: Site, bookings: Bookings, observer: Observer) -> None:
     """The teams with a guarantee and a reservation want more of it, in a cluster that is full."""
     bookings.end()
-    start, view = await bookings.last_starts, observer.views[site.name]
+    await insist(lambda: site.api.delete(DISRUPTION_BUDGET, "web", "service"))  # it may keep a loan
+    start = await bookings.last_starts
     pods = [
         POD.new(f"promised-{i}", namespace, **teams.template(1, None))
         for namespace in (teams.GUARANTEED, teams.BOOKED)
         for i in range(2)
     ]
     await _create(site, pods)
+    due = max(start, time.time() + _SEEN_SECONDS)
 
     def are_answered() -> bool:
-        seen = sum(each.name.startswith("promised-") for each in view.pods.values())
-        return seen == len(pods) and time.time() > start and not observer.awaits_promises(site.name)
+        return time.time() > due and not observer.awaits_promises(site.name)
 
     jobs = asyncio.create_task(_start_jobs(site))
     try:

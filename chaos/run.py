@@ -104,11 +104,11 @@ class Run:
                 await asyncio.sleep(_HEAD_START_SECONDS)
             await self._inject(observer)
             self._say("the faults have stopped")
-            for load in loads:
-                load.rush()
             deadline = time.monotonic() + _OVERTIME_SECONDS
             while findings.idle and time.monotonic() < deadline:
                 await asyncio.sleep(0.5)
+            for load in loads:
+                load.rush()
             for each in kubelets:
                 each.finishes_pods = False  # so that those that wait go on waiting
             await asyncio.gather(_set_up(loads), asyncio.sleep(_RUSH_SECONDS))

@@ -77,7 +77,7 @@ def _claiming(dice: random.Random, gpus: int = 1, **labels: str) -> Json:
 
 
 def _mixed(dice: random.Random) -> Json:
-    kind = dice.choice(["sweep", "other"])
+    kind = dice.choice(["sweep", "sweep", "other"])
     return _claiming(dice, 1 if kind == "sweep" else dice.choice([1, 2]), kind=kind)
 
 
@@ -125,7 +125,7 @@ _SERVICE = (
     DEPLOYMENT.new("web", spec={"selector": _WEB, "replicas": 8, "template": template(1, None, app="web")}),
 )
 _LIMITS = (
-    _GPU_QUOTA.new("gpus", spec={"hard": {"requests.gpu": 5}}),
+    _GPU_QUOTA.new("gpus", spec={"hard": {"requests.gpu": 4}}),
     _JOB_QUOTA.new(
         "sweep", spec={"selector": {"matchLabels": {"kind": "sweep"}}, "hard": {f"requests.{GPU}": 2}}
     ),
@@ -136,7 +136,7 @@ TEAMS = (
     Team("gangs", [_queue()], _gang, (0, 5), borrows_first=True),
     Team("suspended", [_queue(suspendJobs=True)], lambda dice: dice.choice([_sweep, _gang])(dice), (0, 4)),
     Team("people", [_queue(users=_USERS)], _of_a_user, (2, 5), borrows_first=True),
-    Team("limited", [_queue(2), *_LIMITS, devices.TEMPLATE], _mixed, (1, 9)),
+    Team("limited", [_queue(3), *_LIMITS, devices.TEMPLATE], _mixed, (1, 9)),
     Team("modest", [_queue()], _small, (1, 2)),
     Team(GUARANTEED, [_queue(0, guarantee={GPU: PROMISED_GPUS})], _small, (0, PROMISED_GPUS // 2)),
     Team(BOOKED, [_queue(0)], _small, (0, PROMISED_GPUS // 2)),

@@ -11,20 +11,30 @@ _UNDER_A_BUDGET, _OF_A_JOB = "evictions under a disruption budget", "evictions o
 class Budgets:
     def __init__(self, view: View, findings: Findings) -> None:
         self._view, self._findings = view, findings
+        self._deleted_at: dict[str, int] = {}
+        self._breaches: list[tuple[str, int, str, float]] = []
         findings.need(BUDGETS, _UNDER_A_BUDGET)
 
     def see(self, change: Change) -> None:
         pod, view = change.departing, self._view
+        if change.kind == "poddisruptionbudgets" and change.is_gone:
+            self._deleted_at[change.manifest["metadata"]["uid"]] = change.version
         if not pod or not change.old or not change.old.ready or view.is_lost(pod):
             return
-        for spec in (each["spec"] for each in view.all("poddisruptionbudgets", pod.namespace)):
-            if pod.matches(spec["selector"]):
+        for budget in view.all("poddisruptionbudgets", pod.namespace):
+            if pod.matches((spec := budget["spec"])["selector"]):
                 covered = (each for each in view.pods_in(pod.namespace) if each.matches(spec["selector"]))
                 left, least = sum(each.ready and not each.leaving for each in covered), spec["minAvailable"]
                 self._findings.counts[_UNDER_A_BUDGET] += 1
                 if left < least:
                     text = f"{view.site}/{pod.namespace}/{pod.name} went, and left {left} of at least {least}"
-                    self._findings.violated(BUDGETS, text, change.at)
+                    self._breaches.append((budget["metadata"]["uid"], change.version, text, change.at))
+
+    def finish(self) -> None:
+        """A budget's deletion comes in another stream, and may be heard after what it allowed."""
+        for uid, version, text, at in self._breaches:
+            if version <= self._deleted_at.get(uid, version):
+                self._findings.violated(BUDGETS, text, at)
 
 
 class Jobs:

@@ -77,7 +77,8 @@ class Evictions:
         tenants = {namespace for namespace, _ in waiting}
         is_owed = any(gpus(specs.get(each, {}), "guarantee") for each in tenants)
         wanted = (each for each in view.all("capacityreservations") if each["spec"]["tenant"] in tenants)
-        cleared = {node for each in wanted for node in dig(each, "status", "nodes") or ()}
+        nodes = [each["metadata"]["name"] for each in view.all("nodes")]  # if its status has yet to come
+        cleared = {node for each in wanted for node in dig(each, "status", "nodes") or nodes}
         active = [each for each in view.pods.values() if each.is_active and each.gpus]
         return _Moment(
             at, shares.due(view), active, shares.assured(view) if is_owed else {}, cleared, waiting

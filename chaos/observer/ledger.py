@@ -8,11 +8,12 @@ import json
 import time
 import zlib
 from collections import Counter, deque
+from math import inf
 from typing import NamedTuple
 
 from chaos.observer.findings import Findings
 from chaos.observer.objects import Json
-from chaos.observer.runs import Run, Runs
+from chaos.observer.runs import Runs
 from chaos.observer.view import Change
 
 CHECK, TWICE = "ledger", "time counted twice"
@@ -20,7 +21,7 @@ _SEEN, _COUNTED = "GPU-seconds that the pods had", "GPU-seconds in the ledgers"
 _UNSEEN = "GPU-seconds of pods that were deleted in the ledgers' gaps"
 _WRITES = "writes that added to a ledger"
 _TOLERANCE = 0.005
-_LAG_SECONDS = 7  # a write leaves the last five to the next, and so cuts its gap short
+_LAG_SECONDS = 7  # by which we may hear of a deletion after a replica's list has found it
 _LATE_SECONDS = 2  # by which the news of a pod's end may miss a write, or the two sides hear of it apart
 _KEPT_SECONDS, _BEHIND_SECONDS = 180, 150
 
@@ -36,8 +37,9 @@ class Ledger:
     def __init__(self, site: str, findings: Findings) -> None:
         self._site, self._findings, self._runs = site, findings, Runs()
         self._parts: dict[str, _Part] = {}
-        self._gaps: dict[str, list[tuple[int, int]]] = {}
-        """Both by the record's name."""
+        """By the record's name."""
+        self._gaps: dict[int, float] = {}
+        """When each began and ended."""
         self._writes: deque[_Part] = deque()
         """What each added. It is judged once later ones have said which gaps follow it."""
         self._totals = Counter[str]()
@@ -49,7 +51,8 @@ class Ledger:
             self._written(change.manifest)
             while self._writes and self._writes[0].until < self._until - _KEPT_SECONDS:
                 self._judge(oldest := self._writes.popleft())
-                self._runs.forget(oldest.until - _KEPT_SECONDS)
+                self._runs.forget(before := oldest.until - _LATE_SECONDS)
+                self._gaps = {a: b for a, b in self._gaps.items() if b >= before}
 
     def finish(self) -> None:
         while self._writes:
@@ -77,7 +80,10 @@ class Ledger:
         old = self._parts.pop(name, None) or _Part(new.start, new.start, Counter())
         if any(max(x.start, new.start) < min(x.until, new.until) for x in self._parts.values()):
             self._violated(TWICE, f"has {name}, which overlaps another part")
-        self._parts[name], self._gaps[name] = new, data.get("gaps", [])
+        self._parts[name] = new
+        for since, end in (each for each in data.get("gaps", ()) if each[1] > old.until):
+            # One that the write cuts short may have lasted until it was made.
+            self._gaps[since] = (time.time() if end >= new.until else end) + _LAG_SECONDS
         (added := new.counted.copy()).subtract(old.counted)
         if new.until != old.until or any(added.values()):
             self._writes.append(_Part(old.until, new.until, added))
@@ -90,8 +96,10 @@ class Ledger:
             if run.start >= until or run.end < start - _LATE_SECONDS:
                 continue
             seen[run.tenant] += int(run.within(start, until))
-            unseen[run.tenant] += int(run.within(max(start, self._missed_since(run, until)), until))
-            if run.end <= until + _LATE_SECONDS and (not run.is_stamped or run.end >= until - _LATE_SECONDS):
+            gap = min((a for a, b in self._gaps.items() if a <= run.gone <= b), default=inf)
+            unseen[run.tenant] += int(run.within(max(start, gap), until))
+            is_sure = run.is_stamped and gap == inf and run.end < until - _LATE_SECONDS
+            if run.end <= until + _LATE_SECONDS and not is_sure:
                 doubt[run.tenant] += run.gpus * _LATE_SECONDS
         self._totals.update({_SEEN: seen.total(), _COUNTED: counted.total(), _UNSEEN: unseen.total()})
         for tenant in {*seen, *counted}:
@@ -101,10 +109,6 @@ class Ledger:
                 self._violated(TWICE, text)
             elif counted[tenant] < seen[tenant] - unseen[tenant] - doubt[tenant]:
                 self._violated(CHECK, f"{text}; gaps explain {unseen[tenant]}")
-
-    def _missed_since(self, run: Run, otherwise: int) -> int:
-        gaps = (each for own in self._gaps.values() for each in own)
-        return min((a for a, b in gaps if a <= run.gone <= b + _LAG_SECONDS), default=otherwise)
 
     def _violated(self, check: str, text: str) -> None:
         self._findings.violated(check, f"{self._site} {text}", time.monotonic())

@@ -111,6 +111,7 @@ class Observer:
             checks.ledger.finish()
             checks.hard_limits.finish()
             checks.jobs.finish()
+            checks.budgets.finish()
         self.takeovers.finish()
 
     async def _fresh(self, site: str) -> View:

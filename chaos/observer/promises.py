@@ -1,4 +1,7 @@
-"""A pod that its tenant's guarantee or CapacityReservation covers gets its room in time."""
+"""A pod that its tenant's guarantee or CapacityReservation covers gets its room in time.
+
+A disruption budget may keep a loan from it. So while there is one, this relies on other pods' ending.
+"""
 
 import time
 from collections.abc import Iterator

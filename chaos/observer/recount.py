@@ -72,12 +72,10 @@ def _idle_room(view: View) -> Complaints:
     largest = {each.namespace: each.gpus * each.quorum for each in sorted(gated, key=_size)}
     held = sum(size for size in largest.values() if size > 1)
     idle = shares.lendable(view) - sum(each.gpus for each in pods if each.holds_room)
-    reserved = sum(gpus(each, "spec", "resources") for each in view.all("capacityreservations"))
     for pod in gated:
         is_limited = "limit" in specs[pod.namespace] or any(view.all(k, pod.namespace) for k in limits.KINDS)
         is_limited |= users.would_pass(view, pod, 1)
-        kept_off = reserved * bool(view.all("poddisruptionbudgets", pod.namespace))
-        if not is_limited and largest[pod.namespace] <= 1 and idle - held - kept_off >= pod.gpus:
+        if not is_limited and largest[pod.namespace] <= 1 and idle - held >= pod.gpus:
             yield REASONS, f"{view.site}/{pod.namespace}/{pod.name} is gated, with {idle} GPUs idle"
 
 

@@ -148,6 +148,15 @@ def test_a_pod_that_goes_against_its_budget_is_caught():
     assert stream.violations() == ["c1/a/p1 went, and left 1 of at least 2"]
 
 
+def test_a_budget_protects_nothing_after_its_deletion_even_if_that_is_heard_later():
+    stream, spec = Stream(Budgets), {"selector": {}, "minAvailable": 1}
+    stream.put("poddisruptionbudgets", thing("web", "a", spec=spec))
+    deletion = thing("web", "a", spec=spec)
+    stream.put("pods", pod("p"), evicted("p"))
+    stream.put("poddisruptionbudgets", deletion, event="DELETED")
+    assert not stream.violations()
+
+
 @pytest.mark.parametrize(
     ("ended_by", "is_caught"), [("EvictionByEvictionAPI", True), ("DeletionByPodGC", False)]
 )
