@@ -1,5 +1,6 @@
 """At rest, every gated pod has a reason, no reservation remains, and every status matches a recount."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import TypeAlias
@@ -36,10 +37,10 @@ def of_cluster(view: View) -> Complaints:
         )
     for policy in view.all("sharepolicies"):
         yield from _ready(_name(view, policy), policy)
-        yield from _differs(f"{view.site}: the pool", gpus(policy, "status", "pool"), shares.pool(view))
+        yield from _differs(f"{view.site}: the pool", gpus(policy, "status", "pool"), _pool(view))
     shared = sum(gpus(each, "status", "share") for each in view.all("quotaallocators"))
-    if shared > shares.pool(view):
-        yield STATUSES, f"{view.site}: shares add up to {shared} GPUs, of {shares.pool(view)}"
+    if shared > _pool(view):
+        yield STATUSES, f"{view.site}: shares add up to {shared} GPUs, of {_pool(view)}"
 
 
 def of_hub(hub: View, clusters: Sequence[View]) -> Complaints:
@@ -55,6 +56,14 @@ def of_hub(hub: View, clusters: Sequence[View]) -> Complaints:
             else:
                 in_force = gpus(spec, "fleet", "slice")
                 yield from _differs(f"{name} in {view.site}: the slice", gpus(row, "share"), in_force)
+
+
+def _pool(view: View) -> int:
+    """A node counts at least what its pods hold. kube-scheduler counts claims and requests apart."""
+    held = Counter[str]()
+    for pod in view.pods.values():
+        held[pod.node] += pod.gpus * pod.holds_room
+    return sum(max(gpus(x, "status", "allocatable"), held[x["metadata"]["name"]]) for x in view.all("nodes"))
 
 
 def _reasons(view: View) -> Complaints:

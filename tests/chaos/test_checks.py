@@ -492,3 +492,11 @@ def test_a_ledger_has_each_second_once_but_for_its_gaps(then, checks):
 
 def test_a_ledger_that_stands_still_is_caught():
     assert "has counted nothing since" in metered(("day", 0, 20, 40, 40)).violations()[0]
+
+
+@pytest.mark.parametrize(("pool", "is_caught"), [("9", False), ("8", True)])
+def test_a_node_is_recounted_with_at_least_what_its_pods_hold(pool, is_caught):
+    stream = Stream()
+    stream.pods("a", 9)
+    stream.put("sharepolicies", thing("default", spec={}, status=READY | {"pool": {GPU: pool}}))
+    assert any("the pool is" in text for _, text in recount.of_cluster(stream.view)) == is_caught
