@@ -7,9 +7,9 @@ from unittest import mock
 
 from fleetshare.api.sharing import Users
 from fleetshare.cli.main import main
+from fleetshare.cluster.config import allocation
 from fleetshare.cluster.ledger.meter import Meter
 from fleetshare.cluster.queueing import gates, inputs
-from fleetshare.engine.claims import Tenant
 from fleetshare.install.rights import rule
 from fleetshare.kube.kinds import POD, Json
 
@@ -34,7 +34,7 @@ def _whole_limit(each: Any) -> dict[str, Any]:
     return dict(each.terms.limit)
 
 
-_release, _count, _of_users = gates.release, Meter.count, inputs._of_users
+_release, _count, _of_users, _tenant = gates.release, Meter.count, inputs._of_users, allocation._tenant
 
 
 async def _release_some(client: Any, decided: Any, *rest: Any) -> None:
@@ -46,8 +46,9 @@ def _count_from_earlier(meter: Meter, start: int, *rest: Any) -> Any:
     return _count(meter, start - 3, *rest)
 
 
-def _without_guarantee(*fields: Any, **named: Any) -> Tenant:
-    return replace(Tenant(*fields, **named), guarantee={})
+def _without_guarantee(*arguments: Any, **named: Any) -> Any:
+    claim, outcome = _tenant(*arguments, **named)
+    return replace(claim, guarantee={}), outcome
 
 
 BREAKAGES = {
@@ -93,7 +94,7 @@ BREAKAGES = {
     # A CapacityReservation is planned, and covers no job.
     "booking": Breakage("capacity reservations", {"engine.scheduler.advance_use.cover": lambda *_: None}),
     # No tenant has a guarantee.
-    "guarantee": Breakage("guarantees", {"cluster.config.allocation.Tenant": _without_guarantee}),
+    "guarantee": Breakage("guarantees", {"cluster.config.allocation._tenant": _without_guarantee}),
     # The releases of some of a gang's pods are lost.
     "gang": Breakage("gangs", {"cluster.queueing.gates.release": _release_some}),
     # No job is resumed.
