@@ -1,4 +1,4 @@
-"""After the faults. No pod ends any more, so what was promised comes by the product's doing or not at all."""
+"""After the faults. Once no pod ends any more, what was promised comes by the product's doing or not at all."""
 
 import asyncio
 import itertools
@@ -15,6 +15,17 @@ from fleetshare.kube.kinds import DISRUPTION_BUDGET, POD, Json
 
 _PATIENCE_SECONDS = 180
 _JOB_GAP_SECONDS, _SEEN_SECONDS = 3, 2
+
+
+async def await_job_controller(site: Site, observer: Observer) -> None:
+    """Its watches can lag a minute after an outage, and room is kept meanwhile for a resumed Job's pods."""
+    await _create(site, [teams.empty_job("first-sign-of-life")])
+    jobs = observer.views[site.name].jobs
+
+    def has_ended() -> bool:
+        return any(each.pod.namespace == teams.CANARIES and not each.left for each in jobs.values())
+
+    await _until(f"a Job to end in {site.name}", has_ended)
 
 
 async def call_in_promises(site: Site, bookings: Bookings, observer: Observer) -> None:

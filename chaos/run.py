@@ -109,6 +109,7 @@ class Run:
                 await asyncio.sleep(0.5)
             for load in loads:
                 load.rush()
+            await asyncio.gather(*(finale.await_job_controller(each, observer) for each in clusters))
             for each in kubelets:
                 each.finishes_pods = False  # so that those that wait go on waiting
             await asyncio.gather(_set_up(loads), asyncio.sleep(_RUSH_SECONDS))

@@ -92,7 +92,8 @@ def _job(pod: Json, size: int) -> Json:
 
 
 def empty_job(name: str) -> Json:
-    return _job(template(0, 1), 1) | {"metadata": {"name": name, "namespace": CANARIES}}
+    del (job := _job(template(0, 0), 1))["spec"]["ttlSecondsAfterFinished"]
+    return job | {"metadata": {"name": name, "namespace": CANARIES}}
 
 
 def _sweep(dice: random.Random) -> Json:
