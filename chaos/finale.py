@@ -1,4 +1,4 @@
-"""After the faults. Once no pod ends any more, what was promised comes by the product's doing or not at all."""
+"""After the faults. Once no pod ends, what was promised comes by the product's doing or not at all."""
 
 import asyncio
 import itertools
