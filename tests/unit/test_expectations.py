@@ -20,10 +20,10 @@ class Team:
         self.state.queues["team"] = 1
         self._expectations = expectations.Expectations(self.state)
 
-    def put(self, kind, spec, name="j"):
+    def put(self, kind, spec, name="j", status=None):
         """Return what then waits. With no spec the job is deleted."""
         meta = {"name": name, "namespace": "team", "uid": name, "annotations": {SUSPENDED: "{}"}}
-        manifest = {"metadata": meta, "spec": (spec or {}) | {"suspend": True}}
+        manifest = {"metadata": meta, "spec": (spec or {}) | {"suspend": True}, "status": status or {}}
         new = table.ADAPTERS[kind].read(msgspec.convert(manifest, Manifest)) if spec else None
         self.state.put_owner(("team", name), self.state.owners.by_key.get((kind.kind, "team", name)), new)
         self._expectations.review_all()
@@ -55,6 +55,14 @@ def test_demand_follows_an_edit_and_ends_with_the_job():
     team.put(JOB, kinds.job_spec(3, 2))
     assert team.put(JOB, kinds.job_spec(2, 4))[GPU] == 8000
     assert team.put(JOB, None) == {}
+
+
+def test_a_gang_that_completes_a_pod_as_it_is_suspended_is_told_to_the_scheduler_anew():
+    team, spec = Team(), kinds.job_spec(2, 1, {MIN_PODS: "2"})
+    team.put(JOB, spec)
+    of_the_whole_gang = set(team.state.store.pods["team"])
+    assert team.put(JOB, spec, status={"succeeded": 1})[GPU] == 1000
+    assert of_the_whole_gang.isdisjoint(team.state.store.pods["team"])
 
 
 def test_past_a_tenants_limit_younger_jobs_get_their_place_as_older_ones_go(monkeypatch):

@@ -160,7 +160,8 @@ class Expectations(Listener):
             if slot in parts:
                 like = self._made(top, parts[slot], {}, is_held=is_stopping)
             known = names and self._state.store.pods[namespace][names[0]]
-            if known and not (like and _is_like(known, like)):
+            has_shrunk = wanted.get(slot, 0) < len(names)  # and its gang with it, so those left are stale too
+            if known and (has_shrunk or not (like and _is_like(known, like))):
                 self._resize(top, names, None, 0)
             self._resize(top, names, like, wanted.get(slot, 0))
 
