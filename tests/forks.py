@@ -86,9 +86,9 @@ class Fork:
         self.send_signal(signal.SIGKILL)
 
 
-def run(command, stdin):
+def run(command, stdin, may_fork=True):
     """Like `subprocess.run`, with the output captured."""
-    if not can_start(command, os.environ):
+    if not (may_fork and can_start(command, os.environ)):
         return subprocess.run(command, input=stdin, capture_output=True)
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin)

@@ -1,5 +1,4 @@
 import asyncio
-import os
 from pathlib import Path
 
 from tests import forks
@@ -10,9 +9,9 @@ GPU = "nvidia.com/gpu"
 _LOOKING = {"status", "queue", "bump", "explain", "report", "plan", "doctor"}
 
 
-async def run(*command, stdin=b"", status=0):
+async def run(*command, stdin=b"", status=0, may_fork=True):
     """Run a program without holding up the loop, and check its exit status, unless that is None."""
-    done = await asyncio.to_thread(forks.run, list(map(str, command)), stdin)
+    done = await asyncio.to_thread(forks.run, list(map(str, command)), stdin, may_fork)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert status in (done.returncode, None), done.stderr + done.stdout
     assert "Traceback" not in done.stderr, done.stderr
@@ -20,10 +19,9 @@ async def run(*command, stdin=b"", status=0):
 
 
 async def fleetshare(*arguments, **options):
-    """A controller publishes up to a second late, so a fork looks no sooner than a fresh Python would."""
-    if _LOOKING.intersection(arguments[:1]) and "--kubeconfig" in arguments:
-        await asyncio.sleep(1.5 * forks.can_start(forks.PROGRAM, os.environ))
-    return await run(*forks.PROGRAM, *arguments, **options)
+    """What looks at a cluster starts from nothing, as it does for a user."""
+    is_looking = _LOOKING.intersection(arguments[:1]) and "--kubeconfig" in arguments
+    return await run(*forks.PROGRAM, *arguments, may_fork=not is_looking, **options)
 
 
 async def eventually(read, expected=None, seconds=30):
