@@ -58,6 +58,8 @@ class Publisher:
         """Those that had a waiting job at the last look."""
         self._not_before: dict[str, float] = {}
         self._has_moved, self._woken = False, asyncio.Event()
+        self._rest = 0.0
+        """Owed for the last look, whatever becomes of its write."""
 
     def decided(self) -> None:
         """Call this after a round in which anything has changed."""
@@ -102,6 +104,9 @@ class Publisher:
                 extra = {"namespace": namespace, "error": without_token(str(error))}
                 log.warning("cannot publish a queue", extra=extra, exc_info=not isinstance(error, KubeError))
                 self._later[namespace], self._not_before[namespace] = None, time.monotonic() + _RETRY_SECONDS
+            if rest := self._rest:
+                self._rest = 0
+                await asyncio.sleep(rest)
             if time.monotonic() > until:
                 return
 
@@ -125,16 +130,15 @@ class Publisher:
         self._not_before[namespace] = began + min(
             max(_GAP_SECONDS, _GAP_FOR_WORK * cost), _LONGEST_GAP_SECONDS
         )
-        rest = _REST_FOR_WORK * cost
+        self._rest = _REST_FOR_WORK * cost
         if spec.digest != self._stored.records.get(key) and (
             allocators := self._state.allocators.get(namespace)
         ):
             owner = controlled_by(custom.kind(ALLOCATOR), allocators[0].meta.name, allocators[0].meta.uid)
             meta = {"labels": MANAGED_BY_US, "ownerReferences": [owner]}
             manifest = listings.KIND.new(listings.NAME, namespace, meta, spec=msgspec.to_builtins(spec))
+            self._rest = max(self._rest, _SECONDS_A_WRITE)
             self._stored.learn(await self._client.apply(manifest))
-            rest = max(rest, _SECONDS_A_WRITE)
-        await asyncio.sleep(rest)
 
     async def _look(self, namespace: str) -> tuple[list[Listed], Rules, Figures] | None:
         """None if the scheduler has yet to hear of the tenant. Then it comes again."""
