@@ -5,6 +5,7 @@ itself, or one who may write the owner's status or finalizers. Kubeflow's roles 
 their own namespace, so a person must have it in all.
 """
 
+import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
@@ -47,7 +48,7 @@ _MOST_KEPT, _KEPT_SECONDS = 4096, 60
 class Stamper:
     def __init__(self, client: Client, state: State) -> None:
         self._client, self._state = client, state
-        self._known: OrderedDict[Hashable, tuple[float, Any]] = OrderedDict()
+        self._known: OrderedDict[Hashable, tuple[float, asyncio.Future[Any]]] = OrderedDict()
 
     async def admit(self, write: Stamping) -> Verdict:
         """What may not be so is put right, not refused, since controllers copy annotations."""
@@ -118,9 +119,16 @@ class Stamper:
         return bool(answer["status"]["allowed"])
 
     async def _kept(self, key: Hashable, find: Callable[[], Awaitable[_T]]) -> _T:
-        if (known := self._known.get(key)) is None or known[0] < time.monotonic():
-            known = self._known[key] = time.monotonic() + _KEPT_SECONDS, await find()
+        """Reviews that come together share one question. A failure is not kept."""
+        known = self._known.get(key)
+        if known is None or known[0] < time.monotonic() or _has_failed(known[1]):
+            known = self._known[key] = time.monotonic() + _KEPT_SECONDS, asyncio.ensure_future(find())
+            known[1].add_done_callback(_has_failed)  # or asyncio would log one that no review waits for
             if len(self._known) > _MOST_KEPT:
                 self._known.popitem(last=False)
-        found: _T = known[1]
+        found: _T = await asyncio.shield(known[1])
         return found
+
+
+def _has_failed(answer: asyncio.Future[Any]) -> bool:
+    return answer.done() and (answer.cancelled() or answer.exception() is not None)
