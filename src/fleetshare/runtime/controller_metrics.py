@@ -79,11 +79,10 @@ class Metrics(Collector):
         yield from term.tallies.waits.collect()
         yield from of_budgets(state.spending.standings)
 
-    async def scrape(self) -> list[Metric]:
-        families, state = list(self._registry.collect()), self._watcher.state
+    def scrape(self) -> Iterator[Metric]:
+        yield from list(self._registry.collect())
         if (term := self._term) and (allocation := term.quota_reconciler.allocation):
-            families += await tenant_metrics.collect(state, allocation, term.tallies, term.metering)
-        return families
+            yield from tenant_metrics.collect(self._watcher.state, allocation, term.tallies, term.metering)
 
     def _of_admission(self) -> Iterator[Metric]:
         outcomes, stored = self._gatekeeper.outcomes, self._identity.stored

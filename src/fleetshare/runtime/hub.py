@@ -104,11 +104,7 @@ async def run(target: Target, http_listen: Address | None, image: str, kueue_nam
         log.info("starting", extra={"version": __version__})
         found = Hub(client, image, kueue_namespace)
         registry = metrics.registry_of(found)
-
-        async def scrape() -> list[Metric]:
-            return list(registry.collect())
-
-        app = probes.application(found.waiting_for, scrape)
+        app = probes.application(found.waiting_for, lambda: list(registry.collect()))
         try:
             async with serving(app, "--http-listen", http_listen, HTTP_PORT, in_cluster=not target.context):
                 await found.run()

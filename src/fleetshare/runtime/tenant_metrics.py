@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from prometheus_client.core import Metric
 
@@ -12,55 +14,93 @@ from fleetshare.cluster.queueing.tallies import Tallies
 from fleetshare.cluster.status import ready_condition
 from fleetshare.engine import borrowing, resources
 from fleetshare.engine.quantity import MILLI
-from fleetshare.kube.threads import in_turns
-from fleetshare.runtime.metrics import UNITS, counter, gauge
+from fleetshare.engine.resources import Amounts
+from fleetshare.runtime.metrics import UNITS, Sample, counter, gauge
 
 _BY_TENANT, _BY_RESOURCE = ["namespace"], ["namespace", "resource"]
+_TENANTS_AT_ONCE = 40
 
 
-async def collect(state: State, allocation: Allocation, tallies: Tallies, metering: Metering) -> list[Metric]:
-    """Each Queue tenant has every series from the start, since a rate misses the first count of a new one."""
-    shares = gauge("tenant_share", f"A tenant's share, {UNITS}", _BY_RESOURCE)
-    uses = gauge("tenant_used", f"What a tenant uses, {UNITS}", _BY_RESOURCE)
-    loans = gauge("tenant_borrowed", f"As much of that as is lent to it, {UNITS}", _BY_RESOURCE)
-    kept = gauge("tenant_protected", f"As much of that as disruption budgets keep, {UNITS}", _BY_RESOURCE)
-    wants = gauge("tenant_waiting", f"What a tenant's queued pods ask for, {UNITS}", _BY_RESOURCE)
-    releases = counter("tenant_releases", "Its pods that were released.", _BY_TENANT)
-    waited = counter("tenant_wait_seconds", "How long those had waited.", _BY_TENANT)
-    evictions = counter("tenant_evictions", "Its pods that were evicted.", _BY_TENANT)
-    longest = gauge("tenant_longest_wait_seconds", "The age of its oldest waiting pod.", _BY_TENANT)
-    gpu_seconds = counter(
-        "gpu_seconds", "GPUs of bound pods, times seconds.", [*_BY_RESOURCE, "model", "kind"]
-    )
-    idle = gauge("tenant_idle_gpus", "The GPUs of its pods that are idle.", _BY_TENANT)
-    idle_gpus = _idle_gpus(state)
-    ready = gauge("allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"])
+def collect(state: State, allocation: Allocation, tallies: Tallies, metering: Metering) -> Iterator[Metric]:
+    """Each family comes in parts, made as they are read: thousands of tenants have 100,000 series.
 
-    async for name, tenant in in_turns(allocation.tenants.items()):
-        share = {**tenant.share, **state.live.tenants.get(name, {})}
-        figures = [(shares, share), (uses, used := state.used(name, share))]
-        if tenant.queued:
-            figures.append((loans, borrowing.borrowed(used, tenant.own)))
-        if name in state.queues:
-            figures.append((wants, state.waiting(name, share)))
-            figures.append((kept, dict(state.live.protected.get(name, {}))))
-            releases.add_metric([name], tallies.releases[name])
-            waited.add_metric([name], tallies.waited.get(name, 0))
-            evictions.add_metric([name], tallies.evictions[name])
-            longest.add_metric([name], _longest_wait(state, name))
-        if state.policy_spec.idle:
-            idle.add_metric([name], idle_gpus[name])
-        for family, amounts in figures:
-            for resource in share:
-                family.add_metric([name, resource], amounts.get(resource, 0) / MILLI)
+    Each Queue tenant has every series from the start, since a rate misses the first count of a new one.
+    """
+    tenants, idle_gpus = allocation.tenants, _idle_gpus(state)
+    every, lent_to = list(tenants), [name for name, each in tenants.items() if each.queued]
+    queues = [name for name in tenants if name in state.queues]
+
+    def share(name: str) -> Amounts:
+        return {**tenants[name].share, **state.live.tenants.get(name, {})}
+
+    def by_resource(name: str, text: str, names: list[str], of: Callable[[str], Amounts]) -> Iterator[Metric]:
+        def samples(tenant: str) -> Iterator[Sample]:
+            amounts = of(tenant)
+            return (([tenant, each], amounts.get(each, 0) / MILLI) for each in share(tenant))
+
+        return _in_parts(partial(gauge, name, f"{text}, {UNITS}", _BY_RESOURCE), names, samples)
+
+    def by_tenant(
+        kind: Callable[..., Metric], name: str, text: str, names: list[str], of: Callable[[str], float]
+    ) -> Iterator[Metric]:
+        return _in_parts(partial(kind, name, text, _BY_TENANT), names, lambda each: [([each], of(each))])
+
+    def used(name: str) -> Amounts:
+        return state.used(name, share(name))
+
+    def gpu_seconds(name: str) -> Iterator[Sample]:
         for (device, kind), seconds in metering.read(name).items():
-            gpu_seconds.add_metric(
-                [name, resources.plain(device), resources.model_name(device), kind], seconds
-            )
-    async for name, allocators in in_turns(dict(state.allocators).items()):
-        for each in allocators:
-            ready.add_metric([name, each.meta.name], ready_condition(each.status).get("status") == "True")
-    return [shares, uses, loans, kept, wants, releases, waited, evictions, longest, gpu_seconds, idle, ready]
+            yield [name, resources.plain(device), resources.model_name(device), kind], seconds
+
+    def ready(name: str) -> Iterator[Sample]:
+        for each in state.allocators.get(name, ()):
+            yield [name, each.meta.name], ready_condition(each.status).get("status") == "True"
+
+    yield from by_resource("tenant_share", "A tenant's share", every, share)
+    yield from by_resource("tenant_used", "What a tenant uses", every, used)
+    yield from by_resource(
+        "tenant_borrowed",
+        "As much of that as is lent to it",
+        lent_to,
+        lambda name: borrowing.borrowed(used(name), tenants[name].own),
+    )
+    yield from by_resource(
+        "tenant_protected",
+        "As much of that as disruption budgets keep",
+        queues,
+        lambda name: state.live.protected.get(name, {}),
+    )
+    yield from by_resource(
+        "tenant_waiting",
+        "What a tenant's queued pods ask for",
+        queues,
+        lambda name: state.store.waiting.get(name, {}),
+    )
+    for name, text, counts in (
+        ("tenant_releases", "Its pods that were released.", tallies.releases),
+        ("tenant_wait_seconds", "How long those had waited.", tallies.waited),
+        ("tenant_evictions", "Its pods that were evicted.", tallies.evictions),
+    ):
+        yield from by_tenant(counter, name, text, queues, partial(_or_zero, counts))
+    text = "The age of its oldest waiting pod."
+    yield from by_tenant(gauge, "tenant_longest_wait_seconds", text, queues, partial(_longest_wait, state))
+    text, labels = "GPUs of bound pods, times seconds.", [*_BY_RESOURCE, "model", "kind"]
+    yield from _in_parts(partial(counter, "gpu_seconds", text, labels), every, gpu_seconds)
+    text, watched = "The GPUs of its pods that are idle.", every if state.policy_spec.idle else []
+    yield from by_tenant(gauge, "tenant_idle_gpus", text, watched, idle_gpus.__getitem__)
+    family = partial(gauge, "allocator_ready", "1 while an allocator is Ready.", ["namespace", "name"])
+    yield from _in_parts(family, list(state.allocators), ready)
+
+
+def _in_parts(
+    family: Callable[[Iterable[Sample]], Metric], names: Sequence[str], of: Callable[[str], Iterable[Sample]]
+) -> Iterator[Metric]:
+    for start in range(0, len(names) or 1, _TENANTS_AT_ONCE):
+        yield family(sample for name in names[start : start + _TENANTS_AT_ONCE] for sample in of(name))
+
+
+def _or_zero(counts: Mapping[str, float], name: str) -> float:
+    return counts.get(name, 0)
 
 
 def _idle_gpus(state: State) -> Counter[str]:

@@ -1,6 +1,6 @@
 """Serve /healthz, /readyz and /metrics."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,9 +22,9 @@ class _Collected(Collector):
 
 
 def application(
-    waiting_for: Callable[[], list[str]], collect: Callable[[], Awaitable[Iterable[Metric]]]
+    waiting_for: Callable[[], list[str]], collect: Callable[[], Iterable[Metric]]
 ) -> web.Application:
-    """`waiting_for()` names what is not ready yet."""
+    """`waiting_for()` names what is not ready yet. `collect()` may give a family in parts."""
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -35,13 +35,10 @@ def application(
         return web.Response(text="ok\n")
 
     async def metrics(request: web.Request) -> web.StreamResponse:
-        families, response = (
-            await collect(),
-            web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_LATEST}),
-        )
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_LATEST})
         with suppress(ConnectionError):
             await response.prepare(request)
-            async for text in in_turns(text for each in families for text in _pieces(each)):
+            async for text in in_turns(_texts(collect())):
                 await response.write(text)
         return response
 
@@ -50,12 +47,12 @@ def application(
     return app
 
 
-def _pieces(family: Metric) -> Iterator[bytes]:
-    """It empties the family. Even to free thousands of tenants' samples at once would hold up reviews."""
-    samples, heading = family.samples, b""
-    while not heading or samples:
-        family.samples = samples[:_SAMPLES_AT_ONCE]
-        del samples[:_SAMPLES_AT_ONCE]
-        text = generate_latest(_Collected([family]))
-        yield text.removeprefix(heading)
-        heading = heading or b"".join(text.splitlines(keepends=True)[:2])
+def _texts(families: Iterable[Metric]) -> Iterator[bytes]:
+    heading = b""
+    for family in families:
+        samples = family.samples
+        for start in range(0, len(samples) or 1, _SAMPLES_AT_ONCE):
+            family.samples = samples[start : start + _SAMPLES_AT_ONCE]
+            text = generate_latest(_Collected([family]))
+            yield text.removeprefix(heading)
+            heading = b"".join(text.splitlines(keepends=True)[:2])
