@@ -5,7 +5,8 @@ import logging
 import random
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import AbstractContextManager, aclosing, nullcontext
 from math import inf
 from typing import Any, Generic, Literal, Protocol, TypeVar
@@ -70,6 +71,36 @@ def _whole(_: type, manifest: Json) -> Whole:
     return Whole(manifest)
 
 
+class Kept(MutableMapping[Key, Record]):
+    """As an informer's `records`: those that its `on_change` stores, so that they need no second index."""
+
+    def __init__(self, stored: Mapping[str, Mapping[str, Record]], is_own: Callable[[Record], bool]) -> None:
+        """They are by namespace and name, and may have others among them."""
+        self.stored, self._is_own = stored, is_own
+
+    def get(self, key: Key, default: Any = None) -> Any:
+        found = own.get(key[1]) if (own := self.stored.get(key[0])) else None
+        return found if found is not None and self._is_own(found) else default
+
+    def __getitem__(self, key: Key) -> Record:
+        if not self._is_own(found := self.stored[key[0]][key[1]]):
+            raise KeyError(key)
+        return found
+
+    def __setitem__(self, key: Key, record: Record) -> None:
+        pass
+
+    def __delitem__(self, key: Key) -> None:
+        pass
+
+    def __iter__(self) -> Iterator[Key]:
+        for namespace, own in self.stored.items():
+            yield from ((namespace, name) for name, each in own.items() if self._is_own(each))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 class Informer(Generic[Record]):
     """Decodes each object as `wire`, a struct of just the fields needed, and keeps what `shrink` makes of it.
 
@@ -92,7 +123,7 @@ class Informer(Generic[Record]):
         list_selectors: Mapping[str, str] | None = None,
     ) -> None:
         self.kind = kind
-        self.records: dict[Key, Record] = {}
+        self.records: MutableMapping[Key, Record] = {}
         self.synced = asyncio.Event()
         """Set once the first list is in."""
         self.watching = False
@@ -173,22 +204,23 @@ class Informer(Generic[Record]):
 
     async def load(self) -> None:
         """List once. Unlike `run`, which goes on from here, this raises what goes wrong."""
-        unlisted, changed = dict(self.records), dict[Key, Record | None]()
+        unlisted, changed = self._by_namespace(), dict[Key, Record | None]()
         overwritten = self._overwritten = dict[Key, Record | None]()
         try:
             async for page in self._client.pages(self.kind, self._namespace, self._list_selectors):
                 version = page.metadata.resource_version
                 async for raw in in_turns(page.items or ()):
                     key, record = self._decode(raw)
-                    if unlisted.pop(key, None) != record:
+                    if (known := unlisted[key[0]].pop(key[1], None)) is not record and known != record:
                         changed[key] = record
         finally:
             self._overwritten = None
         listed = version_number(version)
         # What was learned after the list began stands, unless etcd has been restored from a backup.
         self._ahead = {key: at for key, at in self._ahead.items() if self.position <= listed < at}
+        gone = dict.fromkeys((namespace, name) for namespace, own in unlisted.items() for name in own)
         with self.around_list(self._heard_until):
-            for key, record in (overwritten | dict.fromkeys(unlisted) | changed).items():
+            for key, record in (overwritten | gone | changed).items():
                 if key not in self._ahead:
                     self.put(key, record)
         self._version, self.position = version, listed
@@ -196,6 +228,16 @@ class Informer(Generic[Record]):
         self._heard_until = time.time()
         self.current_at, self.fault = self._heard_until, None
         self.synced.set()
+
+    def _by_namespace(self) -> defaultdict[str, dict[str, Record]]:
+        """A copy."""
+        found = defaultdict[str, dict[str, Record]](dict)
+        if isinstance(self.records, Kept):
+            found.update((namespace, dict(own)) for namespace, own in self.records.stored.items())
+        else:
+            for (namespace, name), record in self.records.items():
+                found[namespace][name] = record
+        return found
 
     def has_watched_for(self, seconds: float) -> bool:
         """Since its last fault. A watch that is resumed has yet to bring what was missed."""
@@ -212,7 +254,7 @@ class Informer(Generic[Record]):
                         await asyncio.sleep(0)
                     for line in lines[start : start + _LINES_A_TURN]:
                         self._handle(line)
-                        self._heard_until = time.time()
+                    self._heard_until = time.time()
                 self.current_at, self.fault = time.time(), None
         self.current_at = time.time()
 

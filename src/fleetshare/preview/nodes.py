@@ -1,7 +1,7 @@
 """Add and drain nodes, in our own copy of a cluster's state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -118,5 +118,5 @@ def _node(reader: ReadOnlyView, name: str, flag: str) -> Node:
     return found
 
 
-def _pods(reader: ReadOnlyView) -> dict[Key, Consumer]:
+def _pods(reader: ReadOnlyView) -> Mapping[Key, Consumer]:
     return reader.watcher.informers[POD.kind].records

@@ -151,7 +151,7 @@ class Statuses:
         return report
 
     def _fleet(self) -> Fleet | UnsetType:
-        allocators, clusters = self._all(FLEET_ALLOCATOR), self._clusters.records.copy()
+        allocators, clusters = self._all(FLEET_ALLOCATOR), dict(self._clusters.records)
         if not self._clusters.synced.is_set() or not (allocators or clusters):
             return UNSET
         fleet = Fleet([clusters[key] for key in sorted(clusters)], [], [])
@@ -170,7 +170,7 @@ class Statuses:
         return fleet
 
     def _all(self, definition: Definition[Spec]) -> list[Custom[Spec]]:
-        records = informer.records.copy() if (informer := self.informers.get(definition.kind)) else {}
+        records = dict(informer.records) if (informer := self.informers.get(definition.kind)) else {}
         return [records[key] for key in sorted(records)]
 
 

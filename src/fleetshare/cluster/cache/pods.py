@@ -19,8 +19,8 @@ _known: dict[bytes, tuple[Amounts, Amounts]] = {}
 _encode = msgspec.json.Encoder().encode
 
 
-def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
-    """A finished pod holds nothing.
+def read(pod: PodWire, known: Consumer | None = None, *, resizing: bool = False) -> Consumer | None:
+    """A finished pod holds nothing. What is as in the `known` one is taken from that.
 
     While `resizing`, the spec is new, so a verdict of "infeasible" in the status is about the old one.
     """
@@ -41,12 +41,12 @@ def read(pod: PodWire, *, resizing: bool = False) -> Consumer | None:
         meta.uid,
         requests,
         limits,
-        shared_labels(meta.labels),
+        known.labels if known and known.labels == meta.labels else shared_labels(meta.labels),
         _scopes(pod),
         node,
         until,
         pod.gated,
-        traits.read(pod),
+        traits.read(pod, known.traits if known else None),
         seconds(meta.creation_timestamp),
         (seconds(bound_at or status.start_time) or None) if node else None,
         nominated_node="" if node else status.nominated_node_name,

@@ -179,17 +179,17 @@ class State:
         return users.label if users else None
 
     def groups_above(self, namespace: str) -> list[Custom[GroupSpec]]:
-        found, name = (
-            dict[str, Custom[GroupSpec]](),
-            next((x.spec.group for x in self.allocators.get(namespace, ())), ""),
-        )
+        found: dict[str, Custom[GroupSpec]] = {}
+        name = own[0].spec.group if (own := self.allocators.get(namespace)) else ""
         while (group := self.groups.get(name)) and name not in found:
             found[name], name = group, group.spec.parent
         return list(found.values())
 
     def may_have_budget(self, namespace: str) -> bool:
-        own = (each.spec.budget or each.spec.fleet for each in self.allocators.get(namespace, ()))
-        return any(own) or any(each.spec.budget for each in self.groups_above(namespace))
+        for allocator in self.allocators.get(namespace, ()):
+            if allocator.spec.budget or allocator.spec.fleet:
+                return True
+        return bool(self.groups) and any(each.spec.budget for each in self.groups_above(namespace))
 
     def limited(self, namespace: str) -> frozenset[str]:
         """The resources of pods that a tenant's `limit`, or that of a group above it, names."""
@@ -412,18 +412,20 @@ class State:
             self._tell(lambda each: each.budget_loosened())
 
     def _read_pod(self, wire: PodWire) -> Consumer | None:
-        if (found := pods.read(wire)) is None and self.failures.ended(wire):
+        """The stored one, if it would be the same once it had its models."""
+        meta = wire.metadata
+        known = self.store.find(meta.namespace, meta.name, meta.uid)
+        if (found := pods.read(wire, known)) is None and self.failures.ended(wire):
             self._tell(lambda each: each.suspects_changed())
         if found is None:
             self.runs.finished(wire)
-        meta = wire.metadata
         if found and found.traits.unschedulable:
             why = next(each.message for each in wire.status.conditions if each.type == "PodScheduled")
             self._tell(lambda each: each.pod_unschedulable((meta.namespace, meta.name), why))
-        is_done = wire.status.phase == "Succeeded" and not meta.deletion_timestamp
-        if is_done and self.store.find(meta.namespace, meta.name, meta.uid):
+        if known and wire.status.phase == "Succeeded" and not meta.deletion_timestamp:
             self._tell(lambda each: each.pod_succeeded(meta.uid))
-        return found
+        may_be_same = known and found and known.traits is found.traits and known.gated == found.gated
+        return known if may_be_same and self.models.charged(found) == known else found
 
     def _put_volume(self, key: Key, old: storage.Volume | None, new: storage.Volume | None) -> None:
         self.storage.volumes.pop(key[1], None)
@@ -442,7 +444,7 @@ class State:
         self.models.track(key, old, new)
         self.runs.changed(key, old, new)
         matters = self.store.set_pod(*key, new)
-        tops = set[OwnerKey]()
+        tops: Iterable[OwnerKey] = ()
         if (pod := new or old) and not pod.traits.expected:
             self._note_consumer(POD, key[0], old, new)
             tops = self.owners.put_pod(key, old, new)

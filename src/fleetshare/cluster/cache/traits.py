@@ -1,7 +1,9 @@
 """Read from a pod what a queue needs to know of it."""
 
+import dataclasses
 import re
 import sys
+from operator import attrgetter
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -13,10 +15,13 @@ from fleetshare.kube.kinds import seconds
 
 _COUNT, _TIME = re.compile("[1-9][0-9]{0,8}"), re.compile("[0-9]{1,12}")
 _OF_ROOM = "Insufficient", "Too many pods", "cannot allocate all claims"
-_in_use: WeakValueDictionary[tuple[Any, ...], Traits] = WeakValueDictionary()
+_in_use: WeakValueDictionary[int, Traits] = WeakValueDictionary()
+"""By the hash of their fields, since those would take as much memory again."""
+_FIELDS = attrgetter(*(each.name for each in dataclasses.fields(Traits)))
+_DEFAULTS = _FIELDS(Traits())
 
 
-def read(pod: PodWire) -> Traits:
+def read(pod: PodWire, known: Traits | None = None) -> Traits:
     meta, spec = pod.metadata, pod.spec
     owner, is_daemon, notes = None, False, meta.annotations
     for each in meta.owner_references:
@@ -47,7 +52,7 @@ def read(pod: PodWire) -> Traits:
         spec.active_deadline_seconds or 0,
     )
     if spec.node_name:
-        return _shared(lasting)
+        return _shared(lasting, known)
     return _shared(
         (
             *lasting,
@@ -59,7 +64,8 @@ def read(pod: PodWire) -> Traits:
             notes.narrowed is not None,
             spec.preemption_policy != "Never",
             stamps.bump(notes.bump),
-        )
+        ),
+        known,
     )
 
 
@@ -79,10 +85,13 @@ def faults(pod: PodWire) -> list[str]:
     return found
 
 
-def _shared(fields: tuple[Any, ...]) -> Traits:
-    if (found := _in_use.get(fields)) is None:
+def _shared(fields: tuple[Any, ...], known: Traits | None) -> Traits:
+    fields += _DEFAULTS[len(fields) :]
+    if known and _FIELDS(known) == fields:
+        return known
+    if (found := _in_use.get(key := hash(fields))) is None or _FIELDS(found) != fields:
         owner = fields[0] and OwnerRef._make((*map(sys.intern, fields[0][:4]), fields[0][4]))
-        found = _in_use[owner, *fields[1:]] = Traits(owner, *fields[1:])
+        found = _in_use[key] = Traits(owner, *fields[1:])
     return found
 
 

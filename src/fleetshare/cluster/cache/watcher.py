@@ -14,7 +14,7 @@ from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.client import Client
 from fleetshare.kube.discovery import served
 from fleetshare.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
-from fleetshare.kube.informer import Informer
+from fleetshare.kube.informer import Informer, Kept
 from fleetshare.kube.kinds import (
     DEVICE_CLASS,
     JOB,
@@ -69,6 +69,7 @@ class Watcher:
         """They join `informers` once they are served."""
         self.state.owners.learn = self._learn_owner
         self.informers[JOB.kind].on_gap = self.state.job_controller.doubt
+        self.informers[POD.kind].records = Kept(self.state.store.pods, lambda pod: not pod.traits.expected)
         self.informers[POD.kind].around_list = self.state.runs.listing
         for informer in filter(None, (self.informers.get(NODE.kind), self._of_devices.get(RESOURCE_SLICE))):
             informer.around_list = self.state.recharger.listing

@@ -28,6 +28,8 @@ Rows: TypeAlias = dict[What, list[int]]
 """Each with its own seconds, and the borrowed."""
 _Spans: TypeAlias = Counter[tuple[int, int, str, Items]]
 """How many pods there were with each start, end, user and GPUs."""
+_Gpus: TypeAlias = dict[int, tuple[Amounts, Items]]
+"""By the identity of requests, which alike pods share: those, and their GPUs."""
 
 
 class _Terms(NamedTuple):
@@ -73,8 +75,9 @@ class Meter:
         # A pod may end between two turns, and must then be counted as it was.
         names = {*state.store.pods, *ended} if namespaces is None else namespaces
         live = {name: list(state.store.pods.get(name, {}).values()) for name in names}
+        gpus: _Gpus = {}
         for name, pods in live.items():
-            if spans := self._spans(pods, ended.get(name, []), start, until):
+            if spans := self._spans(pods, ended.get(name, []), start, until, gpus):
                 history = self._terms.get(name) or self._terms[""]
                 cuts = [start, *(min(until, max(start, since)) for since, _ in history[1:]), until]
                 for (_, terms), (begin, end) in zip(history, pairwise(cuts), strict=True):
@@ -90,15 +93,14 @@ class Meter:
         used = resources.total(*(self._state.store.used.get(each, {}) for each in namespaces))
         return {key: used[key] / MILLI for key in resources.finest(resources.only_gpus(used))}
 
-    def _spans(self, pods: list[Consumer], ended: list[Run], start: int, until: int) -> _Spans:
-        gone, gpus, found = {each.pod.uid for each in ended}, dict[int, Items](), _Spans()
-        models = self._state.models
+    def _spans(self, pods: list[Consumer], ended: list[Run], start: int, until: int, gpus: _Gpus) -> _Spans:
+        gone, models, found = {each.pod.uid for each in ended}, self._state.models, _Spans()
         done = [(each.pod if each.has_model else models.charged(each.pod), each.ended) for each in ended]
         for pod, end in chain(((each, inf) for each in pods if each.node and each.uid not in gone), done):
-            if (items := gpus.get(id(requests := self._state.runs.requests(pod)))) is None:
+            if (known := gpus.get(id(requests := self._state.runs.requests(pod)))) is None:
                 keys = resources.finest(resources.only_gpus(requests))
-                items = gpus[id(requests)] = tuple((key, requests[key]) for key in keys)
-            if items:
+                known = gpus[id(requests)] = requests, tuple((key, requests[key]) for key in keys)
+            if items := known[1]:
                 begin, end = max(start, pod.started or pod.created), min(until, end, pod.charged_until or inf)
                 found[int(begin), int(end), pod.traits.user, items] += 1
         return found

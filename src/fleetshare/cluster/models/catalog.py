@@ -101,6 +101,8 @@ class Catalog:
         """Of a device on this node. With no product, of its most plentiful."""
         if (node := self.nodes.get(name)) is None:
             return other(resource)
+        if not node.products:
+            return self.key(resource, node.labels)
         found, label = (
             [labels for labels, _ in self._by_product(node, resource)],
             products.label(resource) or "",

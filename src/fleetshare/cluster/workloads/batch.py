@@ -6,6 +6,7 @@ it is raised once for each.
 """
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -107,14 +108,21 @@ class Job(NamedTuple):
     """Only while it has our mark."""
 
     def layout(self, family: Family) -> Layout:
-        part, deadline = Part(pods=self.pods, template=self.template), JOB.kind * family.owner.has_deadline
-        return Layout((part,), False, self.fragile, deadline)
+        found = _layout(self.pods, self.fragile, family.owner.has_deadline)
+        return (
+            found._replace(parts=(Part(pods=self.pods, template=self.template),)) if self.template else found
+        )
 
     def failure(self, name: str, lost: int) -> str:
         if self.backoff_limit is not None and self.failed + lost > self.backoff_limit:
             failures = f"{self.failed + lost} failed pod{'s' * (self.failed + lost > 1)}"
             return f"Job {name} would have {failures}, and its backoffLimit is {self.backoff_limit}; {_CURE}"
         return self.fragile
+
+
+@lru_cache(maxsize=1024)
+def _layout(pods: int, fragile: str, has_deadline: bool) -> Layout:
+    return Layout((Part(pods=pods),), False, fragile, JOB.kind * has_deadline)
 
 
 def sparing_patch(job: Manifest, victims: Iterable[str], living: Collection[str]) -> Json | None:

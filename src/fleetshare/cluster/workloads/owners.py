@@ -51,7 +51,7 @@ class Owners:
 
     def put_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> set[OwnerKey]:
         """Likewise, if it has come, gone, been released or begun to go."""
-        touched = set[OwnerKey]()
+        touched: set[OwnerKey] = set()
         if old and new and _standing(old) == _standing(new):
             return touched
         for pod in (old, new):

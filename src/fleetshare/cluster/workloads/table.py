@@ -86,11 +86,12 @@ class Table:
 
     def find(self, labels: Mapping[str, str]) -> tuple[Workload, str] | None:
         """With the name of the pod's job."""
-        found = next((each for each in self._added if each.selects(labels)), None) or ours(labels)
+        added = next((each for each in self._added if each.selects(labels)), None) if self._added else None
+        found = added or ours(labels)
         return (found, f"{found.name} {'/'.join(labels[key] for key in found.job_labels)}") if found else None
 
     def protects(self, labels: Mapping[str, str]) -> bool:
-        return any(selectors.matches(each, labels) for each in self._protected)
+        return bool(self._protected) and any(selectors.matches(each, labels) for each in self._protected)
 
 
 def _added(kind: WorkloadKind) -> Workload:
