@@ -58,7 +58,8 @@ def _admit_again(store: Store, pod_set: PodSet, records: list[Record], now: floa
             each.history.pinned = False
         store.move(each, Phase.PENDING, since=min(now, each.created))
     store.settle(pod_set, now)
-    request = pod_set.request(records, 1, store.tree.measure, 0, rest=bool(pod_set.admitted_minimums))
+    has_started = bool(pod_set.admitted_minimums)
+    request = pod_set.request(records, 1, pod_set.used, store.tree.measure, 0, rest=has_started)
     asked = Assignment(pod_set.queue, request.key._replace(users=by_user(records)), keys)
     shapes = (shape for shape, count in asked.needs for _ in range(count))
     slots, trial = [(shape, node) for shape, node in zip(shapes, nodes) if node], Transaction(store, FIRST)

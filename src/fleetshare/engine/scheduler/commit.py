@@ -212,7 +212,7 @@ def _hold(trial: Transaction, nomination: Nomination, own: Succession | None) ->
 def _cool_down(store: Store, victims: Iterable[Record], lacking: Iterable[str], now: float) -> None:
     """For a while their like get no room past the share, or their replacements would take it again."""
     for victim in victims:
-        tenant = store.tree.tenants[victim.alike.namespace]
+        tenant = store.tree.tenants[victim.namespace]
         likes: list[object] = [victim.key.surge] * (victim.key.surge != NO_SURGE)
         for name in lacking:
             if (size := victim.alike.min_count * victim.requests.get(name, 0)) > tenant.share.get(name, 0):

@@ -93,7 +93,7 @@ class Cycle:
             yield partial(self.shares.divide, now)
         self.shares.are_wanted = False
         self.preemptor.begin(may_evict=may_evict)
-        successors.review(store, now)
+        yield from successors.review(store, now)
         changes, store.changes = store.changes, Changes()
         yield from self._wake(changes)
         self.recall.run(now, may_evict=may_evict)

@@ -336,7 +336,7 @@ class Lifecycle:
         if not is_at_fault:
             self.evict(dict.fromkeys(records, reasons.requeued(why, None)), now)
             return
-        until = self.back_off(lead.alike.namespace, lead.job, now, records)
+        until = self.back_off(lead.namespace, lead.job, now, records)
         self.evict(dict.fromkeys(records, reasons.requeued(why, until - now)), now)
 
     def _did_not_come(self, record: Record, now: float) -> None:

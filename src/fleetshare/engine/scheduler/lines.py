@@ -17,7 +17,7 @@ from fleetshare.engine.scheduler.store import Store, sort_in
 from fleetshare.engine.scheduler.users import User
 from fleetshare.engine.scheduler.workloads import ClassKey, Order, Request, by_user
 
-OWN_ORDER = attrgetter("own_order")
+OWN_ORDER, _AGE = attrgetter("own_order"), attrgetter("created", "serial")
 
 
 @dataclass(slots=True, eq=False)
@@ -156,8 +156,8 @@ def _is_overtaken(first: Line, room: Amounts) -> bool:
     """Whether only the later jobs of its user keep it out. A service would never make way."""
     if not (names := _past(first.amounts, room)) or first.key.ungated:
         return False
-    serial = first.requests[0].pods[0].serial
-    later = [each.requests for each in first.user.limited if each.serial > serial and each.alike.loses_work]
+    age = _AGE(first.requests[0].pods[0])
+    later = [each.requests for each in first.user.limited if _AGE(each) > age and each.alike.loses_work]
     return all(first.amounts[r] <= room[r] + sum(each.get(r, 0) for each in later) for r in names)
 
 

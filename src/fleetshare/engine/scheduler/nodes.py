@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -235,9 +236,11 @@ class Space:
         self._too_full: dict[Shape, int] = {}
         self._gained = 0
         """Since `_too_full` was last corrected."""
+        self._sums: dict[tuple[int, str], tuple[int, int]] = {}
 
     def add(self, node: NodeState, amounts: Amounts, times: int) -> None:
         own, bit = self.on(node), node.bit
+        self._sums.clear()
         for resource, amount in amounts.items() if bit else ():
             old = own.pop(resource, 0)
             if new := old + amount * times:
@@ -281,6 +284,13 @@ class Space:
             parts = [each for each in by_times.items() if all(each)]
         return lambda nodes: sum([times * (bits & nodes).bit_count() for times, bits in parts])
 
+    def add_up(self, nodes: int, resource: str) -> tuple[int, int]:
+        """What these have together, and the most that one has."""
+        if (found := self._sums.get((nodes, resource))) is None:
+            own = [self.on(each)[resource] for each in self.richest(nodes, resource)]
+            found = self._sums[nodes, resource] = sum(own), max(own, default=0)
+        return found
+
     def richest(self, nodes: int, resource: str) -> Iterator[NodeState]:
         """Those of `nodes` that have any of `resource`, roughly from the most to the least."""
         if not _is_indexed(resource):
@@ -291,6 +301,7 @@ class Space:
         return (node for bits in groups for node in self._index.of(bits))
 
 
+@lru_cache(maxsize=1024)
 def _is_indexed(resource: str) -> bool:
     return resource == "cpu" or "/" in resource
 

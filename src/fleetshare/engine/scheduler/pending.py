@@ -3,7 +3,7 @@
 A class is active, or parked with why it waits and what would wake it, or infeasible.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fleetshare.engine.scheduler.set_aside import SetAside
 
 _ORDER = attrgetter("order")
+_PAST_LAST = (*LAST, 0)
 _FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.25, 8.0
 
 
@@ -115,11 +116,11 @@ class Pending:
     def file(self, pod_set: PodSet, now: float) -> None:
         """Put its next requests in their classes, in place of those that it had."""
         store, queue = self._store, pod_set.queue
-        old, pod_set.requests = pod_set.requests, []
+        old, pod_set.requests = pod_set.requests, ()
         if pod_set.waiting:
             back_off = store.back_offs.get((queue.name, pod_set.name))
-            pod_set.requests = list(pod_set.next_requests(store.tree.measure, back_off, now))
-        new = pod_set.requests
+            pod_set.requests = tuple(pod_set.next_requests(store.tree.measure, back_off, now))
+        new: Sequence[Request] = pod_set.requests
         if queue.users.by_name or queue.users.rules:
             old = [each for each in old if not lines.leave(store, each)]
             new = [each for each in new if not lines.join(store, queue, each)]
@@ -143,7 +144,7 @@ class Pending:
         waiting.feasible = list(filter(self._is_feasible, waiting.assignments))
         return waiting
 
-    def _replace(self, queue: Queue, old: list[Request], new: list[Request]) -> None:
+    def _replace(self, queue: Queue, old: Sequence[Request], new: Sequence[Request]) -> None:
         store, firsts = self._store, dict[RequestClass, Request | None]()
         for requests, sign in ((old, -1), (new, 1)):
             for request in requests:
@@ -271,8 +272,11 @@ class Pending:
             elif self._has_part(shape, gained, FIRST):
                 yield from (each for each in parked if each.entitlements)
 
-    def could_gain(self, waiting: RequestClass, gained: int) -> bool:
-        """A quick test of whether one of those is still worth an attempt."""
+    def could_gain(self, waiting: RequestClass, gained: int, in_vain: dict[object, Rank]) -> bool:
+        """A quick test of whether one of those is still worth an attempt.
+
+        What finds no room finds none at a later rank. `in_vain` has that, until a node changes.
+        """
         rank, is_reserving = waiting.rank, waiting.entitlements and waiting not in self.lending
         nodes = gained if is_reserving else 0
         by = (
@@ -280,7 +284,12 @@ class Pending:
             if waiting.key.limit and waiting.requests
             else NEVER
         )
-        return any(self._has_room(s, rank, by) or self._has_part(s, nodes, rank) for s in _shapes(waiting))
+        for shape in _shapes(waiting):
+            if rank < in_vain.get(key := (shape, by, bool(nodes)), _PAST_LAST):
+                if self._has_room(shape, rank, by) or self._has_part(shape, nodes, rank):
+                    return True
+                in_vain[key] = rank
+        return False
 
     def fits_ever(self, needs: Needs) -> bool:
         if needs not in self._fit_ever:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
@@ -106,17 +106,20 @@ def needs_scale_up(slots: Slots) -> bool:
     return any(not node.bit for _, node in slots)
 
 
-def lacking(store: Store, needs: Needs, when: When = When.NOW) -> list[str]:
+def lacking(store: Store, needs: Needs, when: When = When.NOW) -> Sequence[str]:
     """The resources of which the nodes have too little even if no other counted, reservations aside."""
-    nodes, found = store.nodes, []
-    needs = tuple(need for need in needs if not nodes.is_elastic(need[0]))
-    for resource in dict.fromkeys(name for shape, _ in needs for name in shape.requests):
+
+    def is_short(resource: str) -> bool:
         alone = tuple(
-            (s.bare({resource: s.requests[resource]}), n) for s, n in needs if resource in s.requests
+            (s.bare({resource: s.requests[resource]}), n) for s, n in fixed if resource in s.requests
         )
-        if not place(trial := Transaction(store, FIRST, when), alone) or needs_scale_up(trial.slots):
-            found.append(resource)
-    return found
+        return not place(trial := Transaction(store, FIRST, when), alone) or needs_scale_up(trial.slots)
+
+    if (key := (needs, when)) not in store.lacking:
+        fixed = [need for need in needs if not store.nodes.is_elastic(need[0])]
+        names = dict.fromkeys(name for shape, _ in fixed for name in shape.requests)
+        store.lacking[key] = tuple(filter(is_short, names))
+    return store.lacking[key]
 
 
 def at_risk(store: Store, shape: Shape, rank: Rank, pods: int, own: object) -> Iterator[NodeState]:

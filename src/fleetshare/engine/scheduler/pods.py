@@ -34,8 +34,8 @@ RESTART_SECONDS = 600.0
 """What an eviction is taken to cost, beside the time that the pod has run."""
 
 _OWN = (
-    *("uid", "name", "created", "gated", "node", "started", "gone_by", "unschedulable", "job", "source"),
-    *("nominated_node", "rank"),
+    *("uid", "namespace", "name", "created", "gated", "node", "started", "gone_by", "unschedulable"),
+    *("job", "source", "nominated_node", "rank"),
 )
 _alike = attrgetter(*(each.name for each in fields(Pod) if each.name not in (*_OWN, "requests", "job_rules")))
 _own = attrgetter(*_OWN)
@@ -148,6 +148,7 @@ class Record:
 
     # As in the `Pod` that we were last told of.
     uid: str = ""
+    namespace: str = ""
     name: str = ""
     created: float = 0
     gated: bool = False
@@ -192,7 +193,7 @@ class Record:
 
     @property
     def pod(self) -> Pod:
-        return replace(self.alike, **dict(zip(_OWN, _as_told(self))))
+        return Pod(*_as_pod(self))
 
     def is_as(self, pod: Pod, template: Template) -> bool:
         return template is self.template and _own(pod) == _as_told(self)
@@ -201,7 +202,7 @@ class Record:
         self.template, self.uid, self.name, self.created = template, pod.uid, pod.name, pod.created
         self.gated, self.bound_to, self.started, self.gone_by = pod.gated, pod.node, pod.started, pod.gone_by
         self.unschedulable, self.job, self.source = pod.unschedulable, pod.job, pod.source
-        self.nominated_node, self.rank = pod.nominated_node, pod.rank
+        self.namespace, self.nominated_node, self.rank = pod.namespace, pod.nominated_node, pod.rank
 
     @property
     def past(self) -> "History":
@@ -328,7 +329,7 @@ class Record:
         Only what a bound pod stores counts, so that a forecast names the victims that the leader takes. Its
         times are whole seconds, and within one the highest name goes first: `w-10`, then `w-9`.
         """
-        name = int.from_bytes(f"{self.alike.namespace}/{self.name}".encode())
+        name = int.from_bytes(f"{self.namespace}/{self.name}".encode())
         return self.loss, self.work_lost(now), bool(self.bound_to), -self.running_since, -self.created, -name
 
     @property
@@ -394,4 +395,6 @@ class History:
 
 
 _NO_HISTORY = History()
-_as_told = attrgetter(*("bound_to" if each == "node" else each for each in _OWN))
+_ON_RECORD = {each: "bound_to" if each == "node" else each for each in _OWN}
+_as_told = attrgetter(*_ON_RECORD.values())
+_as_pod = attrgetter(*(_ON_RECORD.get(each.name, f"template.pod.{each.name}") for each in fields(Pod)))

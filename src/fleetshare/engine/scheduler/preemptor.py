@@ -76,7 +76,7 @@ class Preemptor:
             store.timers.set(waiting, at)
             return "blocked"
         # A job that was requeued may never start, whatever is evicted for it.
-        is_able = self._may_evict and (lead.alike.namespace, lead.job) not in store.back_offs
+        is_able = self._may_evict and (lead.namespace, lead.job) not in store.back_offs
         reasons, until, due, found_for = dict[NoVictim, None](), NEVER, NEVER, list[Entitlement]()
         of_users = dict[NoVictim, None]()
         if has_users:

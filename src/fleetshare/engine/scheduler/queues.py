@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -25,111 +26,126 @@ if TYPE_CHECKING:
     from fleetshare.engine.scheduler.workloads import ClassKey, PodSet, Workload
 
 _PASSED_UP = ("used", "terminating", "unschedulable", "nominated", "unpooled", "noticed")
+_NO_DEMAND = Total({})
 _OF_QUOTAS = ("used", "terminating")
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Queue:
     """The totals of a group are those of the Queue tenants below it."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.weight = name, 1
-        self.rules: TenantRules | None = None
-        """None for a group."""
-        self.queued = self.observed = False
-        self.fleet: FleetRules | None = None
-        self.path: tuple[Queue, ...] = (self,)
-        """From itself up to the root."""
-        self.guarantee: Amounts = {}
-        self.limit: Amounts = {}
-        self.share: Amounts = {}
-        self.plain_share: Amounts | None = None
-        """As it would be without past use, if that counts."""
-        self.factor = 1.0
-        """By which past use changes its weight."""
-        self.past = self.credit = 0.0
-        """A tenant's decayed average of GPUs; and the GPU-seconds of its share that it has gone without."""
-        self.on_credit: Amounts = {}
-        """The floor of its share, while that credit pays for a job which is larger."""
-        self.before_spent: Amounts = {}
-        """What it still runs from before its last budget was spent."""
-        self.spent: tuple[Spent, ...] = ()
-        self.demand = Total({})
-        self.owed: Amounts = {}
-        """What it wants of its guarantee. A group's covers `owed_members`."""
-        self.owed_members: Amounts = {}
-        self.assured: Amounts = {}
-        """The most that a tenant may have of pods that are not preemptible."""
-        self.joint: Joint | None = None
-        """In place of that, if it has one with the other tenants of its group."""
-        self.unpromised: Amounts = {}
-        """What the guarantees of the other tenants leave of the pool."""
-        self.keep: Amounts = {}
-        self.max_grace = self.bind_timeout = NEVER
-        self.notice = 0.0
-        self.advance: Use | None = None
-        """While a CapacityReservation of a tenant's is open."""
+    name: str
+    weight: int = 1
+    rules: TenantRules | None = None
+    """None for a group."""
+    queued: bool = False
+    observed: bool = False
+    fleet: FleetRules | None = None
+    path: "tuple[Queue, ...]" = ()
+    """From itself up to the root."""
+    guarantee: Amounts = field(default_factory=dict)
+    limit: Amounts = field(default_factory=dict)
+    share: Amounts = field(default_factory=dict)
+    plain_share: Amounts | None = None
+    """As it would be without past use, if that counts."""
+    factor: float = 1
+    """By which past use changes its weight."""
+    past: float = 0
+    credit: float = 0
+    """A tenant's decayed average of GPUs; and the GPU-seconds of its share that it has gone without."""
+    on_credit: Amounts = field(default_factory=dict)
+    """The floor of its share, while that credit pays for a job which is larger."""
+    before_spent: Amounts = field(default_factory=dict)
+    """What it still runs from before its last budget was spent."""
+    spent: tuple[Spent, ...] = ()
+    demand: Total = _NO_DEMAND
+    owed: Amounts = field(default_factory=dict)
+    """What it wants of its guarantee. A group's covers `owed_members`."""
+    owed_members: Amounts = field(default_factory=dict)
+    assured: Amounts = field(default_factory=dict)
+    """The most that a tenant may have of pods that are not preemptible."""
+    joint: Joint | None = None
+    """In place of that, if it has one with the other tenants of its group."""
+    unpromised: Amounts = field(default_factory=dict)
+    """What the guarantees of the other tenants leave of the pool."""
+    keep: Amounts = field(default_factory=dict)
+    max_grace: float = NEVER
+    bind_timeout: float = NEVER
+    notice: float = 0
+    advance: "Use | None" = None
+    """While a CapacityReservation of a tenant's is open."""
 
-        self.used: dict[str, int] = {}
-        """By pods that run or are assumed."""
-        self.unwritten: dict[str, int] = {}
-        """By a tenant's assumed pods that still have their gate."""
-        self.terminating: dict[str, int] = {}
-        self.noticed: dict[str, int] = {}
-        """As much of `used` as has notice of its eviction."""
-        self.unschedulable: dict[str, int] = {}
-        self.nominated: dict[str, int] = {}
-        self.unpooled: dict[str, int] = {}
-        """By pods past the gate and outside the pool. They are in no share, and count against a limit."""
-        self.non_preemptible: dict[str, int] = {}
-        self.by_budget: dict[str, int] = {}
-        """As much of that as only a disruption budget protects."""
-        self.kept: dict[str, int] = {}
-        """As much of `keep` as no pod has."""
-        self.charged: dict[str, dict[str, int]] = {}
-        """By hard limit."""
-        self.set_aside: dict[str, int] = {}
-        """A Quota tenant's share, with only the models that it names. A group's is that of those in it."""
-        self.for_quotas: dict[str, int] = {}
-        """For each Quota tenant, the larger of that and its use."""
-        self.used_by_quotas: dict[str, int] = {}
-        """In a group: that use."""
-        self.lone_heads: dict[str, int] = {}
-        """By heads that have just been admitted, and have no worker yet."""
-        self.surges: dict[Items, int] = {}
-        """Those of its rolling updates, each with how many pods run under it."""
+    used: dict[str, int] = field(default_factory=dict)
+    """By pods that run or are assumed."""
+    unwritten: dict[str, int] = field(default_factory=dict)
+    """By a tenant's assumed pods that still have their gate."""
+    terminating: dict[str, int] = field(default_factory=dict)
+    noticed: dict[str, int] = field(default_factory=dict)
+    """As much of `used` as has notice of its eviction."""
+    unschedulable: dict[str, int] = field(default_factory=dict)
+    nominated: dict[str, int] = field(default_factory=dict)
+    unpooled: dict[str, int] = field(default_factory=dict)
+    """By pods past the gate and outside the pool. They are in no share, and count against a limit."""
+    non_preemptible: dict[str, int] = field(default_factory=dict)
+    by_budget: dict[str, int] = field(default_factory=dict)
+    """As much of that as only a disruption budget protects."""
+    kept: dict[str, int] = field(default_factory=dict)
+    """As much of `keep` as no pod has."""
+    charged: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By hard limit."""
+    set_aside: dict[str, int] = field(default_factory=dict)
+    """A Quota tenant's share, with only the models that it names. A group's is that of those in it."""
+    for_quotas: dict[str, int] = field(default_factory=dict)
+    """For each Quota tenant, the larger of that and its use."""
+    used_by_quotas: dict[str, int] = field(default_factory=dict)
+    """In a group: that use."""
+    lone_heads: dict[str, int] = field(default_factory=dict)
+    """By heads that have just been admitted, and have no worker yet."""
+    surges: dict[Items, int] = field(default_factory=dict)
+    """Those of its rolling updates, each with how many pods run under it."""
 
-        self.pod_sets: dict[str, PodSet] = {}
-        self.workloads: dict[str, Workload] = {}
-        self.classes: dict[ClassKey, RequestClass] = {}
-        self.entitled: list[RequestClass] = []
-        self.owed_since: float | None = None
-        """Since when one of those has been within its share. A wait as a borrower gives no right to evict."""
-        self.owed_for: Record | None = None
-        """A pod of the last such request. While that waits, a dip in the share does not restart the wait."""
-        self.waiting_workers: dict[RequestClass, None] = {}
-        self.search_at = 0.0
-        """None of its requests looks for victims before this."""
-        self.overtaken: Overtaken | None = None
-        self.users = Users(self)
-        self.cool_downs: dict[Hashable, float] = {}
-        """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
-        self.refused: dict[str, frozenset[tuple[str, ...]]] = {}
-        """By job: the places where kube-scheduler has lately turned down pods that we tied to a domain."""
-        self.idled: Counter[str] = Counter()
-        """By job: how many of its requests were evicted for idleness. So many only borrow, until admitted."""
-        self.displaced_until = 0.0
-        """The end of a CapacityReservation for which it has lost pods within its share."""
-        self.ending: list[Record] = []
-        """Its pods that have a place and a time limit, by `ends_at`."""
-        self.leaving: dict[Record, None] = {}
-        self.successions: dict[Succession, None] = {}
-        self.preemptible = Preemptible()
-        self.level: tuple[float, ...] | None = None
-        """Of siblings, the lowest goes first. None until it is worked out again."""
+    pod_sets: "dict[str, PodSet]" = field(default_factory=dict)
+    workloads: "dict[str, Workload]" = field(default_factory=dict)
+    classes: "dict[ClassKey, RequestClass]" = field(default_factory=dict)
+    entitled: "list[RequestClass]" = field(default_factory=list)
+    owed_since: float | None = None
+    """Since when one of those has been within its share. A wait as a borrower gives no right to evict."""
+    owed_for: "Record | None" = None
+    """A pod of the last such request. While that waits, a dip in the share does not restart the wait."""
+    waiting_workers: "dict[RequestClass, None]" = field(default_factory=dict)
+    search_at: float = 0
+    """None of its requests looks for victims before this."""
+    overtaken: "Overtaken | None" = None
+    users: Users = field(init=False)
+    cool_downs: dict[Hashable, float] = field(default_factory=dict)
+    """By the size of an evicted request past the share, or its surge: until when none is reserved for."""
+    refused: dict[str, frozenset[tuple[str, ...]]] = field(default_factory=dict)
+    """By job: the places where kube-scheduler has lately turned down pods that we tied to a domain."""
+    idled: Counter[str] = field(default_factory=Counter)
+    """By job: how many of its requests were evicted for idleness. So many only borrow, until admitted."""
+    displaced_until: float = 0
+    """The end of a CapacityReservation for which it has lost pods within its share."""
+    ending: "list[Record]" = field(default_factory=list)
+    """Its pods that have a place and a time limit, by `ends_at`."""
+    leaving: "dict[Record, None]" = field(default_factory=dict)
+    successions: "dict[Succession, None]" = field(default_factory=dict)
+    preemptible: "Preemptible" = field(init=False)
+    level: tuple[float, ...] | None = None
+    """Of siblings, the lowest goes first. None until it is worked out again."""
+    loan: Amounts | None = None
+    """Likewise, what a tenant has borrowed."""
+
+    def __post_init__(self) -> None:
+        self.path, self.users, self.preemptible = (self,), Users(self), Preemptible()
+
+    def take_up_stored(self, rules: TenantRules) -> None:
+        """What an earlier leader knew."""
+        self.owed_since, self.idled = rules.owed_since, Counter(rules.idled)
 
     def add(self, total: str, amounts: Amounts, sign: int) -> None:
         """Add to one of a tenant's totals, and pass that up."""
         if self.queued:
+            self.loan = None
             for queue in self.path:
                 resources.add(getattr(queue, total), amounts, sign)
                 queue.level = None
@@ -207,14 +223,16 @@ class Queue:
             return placed
         return placed + self.unschedulable.get(resource, 0) + self.unpooled.get(resource, 0)
 
-    def borrowed(self) -> dict[str, int]:
+    def borrowed(self) -> Amounts:
+        if self.loan is not None and not self.advance:
+            return self.loan
         if self.rules is None or not self.rules.queued:
             return {}
         fleet = self.fleet
         own = {name: fleet.slice.get(name, 0) for name in self.share} if fleet else self.rules.fixed_share
-        return borrowing.borrowed(
-            self.used, {r: n + self.on_top.get(r, 0) for r, n in own.items()} if self.advance else own
-        )
+        found = borrowing.borrowed(self.used, {r: n + self.on_top.get(r, 0) for r, n in own.items()})
+        self.loan = None if self.advance else found
+        return found
 
 
 class Preemptible:
@@ -316,9 +334,8 @@ class Tree:
             else:
                 queue = self.tenants[claim.name] = tenants.get(claim.name) or Queue(claim.name)
                 if queue.rules is None:
-                    queue.owed_since = self.rules.tenants[claim.name].owed_since
-                    queue.idled = Counter(self.rules.tenants[claim.name].idled)
-                queue.rules = own = self.rules.tenants[claim.name]
+                    queue.take_up_stored(self.rules.tenants[claim.name])
+                queue.rules, queue.loan = (own := self.rules.tenants[claim.name]), None
                 queue.queued, queue.observed, queue.fleet = own.queued, own.observed, own.fleet
             queue.path, queue.weight, queue.level = (queue, *parent.path), claim.weight, None
             queue.guarantee = {r: n for r, n in claim.guarantee.items() if n and r in pool}

@@ -61,7 +61,7 @@ class Recall:
         for record in list(
             victims.candidates((q for q in store.tree.tenants.values() if queue in q.path), now)
         ):
-            tenant, rule.trial.disrupted = store.tree.tenants[record.alike.namespace], None
+            tenant, rule.trial.disrupted = store.tree.tenants[record.namespace], None
             # A fleet's tenant has its part of the limit for its share.
             bounds = (
                 queue.limit

@@ -1,6 +1,6 @@
 """The calls that change what the scheduler knows. Make none of them while a cycle is under way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from fleetshare.engine.scheduler import arrivals, commit, head_of_line, memory, successors
 from fleetshare.engine.scheduler.cycle import Cycle, Steps
@@ -8,7 +8,8 @@ from fleetshare.engine.scheduler.lifecycle import IDLED_SECONDS
 from fleetshare.engine.scheduler.memory import Memory
 from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, Rules
 from fleetshare.engine.scheduler.pods import Phase
-from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.store import Changes, Store
+from fleetshare.engine.scheduler.timers import NEVER
 from fleetshare.engine.scheduler.view import View
 from fleetshare.engine.scheduler.workloads import Idled
 from fleetshare.engine.usage import Usage
@@ -55,13 +56,30 @@ class Scheduler:
                 return self.take()
         raise RuntimeError("the scheduler does not come to rest")
 
+    def stand_by(self, now: float) -> Iterator[None]:
+        """In place of cycles, while it is told only of pods that run or wait at the gate."""
+        yield from self._cycle.file(now)
+        self._store.changes, self._store.overbooked = Changes(), {}
+
+    def take_over(self, now: float) -> None:
+        """After standing by, and then `set_rules`. Gangs get their time to start afresh."""
+        store = self._store
+        store.changes.capacity = True
+        for name, tenant in store.tree.tenants.items():
+            tenant.take_up_stored(store.tree.rules.tenants[name])
+            for job in tenant.idled:
+                store.timers.set(Idled(tenant, job), now + IDLED_SECONDS)
+            for gang in (each for each in tenant.pod_sets.values() if each.admitted_minimums):
+                gang.deadline = store.stale[gang] = None
+                store.timers.set(gang, NEVER)
+
     def set_rules(self, rules: Rules, now: float) -> None:
         store, old = self._store, self._store.tree.rules
         names = (n for n in {**old.tenants, **rules.tenants} if _mode(old, n) != _mode(rules, n))
         moved = [record for name in names for record in store.pods.get(name, {}).values()]
         for record in moved:
             store.set_free.pop(record, None)
-            if record.alike.namespace not in rules.tenants and not record.bound_to:
+            if record.namespace not in rules.tenants and not record.bound_to:
                 store.set_free[record] = bool(record.key.charges)
             store.move(record, Phase.OUTSIDE, record.node if record.bound_to else None)
         for nomination in [each for each in store.nominations if each.pods[0].queue is None]:
@@ -71,6 +89,7 @@ class Scheduler:
                 successors.end(store, kept)
         list(self._cycle.file(now))
         store.tree.arrange(rules)
+        store.lacking.clear()
         if is_remapped := old.topology != rules.topology:
             store.nodes.set_levels(rules.topology)
             store.changes.capacity = True

@@ -94,7 +94,7 @@ class Shares:
             group.share = division.groups[name].amounts
         for tenant in demands:
             if tenant.share != (share := division.tenants[tenant.name].amounts):
-                tenant.share = share
+                tenant.share, tenant.loan = share, None
             elif self._owed == tree.root.owed_members:
                 continue
             store.changes.queues[tenant] = None

@@ -16,7 +16,7 @@ from fleetshare.engine.scheduler.pods import Phase, Record, Template, Templates
 from fleetshare.engine.scheduler.queues import Queue, Tree
 from fleetshare.engine.scheduler.timers import NEVER, Timers
 from fleetshare.engine.scheduler.users import User
-from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Workload
+from fleetshare.engine.scheduler.workloads import BackOff, PodSet, Workload, tallied
 
 if TYPE_CHECKING:
     from fleetshare.engine.scheduler.advance import Advance
@@ -70,6 +70,8 @@ class Store:
         """Of the last cycle."""
         self.moves = 0
         """It goes up whenever some node's pods or reservations change."""
+        self.lacking: dict[Hashable, tuple[str, ...]] = {}
+        """What `placement` has worked out since a node's pods, or the rules, last changed."""
         self.pods: dict[str, dict[str, Record]] = {}
         """By namespace and UID."""
         self.assumed: dict[NodeState | None, dict[Record, None]] = {}
@@ -126,7 +128,7 @@ class Store:
         return (record for own in self.pods.values() for record in own.values())
 
     def add(self, pod: Pod, template: Template, since: float) -> Record:
-        record = Record(template, template.gated, next(self.serials), since)
+        record = Record(template, template.gated, next(self.serials), since, pod.uid, pod.namespace)
         self.pods.setdefault(pod.namespace, {})[pod.uid] = record
         return record
 
@@ -134,9 +136,9 @@ class Store:
         self.move(record, Phase.OUTSIDE)
         self.reprieved.pop(record, None)
         self.changes.victims |= self.set_free.pop(record, None) is not None
-        del (own := self.pods[record.alike.namespace])[record.uid]
+        del (own := self.pods[record.namespace])[record.uid]
         if not own:
-            del self.pods[record.alike.namespace]
+            del self.pods[record.namespace]
 
     def set_node(self, name: str, spec: Node | None, labels: Mapping[str, str] | None, pooled: bool) -> None:
         """One that is gone has None for its labels."""
@@ -191,7 +193,7 @@ class Store:
         if key.flavors and (record.nomination or phase in (Phase.ASSUMED, Phase.TERMINATING)):
             key = key.on(models or old_key.models)
         record.key = key
-        record.queue = None if phase is Phase.OUTSIDE else self.tree.tenants[record.alike.namespace]
+        record.queue = None if phase is Phase.OUTSIDE else self.tree.tenants[record.namespace]
         is_pooled = node.bit & self.nodes.pooled if node and record.bound_to else key.shape.nodes.in_pool
         record.pooled = bool(is_pooled)
         self._count(record, 1)
@@ -262,7 +264,21 @@ class Store:
     def settle(self, pod_set: PodSet, now: float) -> None:
         """Count what follows from all of a stale pod set's members together."""
         queue, workload = pod_set.queue, pod_set.workload
-        whole = dict(pod_set.pooled) if pod_set.is_protected else {}
+        if pod_set.is_protected or pod_set.whole:
+            self._count_protected(pod_set)
+        if workload:
+            self.count_lone_heads(workload, now)
+        if not pod_set.admitted:
+            pod_set.ever_bound, pod_set.deadline, pod_set.waited_for_nodes = 0, None, False
+            pod_set.started = NEVER
+            self.timers.set(pod_set, NEVER)
+        if workload and not workload.admitted:
+            workload.started = NEVER
+        if not pod_set.members and queue.pod_sets.get(pod_set.name) is pod_set:
+            del queue.pod_sets[pod_set.name]
+
+    def _count_protected(self, pod_set: PodSet) -> None:
+        queue, whole = pod_set.queue, pod_set.pooled if pod_set.is_protected else {}
         if pod_set.is_protected and pod_set.lacks_members:
             resources.raise_to(whole, pod_set.whole)
             # One that is older than the queue may be completed, also by a leader that never saw it whole.
@@ -275,17 +291,7 @@ class Store:
             resources.add(queue.non_preemptible, protected)
             if queue.joint:
                 queue.joint.recount(queue)
-            pod_set.protected, self.changes.queues[queue] = dict(protected), None
-        if workload:
-            self.count_lone_heads(workload, now)
-        if not pod_set.admitted:
-            pod_set.ever_bound, pod_set.deadline, pod_set.waited_for_nodes = 0, None, False
-            pod_set.started = NEVER
-            self.timers.set(pod_set, NEVER)
-        if workload and not workload.admitted:
-            workload.started = NEVER
-        if not pod_set.members and queue.pod_sets.get(pod_set.name) is pod_set:
-            del queue.pod_sets[pod_set.name]
+            pod_set.protected, self.changes.queues[queue] = protected, None
 
     def count_lone_heads(self, workload: Workload, now: float) -> None:
         queue, (lone, until) = workload.queue, workload.lone_heads(now)
@@ -299,6 +305,7 @@ class Store:
 
     def _touch(self, node: NodeState) -> None:
         node.room_at, self.moves = None, self.moves + 1
+        self.lacking.clear()
         if node.reserved:
             _forget_gathered(node)
 
@@ -419,27 +426,30 @@ class Store:
         if alike.membership and queue.queued:
             self._join_workload(pod_set, record, sign)
         if record.nomination or not is_pending:
-            resources.add(pod_set.used, record.requests, sign)
-            resources.add(pod_set.pooled, record.of_pool, sign)
+            if record.pooled:
+                pod_set.in_pool = tallied(pod_set.in_pool, record.key, sign)
+            else:
+                pod_set.off_pool = tallied(pod_set.off_pool, record.key, sign)
             pod_set.non_preemptible += sign * record.key.non_preemptible
-            resources.add(pod_set.others, {} if record.key.non_preemptible else record.of_pool, sign)
         if is_pending and record.nomination:
-            _tally(pod_set.nominations, record.nomination, sign)
+            pod_set.nominations = tallied(pod_set.nominations, record.nomination, sign)
         elif not is_pending:
             mark(pod_set.admitted, record, sign)
             pod_set.expected_soon += sign * (alike.expected == "soon")
             pod_set.expected_later += sign * (alike.expected == "later")
             is_turned_down = record.unschedulable and not (record.bound_to or record.awaits_scale_up)
             if is_turned_down or record.phase is Phase.UNSCHEDULABLE:
-                _tally(pod_set.unschedulable, record.source, sign)
-        if alike.min_count > 1 and queue.queued:
-            minimums = pod_set.waiting_minimums if is_pending else pod_set.admitted_minimums
-            _tally(minimums, alike.min_count, sign)
+                pod_set.unschedulable = tallied(pod_set.unschedulable, record.source, sign)
+        if alike.min_count > 1 and queue.queued and is_pending:
+            pod_set.waiting_minimums = tallied(pod_set.waiting_minimums, alike.min_count, sign)
+        elif alike.min_count > 1 and queue.queued:
+            pod_set.admitted_minimums = tallied(pod_set.admitted_minimums, alike.min_count, sign)
         if record.is_waiting and not record.nomination:
             like = record.source, record.key, alike.user
             sort_in(pods := pod_set.waiting.setdefault(like, []), record, _TURN, sign)
             if not pods:
                 del pod_set.waiting[like]
+                pod_set.waiting = pod_set.waiting or {}  # an emptied map keeps its size
             if alike.bump.at and not (alike.bump.by_admin or alike.user in queue.users.by_name):
                 self.stale_users[queue.users.get(alike.user)] = None
                 own = (s for s in queue.pod_sets.values() if any(k[2] == alike.user for k in s.waiting))

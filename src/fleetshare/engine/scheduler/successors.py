@@ -19,7 +19,7 @@ GAP_SECONDS = 15.0
 
 
 def keep(store: Store, pod: Record, slot: tuple[Shape, NodeState], tier: Tier) -> None:
-    kept = Succession(store.tree.tenants[pod.alike.namespace], pod, (tier, NEVER, next(store.serials)))
+    kept = Succession(store.tree.tenants[pod.namespace], pod, (tier, NEVER, next(store.serials)))
     store.successions[kept] = kept.queue.successions[kept] = store.stale_demand[kept.queue] = None
     store.reserve(kept, [slot])
 
@@ -33,7 +33,7 @@ def lost(store: Store, pod: Record) -> None:
         keep(store, pod, (pod.key.shape, node), Tier.OWN_ROOM)
 
 
-def review(store: Store, now: float) -> None:
+def review(store: Store, now: float) -> Iterator[None]:
     """Room is kept within a tenant's share. Past that it is kept for a gang or a surge, after guarantees."""
     for tenant in {each.queue: None for each in store.successions}:
         use = resources.total(tenant.used, tenant.unschedulable, tenant.nominated)
@@ -61,6 +61,7 @@ def review(store: Store, now: float) -> None:
             use = after
             if (tier := Tier.OWN_ROOM if is_within else Tier.REPLACEMENT) != kept.rank[0]:
                 store.reserve(kept, kept.slots, (tier, *kept.rank[1:]))
+        yield
 
 
 def replaced(store: Store, pod: Record, own: object) -> None:

@@ -11,6 +11,7 @@ from fleetshare.engine.scheduler.entitlement import Tier
 from fleetshare.engine.scheduler.pending import Pending, RequestClass
 from fleetshare.engine.scheduler.queues import Queue, Tree
 from fleetshare.engine.scheduler.store import Store
+from fleetshare.engine.scheduler.transaction import Rank
 
 
 class Turns:
@@ -22,6 +23,8 @@ class Turns:
         self._listed = dict.fromkeys([*pending.active, *woken])
         self._orders: dict[Tier, Order] = defaultdict(lambda: Order(store.tree))
         self._tier, self._is_over = Tier.NOMINATED, False
+        self._in_vain: dict[object, Rank] = {}
+        self._in_vain_at = store.moves
 
     def fill(self) -> Iterator[None]:
         for waiting in self._listed:
@@ -53,7 +56,11 @@ class Turns:
         self._is_over = not active and next(self._pending.could_use_room(self._gained), None) is None
 
     def _is_worth_trying(self, waiting: RequestClass) -> bool:
-        return waiting in self._pending.active or self._pending.could_gain(waiting, self._gained)
+        if waiting in self._pending.active:
+            return True
+        if self._in_vain_at != self._store.moves:
+            self._in_vain, self._in_vain_at = {}, self._store.moves
+        return self._pending.could_gain(waiting, self._gained, self._in_vain)
 
     def _oldest_past_its_share(self) -> RequestClass | None:
         """DRF might never come to a request that is larger than its tenant's share, so its age counts."""

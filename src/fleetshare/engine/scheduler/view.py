@@ -166,6 +166,11 @@ class View:
         records = self._store.records() if namespace is None else self._store.pods.get(namespace, {}).values()
         return (each.pod for each in list(records))
 
+    def gated(self) -> Iterator[Pod]:
+        """Those of Queue tenants."""
+        queues = (self._store.pods.get(name, {}) for name, each in self._tree.tenants.items() if each.queued)
+        return (each.pod for own in queues for each in own.values() if each.gated)
+
     def next_of(self, namespace: str, uids: Iterable[str]) -> Pod | None:
         """Among the first few of these that wait behind our gate, the one whose turn comes first."""
         records = filter(None, map(self._store.pods.get(namespace, {}).get, uids))

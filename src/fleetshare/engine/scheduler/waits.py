@@ -21,7 +21,6 @@ from fleetshare.engine.scheduler.entitlement import Entitlement, Tier
 from fleetshare.engine.scheduler.flavors import Assignment
 from fleetshare.engine.scheduler.limits import Limit
 from fleetshare.engine.scheduler.model import Reason
-from fleetshare.engine.scheduler.nodes import NodeSet
 from fleetshare.engine.scheduler.pending import NoVictim, Pending, RequestClass
 from fleetshare.engine.scheduler.pods import Phase, Record
 from fleetshare.engine.scheduler.queues import Queue
@@ -107,7 +106,7 @@ class Waits:
         """Words that are `to_keep` have no place, and their times are marks for `as_of`."""
         self._store, self._rules, self._no_evictions, self._now = store, store.tree.rules, no_evictions, now
         self._pending, self._to_keep = pending, to_keep
-        self._of_class, self._on_nodes = cache(self._word_class), cache(self._add_up_nodes)
+        self._of_class = cache(self._word_class)
         self._of_line = cache(lambda line: pending.class_of(line.requests[0]))
         self._of_user, self._contended = cache(self._word_user), cache(partial(among_users.contended, store))
         self._places = cache(lambda tenant: lineup.recent_places(store, pending, tenant, now))
@@ -167,7 +166,7 @@ class Waits:
         if way.tier == Tier.BORROWING or is_tied or limits.first_exceeded(limits.shared(way.asked)):
             return {}
         short = resources.finest(placement.lacking(self._store, needs))
-        free = {r: max(self._on_nodes(s.nodes, r, When.NOW)[1] for s, _ in needs) for r in short}
+        free = {r: max(self._store.nodes.free.add_up(s.nodes.bits, r)[0] for s, _ in needs) for r in short}
         return free if all(n >= way.asked.requests[r] for r, n in free.items()) else {}
 
     def _span(self, at: float) -> str:
@@ -375,14 +374,15 @@ class Waits:
             needs = amounts(asked.requests, asked.requests.keys() - {"pods"})
             return f"{who} needs {needs}, which no node has {'free ' * (when is When.NOW)}together{where}."
         key = min(names, key=devices_first)
-        (whole, free, most), each = self._on_nodes(shape.nodes, key, when), shape.requests[key]
+        space, each = index.free if when is When.NOW else index.capacity, shape.requests[key]
+        free, most = space.add_up(shape.nodes.bits, key)
         needs = amount(key, asked.requests[key]) + f", {number(key, each)} for each pod" * (count > 1)
         if when is When.EVER and most < each:
             return f"{who} needs {needs}, and no node that it can use has more than {number(key, most)}."
         if when is When.EVER:
             return f"{who} needs {needs}, and the nodes that it can use hold fewer such pods even when idle."
         if not free:
-            return f"{_all(key, whole)} in use{where}."
+            return f"{_all(key, index.capacity.add_up(shape.nodes.bits, key)[0])} in use{where}."
         if free < asked.requests[key]:
             return f"{who} needs {needs}, and only {number(key, free)} {be(key, free)} free{where}."
         too_few = "no node has" if most < each else f"too few nodes for {count} pods have"
@@ -405,16 +405,9 @@ class Waits:
         most = max(fitting(each.bits) for each in domains)
         return f"{who} requires one {level}, and {has} {most} such pod{'s' * (most != 1)}."
 
-    def _add_up_nodes(self, nodes: NodeSet, resource: str, when: When) -> tuple[int, int, int]:
-        """What they could ever hold, what they have, and the most that one has."""
-        usable = self._store.nodes.of(nodes.bits)
-        found = [(each.capacity.get(resource, 0), each.free.get(resource, 0)) for each in usable]
-        own = [max(0, each[when is When.NOW]) for each in found]
-        return sum(max(0, each[0]) for each in found), sum(own), max(own, default=0)
-
     def _find_borrowers(self, names: tuple[str, ...]) -> list[tuple[Queue, Amounts]]:
         """Who has borrowed these resources, and how much. The most comes first."""
-        tenants = (each for each in self._store.tree.tenants.values() if each.used)
+        tenants = filter(Queue.borrowed, self._store.tree.tenants.values())
         loans = ((each, {r: n for r, n in each.borrowed().items() if r in names}) for each in tenants)
         found: list[tuple[Queue, Amounts]] = [each for each in loans if each[1]]
         return sorted(found, key=lambda each: ([-each[1].get(name, 0) for name in names], each[0].name))

@@ -5,13 +5,13 @@ roles, or that has several gangs, also has a workload above its pod sets.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import merge
 from itertools import chain, islice
 from math import log2
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from fleetshare.engine import resources
 from fleetshare.engine.measure import Measure
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 _STARTING_SECONDS = 600.0  # a head that has run this long with no worker is taken to need none
 
+_K = TypeVar("_K")
+NOTHING: Mapping[Any, int] = {}
 _LIMITS_A_DOUBLING = 4
+_ANY_MODEL = frozenset[str]()
 _NOWHERE: tuple[Path, frozenset[Path]] = (), frozenset()
 
 Keys: TypeAlias = tuple[tuple[Key, int], ...]
@@ -37,6 +40,10 @@ Keys: TypeAlias = tuple[tuple[Key, int], ...]
 Unit: TypeAlias = tuple[Record, ...]
 """Pods that are evicted together."""
 Order: TypeAlias = tuple[float, ...]
+
+
+def _nothing() -> Mapping[Any, int]:
+    return NOTHING
 
 
 class ClassKey(NamedTuple):
@@ -158,6 +165,8 @@ class Workload:
 
 @dataclass(slots=True, eq=False)
 class PodSet:
+    """Each job that runs has one. So its counts start out shared, and are replaced, never changed."""
+
     queue: Queue
     name: str
     since: float
@@ -169,23 +178,20 @@ class PodSet:
     """By source, key and user, each by `turn`."""
     admitted: dict[Record, None] = field(default_factory=dict)
     """Past the gate, and not terminating."""
-    nominations: "dict[Nomination, int]" = field(default_factory=dict)
+    nominations: "Mapping[Nomination, int]" = field(default_factory=_nothing)
     """Each with how many of its pods have it."""
-    used: dict[str, int] = field(default_factory=dict)
-    """By those two."""
+    in_pool: Mapping[Key, int] = field(default_factory=_nothing)
+    off_pool: Mapping[Key, int] = field(default_factory=_nothing)
+    """These two count the admitted and the nominated."""
     non_preemptible: int = 0
     """How many of those are."""
-    others: dict[str, int] = field(default_factory=dict)
-    """What the rest of those take of the pool."""
-    pooled: dict[str, int] = field(default_factory=dict)
-    """And all of them."""
-    whole: Amounts = field(default_factory=dict)
-    """While it is protected: that, with the members that it lacks of its minimum count."""
-    protected: Amounts = field(default_factory=dict)
+    whole: Amounts = field(default_factory=_nothing)
+    """While it is protected: `pooled`, with the members that it lacks of its minimum count."""
+    protected: Amounts = field(default_factory=_nothing)
     """What its queue counts as non-preemptible for it, beside the pods that are."""
-    waiting_minimums: dict[int, int] = field(default_factory=dict)
-    admitted_minimums: dict[int, int] = field(default_factory=dict)
-    unschedulable: dict[str, int] = field(default_factory=dict)
+    waiting_minimums: Mapping[int, int] = field(default_factory=_nothing)
+    admitted_minimums: Mapping[int, int] = field(default_factory=_nothing)
+    unschedulable: Mapping[str, int] = field(default_factory=_nothing)
     """By source."""
     expected_soon: int = 0
     expected_later: int = 0
@@ -199,8 +205,22 @@ class PodSet:
     was_short: bool = False
     """As `is_short` was when its deadline was last set."""
     workload: Workload | None = None
-    requests: list[Request] = field(default_factory=list)
+    requests: Sequence[Request] = ()
     """Those that are filed in classes."""
+
+    @property
+    def used(self) -> dict[str, int]:
+        return _total((*self.in_pool.items(), *self.off_pool.items()))
+
+    @property
+    def pooled(self) -> dict[str, int]:
+        """As much of that as is taken of the pool."""
+        return _total(self.in_pool.items())
+
+    @property
+    def others(self) -> dict[str, int]:
+        """And as much of that as is by preemptible pods."""
+        return _total(each for each in self.in_pool.items() if not each[0].non_preemptible)
 
     @property
     def nominated(self) -> int:
@@ -246,15 +266,15 @@ class PodSet:
         is_backing_off = back_off is not None and back_off.until > now
         # The rest of a gang waits for its minimum, also while room is being made for that.
         awaits_minimum = missing > 0 or (is_gang and self.nominated and not self.admitted_minimums)
-        singly = not (is_backing_off or awaits_minimum)
+        singly, used = not (is_backing_off or awaits_minimum), self.used
         for (source, key, _), pods in self.waiting.items():
             if key.ungated or (singly and self._may_go(source, key)):
-                yield self.request(pods[:1], len(pods), measure, failures, rest=False)
+                yield self.request(pods[:1], len(pods), used, measure, failures, rest=False)
         if missing > 0 and not is_backing_off and (ready := self.ready()):
             has_started = bool(self.admitted_minimums)
             if has_started or sum(map(len, ready)) >= missing:
                 pods = list(islice(merge(*ready, key=attrgetter("turn")), missing))
-                yield self.request(pods, 1, measure, failures, rest=has_started)
+                yield self.request(pods, 1, used, measure, failures, rest=has_started)
 
     def _may_go(self, source: str, key: Key) -> bool:
         return source not in self.unschedulable and not self.is_early(key.role)
@@ -287,7 +307,9 @@ class PodSet:
             resources.add(found, self.pooled)
         return tuple(sorted(found.items()))
 
-    def request(self, pods: list[Record], times: int, by: Measure, failures: int, rest: bool) -> Request:
+    def request(
+        self, pods: list[Record], times: int, used: Amounts, by: Measure, failures: int, *, rest: bool
+    ) -> Request:
         lead, job_order = pods[0], self.queue.rules.job_order if self.queue.rules else ""
         keys, since, role = tuple(Counter(each.key for each in pods).items()), lead.since, lead.key.role
         if len(pods) > 1:
@@ -299,7 +321,7 @@ class PodSet:
             role = ""
         has_choice = any(key.flavors for key, _ in keys)
         priority = lead.alike.priority if role and job_order == "Priority" else 0
-        models = frozenset(resources.only_models(self.used) if has_choice and self.min_count > 1 else ())
+        models = frozenset(resources.only_models(used)) if has_choice and self.min_count > 1 else _ANY_MODEL
         places = _NOWHERE
         if any(key.shape.rules.topology for key, _ in keys):
             places = self._near(lead.source, rest), self.queue.refused.get(lead.job, frozenset())
@@ -309,15 +331,28 @@ class PodSet:
         if len(pods) > 1 and self.queue.users.rules and len(parts := by_user(pods)) > 1:
             key = key._replace(users=parts)
         weight, request = lead.alike.job_rules
-        after = resources.total(self.used, *(each.requests for each in pods)) if request else {}
+        after = resources.total(used, *(each.requests for each in pods)) if request else {}
         is_past = any(after.get(name, 0) > amount for name, amount in (request or {}).items())
         order: Order = (self.since, self.serial, *lead.turn)
         if job_order == "DRF":
-            order = (not weight, by.dominant(self.used) / (weight or 1), since, max(p.serial for p in pods))
+            order = (not weight, by.dominant(used) / (weight or 1), since, max(p.serial for p in pods))
         elif job_order == "Priority":
             order = (-lead.alike.priority, *order)
         bump = lead.alike.bump
         return Request(pods, key, (not rest, -bump.at * bump.by_admin, is_past, *order), since, times)
+
+
+def tallied(counts: Mapping[_K, int], key: _K, sign: int) -> Mapping[_K, int]:
+    if left := counts.get(key, 0) + sign:
+        return {**counts, key: left}
+    return {each: count for each, count in counts.items() if each != key} or NOTHING
+
+
+def _total(counts: Iterable[tuple[Key, int]]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for key, count in counts:
+        resources.add(found, key.shape.requests, count)
+    return found
 
 
 def _limit(pods: list[Record]) -> float:
