@@ -12,6 +12,7 @@ from functools import partial
 
 import msgspec
 
+from fleetshare.api.listing import ListingSpec
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster import MANAGED_BY_US
 from fleetshare.cluster.cache import custom
@@ -58,8 +59,6 @@ class Publisher:
         """Those that had a waiting job at the last look."""
         self._not_before: dict[str, float] = {}
         self._has_moved, self._woken = False, asyncio.Event()
-        self._rest = 0.0
-        """Owed for the last look, whatever becomes of its write."""
 
     def decided(self) -> None:
         """Call this after a round in which anything has changed."""
@@ -98,19 +97,24 @@ class Publisher:
         for namespace in ready:
             self._first.pop(namespace, None)
             self._later.pop(namespace, None)
+            rest = 0.0
             try:
-                await self._publish(namespace)
+                if found := await self._work_out(namespace):
+                    spec, rest = found[0], _REST_FOR_WORK * found[1]
+                    if spec.digest != self._stored.records.get((namespace, listings.NAME)):
+                        rest = max(rest, _SECONDS_A_WRITE)
+                        await self._write(namespace, spec)
             except Exception as error:  # one tenant's must not stop the others'
                 extra = {"namespace": namespace, "error": without_token(str(error))}
                 log.warning("cannot publish a queue", extra=extra, exc_info=not isinstance(error, KubeError))
                 self._later[namespace], self._not_before[namespace] = None, time.monotonic() + _RETRY_SECONDS
-            if rest := self._rest:
-                self._rest = 0
+            if rest:
                 await asyncio.sleep(rest)
             if time.monotonic() > until:
                 return
 
-    async def _publish(self, namespace: str) -> None:
+    async def _work_out(self, namespace: str) -> tuple[ListingSpec, float] | None:
+        """With the seconds that it took. None if it is to have no listing."""
         key = namespace, listings.NAME
         self._waiting.discard(namespace)
         if namespace not in self._state.queues:
@@ -118,26 +122,24 @@ class Publisher:
             self._not_before.pop(namespace, None)
             if key in self._stored.records:
                 await self._client.delete(listings.KIND, listings.NAME, namespace)
-            return
+            return None
         async with self._feed.lock:
             began, found = time.monotonic(), await self._look(namespace)
         if found is None or not (found[0] or key in self._stored.records):
-            return
+            return None
         write = partial(listings.written, *found)
         spec = await asyncio.to_thread(write) if len(found[0]) > _MANY_JOBS else write()
         self._waiting.update([namespace] * any(each.state == "Waiting" for each in found[0]))
         cost, self._digests[namespace] = time.monotonic() - began, spec.digest
-        self._not_before[namespace] = began + min(
-            max(_GAP_SECONDS, _GAP_FOR_WORK * cost), _LONGEST_GAP_SECONDS
-        )
-        self._rest = _REST_FOR_WORK * cost
-        if spec.digest != self._stored.records.get(key) and (
-            allocators := self._state.allocators.get(namespace)
-        ):
+        gap = min(max(_GAP_SECONDS, _GAP_FOR_WORK * cost), _LONGEST_GAP_SECONDS)
+        self._not_before[namespace] = began + gap
+        return spec, cost
+
+    async def _write(self, namespace: str, spec: ListingSpec) -> None:
+        if allocators := self._state.allocators.get(namespace):
             owner = controlled_by(custom.kind(ALLOCATOR), allocators[0].meta.name, allocators[0].meta.uid)
             meta = {"labels": MANAGED_BY_US, "ownerReferences": [owner]}
             manifest = listings.KIND.new(listings.NAME, namespace, meta, spec=msgspec.to_builtins(spec))
-            self._rest = max(self._rest, _SECONDS_A_WRITE)
             self._stored.learn(await self._client.apply(manifest))
 
     async def _look(self, namespace: str) -> tuple[list[Listed], Rules, Figures] | None:
