@@ -6,12 +6,17 @@ import pytest
 from fleetshare.cluster import GATE
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.queueing import dispatcher, gates
+from fleetshare.cluster.queueing.feed import Feed
 from fleetshare.engine.scheduler import Scheduler
 from fleetshare.files import manifests
 from fleetshare.kube.errors import ApiError
 from fleetshare.kube.events import Recorder
 from tests.cluster.world import ALLOCATOR, pod
 from tests.helpers import EXAMPLES, GPU, eventually
+
+
+def dispatcher_of(state, events=None):
+    return dispatcher.Dispatcher(None, state, events, Feed(None, state, events))
 
 
 async def test_a_fault_in_the_queue_is_logged_and_the_queue_is_built_anew(monkeypatch, caplog):
@@ -27,7 +32,7 @@ async def test_a_fault_in_the_queue_is_logged_and_the_queue_is_built_anew(monkey
 
     monkeypatch.setattr(Scheduler, "cycle", fail_in_the_first)
     monkeypatch.setattr(dispatcher, "_REBUILD_SECONDS", 0.01)
-    under_test = dispatcher.Dispatcher(None, state, None, lambda: True)  # with no pods it writes nothing
+    under_test = dispatcher_of(state)  # with no pods it writes nothing
     running = asyncio.create_task(under_test.run())
     under_test.allocated(allocate(state.snapshot()))
 
@@ -74,10 +79,7 @@ def released(monkeypatch):
 async def test_a_new_leader_releases_a_fleets_pods_once_it_has_caught_up_and_in_their_order(released):
     tenants = {"of-fleet": {"fleet": {"slice": {GPU: 1}}, "limit": {GPU: 1}}, "own": {}}
     state = state_with(tenants, [("of-fleet", "first", 1), ("of-fleet", "second", 1), ("own", "own", 1)])
-    under_test, caught_up = (
-        dispatcher.Dispatcher(None, state, Recorder(None, "test"), lambda: True),
-        asyncio.Event(),
-    )
+    under_test, caught_up = dispatcher_of(state, Recorder(None, "test")), asyncio.Event()
     running = asyncio.create_task(under_test.run(caught_up.wait))
     under_test.allocated(allocate(state.snapshot()))
     await eventually(released, ["own"])
@@ -95,7 +97,7 @@ async def test_releases_that_keep_failing_hold_up_no_other_and_are_reported(rele
         {"broken": {}, "sound": {}}, [("broken", "a", 1), ("broken", "b", 1), ("sound", "c", 1)]
     )
     events = Recorder(None, "test")
-    under_test = dispatcher.Dispatcher(None, state, events, lambda: True)
+    under_test = dispatcher_of(state, events)
     running = asyncio.create_task(under_test.run())
     under_test.allocated(allocate(state.snapshot()))
     await eventually(released, ["c"])

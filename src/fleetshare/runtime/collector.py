@@ -8,7 +8,7 @@ import asyncio
 import gc
 import sys
 
-_LOOK_SECONDS, _GROWTH = 120, 1.1
+_LOOK_SECONDS, _GROWTH, _LET_GO_SECONDS = 120, 1.1, 0.5
 _PASSES_TO_A_FULL_ONE = 3  # so that it has some 30,000 objects, and takes 20 ms
 
 
@@ -31,8 +31,12 @@ async def run() -> None:
         gc.unfreeze()
 
 
+def sweep_soon() -> None:
+    """For when much is about to be let go."""
+    asyncio.get_running_loop().call_later(_LET_GO_SECONDS, sweep)
+
+
 def sweep() -> None:
-    """Also for when much has just been let go."""
     gc.unfreeze()
     gc.collect()
 

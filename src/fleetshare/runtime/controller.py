@@ -5,6 +5,7 @@ import logging
 import sys
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from fleetshare.admission.webhooks import Endpoint
 from fleetshare.cluster import HTTP_PORT, LEASE_NAME, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache.watcher import Watcher
 from fleetshare.cluster.limits.counting import Counter
+from fleetshare.cluster.queueing.standby import Standby
 from fleetshare.install.manifests import CLIENT_CA
 from fleetshare.kube.client import Client
 from fleetshare.kube.events import Recorder
@@ -88,8 +90,10 @@ class Controller:
             if self._endpoint is not None:
                 group.create_task(self._identity.run())
             await self._fill_caches()
+            standby = Standby(self._client, self._watcher.state, self._events)
+            group.create_task(standby.run())
             try:
-                await self._elector.run(self._lead)
+                await self._elector.run(partial(self._lead, standby))
             finally:
                 self._server.draining = True
                 if self._in_cluster or self._settings.webhook_url:
@@ -135,13 +139,10 @@ class Controller:
                 patience = min(2 * patience, 300)
         log.info("caches are full")
 
-    async def _lead(self) -> None:
-        parts = self._client, self._watcher, self._events, self._counter, self._metrics, self._identity
+    async def _lead(self, standby: Standby) -> None:
+        parts = self._client, self._watcher, self._events, standby, self._counter, self._metrics
         hub = self._settings.hub_kubeconfig, self._settings.cluster_name
-        try:
-            await Leader(self._elector.term, *parts, self._endpoint, *hub).run()
-        finally:
-            asyncio.get_running_loop().call_later(1, collector.sweep)  # the term's parts are all cycles
+        await Leader(self._elector.term, *parts, self._identity, self._endpoint, *hub).run()
 
 
 async def run(target: Target, settings: Settings) -> None:

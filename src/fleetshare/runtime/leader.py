@@ -31,6 +31,8 @@ from fleetshare.cluster.problems import Problem
 from fleetshare.cluster.queueing.advance_status import AdvanceStatus
 from fleetshare.cluster.queueing.dispatcher import Dispatcher
 from fleetshare.cluster.queueing.orphaned_gates import OrphanedGates
+from fleetshare.cluster.queueing.standby import Standby
+from fleetshare.cluster.queueing.standby_feed import StandbyFeed
 from fleetshare.cluster.queueing.suspender import Resumer
 from fleetshare.cluster.quota.reconciler import QuotaReconciler
 from fleetshare.cluster.quota.tenants import Gating
@@ -46,6 +48,7 @@ from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import POD
 from fleetshare.kube.kubeconfig import Target, find
 from fleetshare.kube.workqueue import WorkQueue
+from fleetshare.runtime import collector
 from fleetshare.runtime.controller_metrics import Metrics, Term
 
 _LEDGER_SECONDS = 10
@@ -77,6 +80,7 @@ class Leader:
     client: Client
     watcher: Watcher
     events: Recorder
+    standby: Standby
     counter: Counter
     metrics: Metrics
     identity: Identity
@@ -138,6 +142,13 @@ class Leader:
             await Renewal(self.client, hub, self.cluster_name).run()
 
     async def _enforce(self, keeper: Keeper, upkeep: Upkeep) -> None:
+        try:
+            with self.standby.taken() as feed:
+                await self._run_parts(feed, keeper, upkeep)
+        finally:
+            collector.sweep_soon()  # those parts are all cycles
+
+    async def _run_parts(self, feed: StandbyFeed, keeper: Keeper, upkeep: Upkeep) -> None:
         client, state = self.client, self.watcher.state
         status = StatusWriter(client, self.watcher, self.events)
         registrar, fenced = self._registrar(), client.signing(conditions.signature(self.term))
@@ -146,17 +157,18 @@ class Leader:
         )
         quota_reconciler = QuotaReconciler(client, self.watcher, status, self.events, gating)
         limit_reconciler = LimitReconciler(state, self.counter, status, enforcement)
-        dispatcher = Dispatcher(fenced, state, self.events, quota_reconciler.is_current)
+        feed.begin_term(quota_reconciler.is_current)
+        dispatcher = Dispatcher(fenced, state, self.events, feed)
         orphaned_gates = OrphanedGates(client, state, self.events)
         scaling, surges, metering = ScalingWatch(state), SurgeWatch(client, state), Metering(state)
         budgets = Budgets(state, keeper, status, self.events)
         advance, idle = AdvanceStatus(state, status), IdleWatch(state, self.events)
         keeper.on_write = [budgets.wake]
         quota_reconciler.on_allocation += [
+            dispatcher.allocated,
+            limit_reconciler.allocated,
             keeper.allocated,
             budgets.wake,
-            limit_reconciler.allocated,
-            dispatcher.allocated,
             scaling.allocated,
             metering.allocated,
             advance.allocated,

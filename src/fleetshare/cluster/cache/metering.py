@@ -50,14 +50,18 @@ class Metering(Listener):
         for namespace, tenant in allocation.tenants.items():
             meter = self._meters[namespace] = before.get(namespace) or Meter(now)
             if namespace not in before:
-                pods = self._state.store.pods.get(namespace, {}).values()
-                meter.bound = resources.total(*map(_gpus, pods))
+                meter.bound = resources.only_gpus(self._state.store.used.get(namespace, {}))
+                for pod in self._state.store.pods.get(namespace, {}).values() if meter.bound else ():
+                    if not (pod.node or pod.gated):
+                        resources.add(meter.bound, resources.only_gpus(pod.requests), -1)
             own = {r: n for r, n in tenant.own.items() if resources.is_gpu(r)} if tenant.queued else None
             if meter.own != own:
                 meter.catch_up(now)
                 meter.own = own
 
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
+        if old and new and old.requests is new.requests and old.node == new.node:
+            return
         if (meter := self._meters.get(key[0])) and (before := _gpus(old)) != (after := _gpus(new)):
             meter.catch_up(time.monotonic())
             resources.add(meter.bound, before, -1)

@@ -1,8 +1,9 @@
 """The leader's work for Queue tenants: feed the engine's queue, and carry out what it decides.
 
 `dispatcher.py` is the loop. `feed.py` keeps the queue in step with the cluster, in the terms of
-`inputs.py` and, for rules about other pods, `neighbours.py`. `pre_existing.py` says which pods ran before
-there was a queue, and `grants.py` answers reservations under a tenant's `limit`.
+`inputs.py` and, for rules about other pods, `neighbours.py`; `node_feed.py` is its part for nodes.
+`pre_existing.py` says which pods ran before there was a queue, and `grants.py` answers reservations under a
+tenant's `limit`. On a replica that does not lead, `standby.py` keeps a `standby_feed.py` ready.
 
 `gates.py` steers and ungates a pod, and `evictions.py` evicts one. `events.py` tells pods why they wait,
 `status.py` publishes live shares, and `tallies.py` counts for the metrics. `orphaned_gates.py` ungates the

@@ -48,14 +48,11 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     """Lasts one term of leadership. `client` signs its writes with that, so that late ones are refused."""
 
-    def __init__(
-        self, client: Client, state: State, events: Recorder, is_current: Callable[[], bool]
-    ) -> None:
+    def __init__(self, client: Client, state: State, events: Recorder, feed: Feed) -> None:
         self.tallies = Tallies()
         self.on_change: list[Callable[[], None]] = []
         """Called when the scheduler has heard of a change, which is some time after the state has."""
-        self._feed = feed = Feed(client, state, events, is_current)
-        self.allocated = feed.allocated
+        self._feed, self.allocated = feed, feed.allocated
         self._grants = Grants(client, state, feed)
         self._deadlines = Deadlines(client, state, events, feed)
         self._client, self._state, self._events = client, state, events
@@ -90,7 +87,7 @@ class Dispatcher:
         """No pod of a fleet's tenant is released until `take_over` has returned."""
         try:
             listening = self._state.listening
-            with listening(self._feed), listening(self._grants), listening(self._deadlines):
+            with listening(self._grants), listening(self._deadlines):
                 self._deadlines.review()
                 async with asyncio.TaskGroup() as group:
                     writers = [self._release] * _RELEASERS + [self._evict] * _EVICTORS + [self._withdraw]

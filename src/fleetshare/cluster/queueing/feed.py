@@ -6,12 +6,12 @@ and nothing changes under a cycle while the watches and the webhook go on betwee
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from msgspec import structs
 
-from fleetshare.cluster.cache import disruption, failures, nodes
+from fleetshare.cluster.cache import disruption, nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
@@ -21,6 +21,7 @@ from fleetshare.cluster.queueing.events import PendingEvents
 from fleetshare.cluster.queueing.expectations import Expectations
 from fleetshare.cluster.queueing.inputs import CoveringLimit
 from fleetshare.cluster.queueing.neighbours import Neighbours
+from fleetshare.cluster.queueing.node_feed import NodeFeed
 from fleetshare.cluster.queueing.observer import Observer
 from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.adapters import Owner, OwnerKey
@@ -30,23 +31,20 @@ from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.usage import Usage
 from fleetshare.kube.client import Client
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.kinds import NODE, Key, Meta
+from fleetshare.kube.kinds import Key
 from fleetshare.kube.threads import in_turns
 
 _T = TypeVar("_T")
 _FEW_TENANTS, _FEW_NODES = 16, 200  # with no more, no piece of work is worth a thread
 _USAGE_SECONDS = 50
-_SUSPECTS_SECONDS = 30  # between looks for a pod that has run well on one
 
 
 class Feed(Listener):
     """It has no scheduler while there is no Queue tenant. Only the holder of `lock` touches that."""
 
-    def __init__(
-        self, client: Client, state: State, events: Recorder, is_current: Callable[[], bool]
-    ) -> None:
-        """`is_current` says whether the last allocation has taken in all changes of specs and nodes."""
-        self.scheduler: Scheduler | None = None
+    def __init__(self, client: Client, state: State, events: Recorder) -> None:
+        self.is_leading = True
+        """Only then is the scheduler whole, and seen by others."""
         self.allocation: Allocation | None = None
         """The one that the scheduler follows."""
         self.lock, self.changed = asyncio.Lock(), asyncio.Event()
@@ -56,25 +54,23 @@ class Feed(Listener):
         self.pending_events = PendingEvents()
         self.touched: dict[str, None] = {}
         """The namespaces whose queues have come, gone or changed, until the publisher takes them."""
-        self._state, self._events, self._is_current = state, events, is_current
+        self._state = state
+        self._is_current: Callable[[], bool] = lambda: True
+        """Whether the last allocation has taken in all changes of specs and nodes."""
+        self._scheduler: Scheduler | None = None
         self._neighbours = Neighbours()
-        self._suspects: set[str] = set()
-        self._suspects_until = 0.0
         self._limits: dict[str, list[CoveringLimit]] = {}
         """Has every Queue tenant."""
         self._observed: set[str] = set()
         self._max_runtimes: dict[str, str | None] = {}
-        self._spared: set[Key] = set()
-        """The pods whose eviction would first raise a `backoffLimit`."""
+        self._spared: set[str] = set()
+        """By UID, the pods whose eviction would first raise a `backoffLimit`."""
         self._usage, self._usage_due = Usage(), 0.0
         """What the scheduler was last told of it, and when it is told again. With 0, at once."""
-        self._selector: Mapping[str, str] = {}
-        self._unshared_nodes: dict[str, bool] = {}
-        """Those that the pool may not have yet, each with whether the next allocation surely will."""
 
         # What the scheduler has yet to be told.
         self._next: Allocation | None = None
-        self._nodes: dict[str, None] = {}
+        self._nodes = NodeFeed(state, events)
         self._pods: dict[Key, Consumer | None] = {}
         """Each as the scheduler was last told of it."""
         self._arrivals: dict[Key, Consumer] = {}
@@ -87,12 +83,16 @@ class Feed(Listener):
         self._news: list[Callable[[Scheduler, float], None]] = []
 
     @property
+    def scheduler(self) -> Scheduler | None:
+        return self._scheduler if self.is_leading else None
+
+    @property
     def is_current(self) -> bool:
         return self._next is None and self._is_current()
 
     @property
     def is_built(self) -> bool:
-        return self.allocation is not None and (self.scheduler is not None or not self._limits)
+        return self.is_leading and (self._scheduler is not None or not self._limits)
 
     @property
     def endangers_a_job(self) -> bool:
@@ -114,34 +114,20 @@ class Feed(Listener):
 
     def allocated(self, allocation: Allocation) -> None:
         self._next, selector = allocation, allocation.snapshot.policy_spec.node_selector
-        if self.scheduler is None:
-            self._unshared_nodes = dict.fromkeys(self._state.store.nodes, False) | self._unshared_nodes
-        if selector != self._selector:
-            self._unshared_nodes = dict.fromkeys(self._state.store.nodes, True) | self._unshared_nodes
-            self._selector = selector
-        is_current = self._is_current()
-        for name, is_shared in list(self._unshared_nodes.items()):
-            self._unshared_nodes[name] = True
-            if is_shared or is_current:
-                del self._unshared_nodes[name]
-                self._nodes[name] = None
+        self._nodes.allocated(selector, is_first=self._scheduler is None, is_current=self._is_current())
         self.changed.set()
 
     def node_changed(self, name: str, node: nodes.Node | None) -> None:
-        """A node's room is used only once it is in the shares, or the first to ask would take it all."""
-        if node is not None and node.open and not self._is_current():
-            self._unshared_nodes[name] = False
-        else:
-            self._nodes[name] = None
+        if self._nodes.changed(name, node, is_current=self._is_current()):
             self.changed.set()
 
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
-        if self.scheduler is not None:
-            self._pods.setdefault(key, old)
+        if self._scheduler is not None and key not in self._pods:
+            self._pods[key] = old
             self.changed.set()
 
     def pod_succeeded(self, uid: str) -> None:
-        if self.scheduler is not None:
+        if self._scheduler is not None:
             self._succeeded.add(uid)
 
     def spending_changed(self) -> None:
@@ -151,18 +137,22 @@ class Feed(Listener):
             and self.allocation
             and self.allocation.snapshot.policy_spec.usage_half_life
         )
-        if self.scheduler is not None and (is_due or (usage.past, usage.spent) != (told.past, told.spent)):
+        if self._scheduler is not None and (is_due or (usage.past, usage.spent) != (told.past, told.spent)):
             self._usage_due = 0
             self.changed.set()
 
     def suspects_changed(self) -> None:
-        self._suspects_until = 0
+        self._nodes.suspects_until = 0
         self.changed.set()
 
     def claims_changed(self, namespace: str) -> None:
-        if self.scheduler is not None:
+        if self._scheduler is not None:
             self._claims.add(namespace)
             self.changed.set()
+
+    def review(self, namespace: str) -> None:
+        """Put all its pods again."""
+        self._put_again((namespace, name) for name in self._state.store.pods.get(namespace, ()))
 
     def surges_changed(self, namespace: str) -> None:
         if namespace in self._limits:
@@ -203,7 +193,7 @@ class Feed(Listener):
 
     def forget(self) -> None:
         """All that the scheduler knows can be read again, from the next allocation on."""
-        self.scheduler, self.pending_events, self._spared, self._pods = None, PendingEvents(), set(), {}
+        self._scheduler, self.pending_events, self._spared, self._pods = None, PendingEvents(), set(), {}
         self._neighbours, self._arrivals, self._owners = Neighbours(), {}, {}
         self.expectations.clear()
         self.lookups.clear()
@@ -220,20 +210,14 @@ class Feed(Listener):
     async def catch_up(self) -> bool:
         """Return whether a node, or a pod of a Queue tenant, has changed."""
         allocation, self._next = self._next, None
-        self._note_suspects()
-        changed = {name: self._state.store.nodes.get(name) for name in self._nodes}
-        self._nodes, news, self._news = {}, self._news, []
+        if self._scheduler is not None:
+            self._nodes.note_suspects()
+        changed, news, self._news = self._nodes.take(), self._news, []
         if allocation is not None:
             await self._follow(allocation)
-        if (scheduler := self.scheduler) is None:
+        if (scheduler := self._scheduler) is None:
             return False
-        async for name, node in in_turns(changed.items()):
-            if node is None:
-                scheduler.remove_node(name)
-            else:
-                spec = inputs.node(name, node, is_suspect=name in self._suspects)
-                labels = None if spec else inputs.labels_of(name, node)
-                scheduler.set_node(name, spec, pooled=node.is_selected(self._selector), labels=labels)
+        await self._nodes.put(scheduler, changed)
         has_moved = bool(changed) | self._note_usage(scheduler)
         await self._note_jobs()
         await self._note_bystanders()
@@ -258,19 +242,8 @@ class Feed(Listener):
         scheduler.set_usage(self._usage, now)
         spending.credit = scheduler.view(now).credits()
         for namespace in self._usage.spent.keys() - before.spent.keys():
-            pods = self._state.store.pods.get(namespace, {}).items()
-            self._put_again((namespace, name) for name, each in pods if each.gated)
+            self.review(namespace)
         return True
-
-    def _note_suspects(self) -> None:
-        if (now := time.time()) < self._suspects_until or self.scheduler is None:
-            return
-        found, self._suspects_until = self._state.suspect_nodes(now), now + _SUSPECTS_SECONDS
-        for name in found.keys() - self._suspects:
-            text = f"{failures.describe(found[name])}. It is chosen last, until a pod runs well on it."
-            self._events.record(NODE, Meta(name, "", name), "PodsFailing", text, warning=True)
-        self._nodes |= dict.fromkeys(sorted(found.keys() ^ self._suspects))
-        self._suspects = set(found)
 
     async def _note_jobs(self) -> None:
         owners, self._owners = self._owners, {}
@@ -316,18 +289,16 @@ class Feed(Listener):
         policy = allocation.snapshot.policy_spec
         if self.lookups.follow(policy) or topology != policy.topology:
             namespaces = {*old, *new}
-        if self.scheduler is None:
-            self.scheduler, namespaces = Scheduler(self.budgets), {*state.store.pods, *new}
+        if self._scheduler is None:
+            self._scheduler, namespaces = Scheduler(self.budgets), {*state.store.pods, *new}
             self._usage, self._usage_due = Usage(), 0
-        scheduler = self.scheduler
+        scheduler = self._scheduler
         await self.run(lambda: scheduler.set_rules(inputs.rules(allocation, new), time.time()))
         async for namespace in in_turns(sorted(namespaces)):
-            self.expectations.review(namespace)
-            by_age = sorted(
-                state.store.pods.get(namespace, {}).items(),
-                key=lambda each: (each[1].created, each[1].version),
-            )
-            self._put_again((namespace, name) for name, _ in by_age)
+            if self.is_leading:
+                self.expectations.review(namespace)
+            pods = state.store.pods.get(namespace, {})
+            self._put_again((namespace, name) for name in sorted(pods, key=lambda name: age(pods[name])))
 
     def _put(self, scheduler: Scheduler, key: Key) -> None:
         state, now, limits = self._state, time.time(), self._limits.get(key[0])
@@ -345,7 +316,7 @@ class Feed(Listener):
                 self.pending_events.unwatch(gone.uid)
         member = self.lookups.put(key, None if limits is None else new)
         self._neighbours.note(key, new)
-        self._spared.discard(key)
+        self._spared.discard(old.uid if old else "")
         if new is None:
             return
         pod = inputs.pod(key, new, limits, state.owners, member)
@@ -356,8 +327,9 @@ class Feed(Listener):
                 self.observer.harmless(pod) if key[0] in self._observed else inputs.in_queue(pod, new, state)
             )
             if membership.needs_sparing(pod, new, state.owners):
-                self._spared.add(key)
-            self.pending_events.watch(pod, now)
+                self._spared.add(new.uid)
+            if self.is_leading:
+                self.pending_events.watch(pod, now)
         if expected is not None:
             pod.created = expected.created  # it has waited as long as its job
         scheduler.set_pod(pod, now, in_place_of=expected.uid if expected else "")
@@ -372,7 +344,7 @@ class Feed(Listener):
         self._unwatch(real[0], self._arrivals[real])
         self.lookups.put(expected, None)
         self._neighbours.note(expected, None)
-        self._spared.discard(expected)
+        self._spared.discard(self._arrivals[real].uid)
 
     def _look_again(self, top: OwnerKey, seconds: float) -> None:
         asyncio.get_running_loop().call_later(seconds, self.job_changed, top)
@@ -395,6 +367,10 @@ class Feed(Listener):
         budgets = self._state.budgets.get(pod.namespace)
         known = self._state.store.find(pod.namespace, pod.name, pod.uid) if budgets else None
         return disruption.covering(budgets, known.labels) if budgets and known else ()
+
+
+def age(pod: Consumer | None) -> tuple[float, int]:
+    return (pod.created, pod.version) if pod else (0, 0)
 
 
 def _is_progress(old: Owner | None, new: Owner | None) -> bool:

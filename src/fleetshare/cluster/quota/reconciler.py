@@ -34,6 +34,7 @@ class QuotaReconciler(Listener):
     ) -> None:
         self.allocation: Allocation | None = None
         self.on_allocation: list[Callable[[Allocation], None]] = []
+        """Only the first is sure to hear before anything else happens."""
         self.division_seconds = 0.0
         self._state, self._status = watcher.state, status
         self._tenants = TenantReconciler(client, watcher, status, events, self._room_freed, gating)
@@ -120,7 +121,7 @@ class QuotaReconciler(Listener):
         old, self.allocation = self.allocation, new
         self.division_seconds = time.monotonic() - started
         self._tenants.allocated(new)
-        for hear in self.on_allocation:
+        async for hear in in_turns(self.on_allocation):
             hear(new)
 
         namespaces = {*self._state.quotas, *new.snapshot.allocators, *(old.tenants if old else ())}

@@ -85,6 +85,11 @@ class Lookups:
             self.queue.add(name, _GATHER_SECONDS)
         return Member(name[1], None if pod.gated and pod.uid in job.unread else job.layout)
 
+    def is_at_hand(self, namespace: str, pod: Consumer) -> bool:
+        """Whether nothing has to be read for it."""
+        found = self.table.find(pod.labels)
+        return found is None or self._at_hand(namespace, pod, found[0]) is not None
+
     async def catch_up(self) -> None:
         """For one who does not run `queue`: read the jobs that have new pods."""
         slots = asyncio.Semaphore(_READERS)
