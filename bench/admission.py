@@ -15,7 +15,7 @@ from fleetshare.kube.errors import ApiError
 from fleetshare.kube.kinds import POD, RESOURCE_QUOTA
 from fleetshare.sandbox import control_plane, programs
 
-CLIENTS, PODS, ROUNDS, TARGET = 32, 1000, 5, 0.5
+CLIENTS, PODS, ROUNDS, TARGET = 32, 1000, 5, 0.7
 GPU, KIND = "nvidia.com/gpu", custom.kind(GPU_QUOTA)
 
 

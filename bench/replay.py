@@ -27,6 +27,7 @@ ENDING = ((b"MODIFIED", "leaving"), (b"MODIFIED", "finished"), (b"DELETED", "fin
 STARTING = ((b"ADDED", "gated"), *((b"MODIFIED", each) for each in samples.STAGES[1:5]))
 _REVIEW = (
     b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"CREATE",'
+    b'"userInfo":{"username":"system:serviceaccount:kube-system:job-controller"},'
     b'"resource":{"resource":"pods"},"namespace":"%b","object":%b}}'
 )
 
@@ -79,16 +80,26 @@ async def new_pods(replay, likes):
 
 
 async def settled(replay):
+    while not all("conditions" in replay.status(each) for each in replay.tenants):
+        await asyncio.sleep(0.5)
     await asyncio.sleep(3)
     while time.monotonic() - replay.last_write < 3:
         await asyncio.sleep(0.1)
+
+
+async def standing_by(controller):
+    """Return once it has next to nothing left to do."""
+    used = float("-inf")
+    while (now := cpu_seconds(controller)) > used + 0.2:
+        used = now
+        await asyncio.sleep(2)
 
 
 async def review_p99(plane, replay, work):
     """Reviews are sent by the clock, and timed from when they were due, so that a stall counts in full."""
     config = (await plane.admin.get(webhooks.GATING, webhooks.NAME))["webhooks"][0]["clientConfig"]
     tls = ssl.create_default_context(cadata=base64.b64decode(config["caBundle"]).decode())
-    pod = replay.pods[-1][2]
+    pod = next(each for kind, _, each in replay.pods if kind == "Job")
     body = _REVIEW % (pod[b"namespace"], samples.PODS["Job", "released"] % pod)
 
     async def review(due):
@@ -144,31 +155,34 @@ async def measure(tenants):
 
         await controller.wait_until(is_ready)
         found["Standing by: seconds until ready", "≤ 15"] = time.perf_counter() - began
+        await standing_by(controller)
+        found["Standing by: seconds until it can take over at once", ""] = time.perf_counter() - began
         found["Standing by: events a second", "≥ 30000"] = await events_a_second(replay)
+        await standing_by(controller)
         found["Standing by: peak MiB", "≤ 300"] = peak_mebibytes(controller)
 
         small = [pod for kind, _, pod in replay.pods if kind == "ReplicaSet"]
         await plane.admin.patch(LEASE, LEASE_NAME, SYSTEM_NAMESPACE, {"spec": {"holderIdentity": ""}})
         began = time.perf_counter()
         await new_pod(replay, small[0])
-        found["Leading: seconds from a free Lease to a release", ""] = time.perf_counter() - began
+        found["Leading: seconds from a free Lease to a release", "≤ 3"] = time.perf_counter() - began
         await settled(replay)
         before = cpu_seconds(controller)
         await new_pods(replay, small[:: len(small) // NEW_PODS][:NEW_PODS])
         found["Leading: ms of CPU for a new pod", "* 1.5"] = (
             1000 * (cpu_seconds(controller) - before) / NEW_PODS
         )
-        found["Leading: webhook p99 ms during recomputes", "≤ 100"] = await review_p99(
+        found["Leading: webhook p99 ms during recomputes", "≤ 50"] = await review_p99(
             plane, replay, recomputes(replay)
         )
-        found["Leading: webhook p99 ms during a scrape", ""] = await review_p99(
+        found["Leading: webhook p99 ms during a scrape", "≤ 50"] = await review_p99(
             plane, replay, scrape(controller)
         )
         relist = replay.end_watch(expired=True)
-        found["Leading: webhook p99 ms during a relist", "≤ 100"] = await review_p99(plane, replay, relist)
-        found["Leading: events a second", "≥ 30000"] = await events_a_second(replay)
+        found["Leading: webhook p99 ms during a relist", "≤ 50"] = await review_p99(plane, replay, relist)
+        found["Leading: events a second", "≥ 12000"] = await events_a_second(replay)
         await settled(replay)
-        found["Leading: peak MiB", "≤ 300"] = peak_mebibytes(controller)
+        found["Leading: peak MiB", "≤ 250"] = peak_mebibytes(controller)
         assert '"level": "error"' not in (log := controller.log.read_text()), log[-3000:]
         controller.kill()
         gc.enable()

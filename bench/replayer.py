@@ -123,6 +123,10 @@ class Replayer:
             _merge(found["status"], msgspec.json.decode(await request.read())["status"])
             found["metadata"]["resourceVersion"] = str(next(self.versions))
             return web.Response(body=msgspec.json.encode(found))
+        if parts[-2] == "queuelistings" and request.method == "PATCH":
+            found = msgspec.json.decode(await request.read())
+            found["metadata"]["resourceVersion"] = str(next(self.versions))
+            return web.Response(body=msgspec.json.encode(found))
         if released := self.on_release.pop(parts[-1], None):
             released.set_result(None)
         return web.Response(status=404 if request.method == "GET" else 200, body=b"{}")
