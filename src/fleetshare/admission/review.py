@@ -13,7 +13,7 @@ from fleetshare.cluster.limits.terms import Meter
 from fleetshare.cluster.models.charging import Models
 from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.decoding import decode
-from fleetshare.kube.kinds import CLAIM, POD, Json, Wire
+from fleetshare.kube.kinds import CLAIM, POD, Json, OwnerReference, Wire
 
 _NULL = msgspec.Raw(b"null")
 _HEAD = re.compile(rb'\{"kind":"AdmissionReview","apiVersion":"[^"]*","request":\{"uid":"([-0-9a-f]{36})"')
@@ -36,18 +36,10 @@ class Creator(msgspec.Struct):
     extra: dict[str, tuple[str, ...]] = {}
 
 
-class Reference(Wire):
-    api_version: str = ""
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
-    controller: bool = False
-
-
 class _Meta(Wire):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
-    owner_references: tuple[Reference, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class _Object(Wire):

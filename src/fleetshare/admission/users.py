@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
-from fleetshare.admission.review import Creator, Reference, Stamping, Verdict
+from fleetshare.admission.review import Creator, Stamping, Verdict
 from fleetshare.cluster import BUMP, USER
 from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.state import State
@@ -20,7 +20,7 @@ from fleetshare.engine.words import user_title
 from fleetshare.kube.client import Client
 from fleetshare.kube.edits import annotate
 from fleetshare.kube.errors import KubeError
-from fleetshare.kube.kinds import DEPLOYMENT, POD, Json, Kind
+from fleetshare.kube.kinds import DEPLOYMENT, POD, Json, Kind, OwnerReference
 
 BETWEEN = (
     DEPLOYMENT,
@@ -90,7 +90,7 @@ class Stamper:
             found = await self._stamp_of(write.namespace, kind, owner)
         return stamps.by_label(found, self._state.user_label(write.namespace), write.new.labels or {})
 
-    async def _controls(self, write: Stamping, kind: Kind, owner: Reference) -> bool:
+    async def _controls(self, write: Stamping, kind: Kind, owner: OwnerReference) -> bool:
         async def ask() -> bool:
             for part, verb in (("status", "update"), ("finalizers", "update"), ("status", "patch")):
                 right = {"group": kind.group, "resource": kind.plural, "subresource": part, "verb": verb}
@@ -104,7 +104,7 @@ class Stamper:
             return True
         return await self._kept((creator.username, creator.groups, where, kind), ask)
 
-    async def _stamp_of(self, namespace: str, kind: Kind, owner: Reference) -> str:
+    async def _stamp_of(self, namespace: str, kind: Kind, owner: OwnerReference) -> str:
         async def read() -> str:
             meta = (await self._client.find(kind, owner.name, namespace) or {}).get("metadata", {})
             return stamps.user(meta.get("annotations", {}).get(USER)) if meta.get("uid") == owner.uid else ""

@@ -76,6 +76,14 @@ class Meta(Wire):
     resource_version: str = ""
 
 
+class OwnerReference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
 def version_number(resource_version: str) -> int:
     """Versions of one kind are ordered as integers on every API server that stores in etcd."""
     return int(resource_version) if resource_version.isdecimal() and len(resource_version) < 21 else 0

@@ -23,7 +23,7 @@ from fleetshare.cluster import (
 from fleetshare.cluster.cache.consumers import ConsumerMeta
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.selectors import Requirement
-from fleetshare.kube.kinds import Expression, Wire
+from fleetshare.kube.kinds import Expression, OwnerReference, Wire
 
 MIRROR = "kubernetes.io/config.mirror"
 
@@ -223,18 +223,10 @@ class _Annotations(Wire):
     kueue_workload: str | None = msgspec.field(default=None, name="kueue.x-k8s.io/workload")
 
 
-class _Owner(Wire):
-    api_version: str = ""
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
-    controller: bool = False
-
-
 class _Meta(ConsumerMeta):
     creation_timestamp: str | None = None
     annotations: _Annotations = msgspec.field(default_factory=_Annotations)
-    owner_references: tuple[_Owner, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class PodWire(Wire):

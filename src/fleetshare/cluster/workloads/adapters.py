@@ -13,7 +13,7 @@ from fleetshare.cluster.cache import stamps
 from fleetshare.cluster.cache.consumers import Consumer, OwnerRef
 from fleetshare.cluster.workloads.layouts import Layout, unreadable
 from fleetshare.engine.scheduler.model import Bump, Toleration
-from fleetshare.kube.kinds import Json, Kind, Meta, Wire, seconds
+from fleetshare.kube.kinds import Json, Kind, Meta, OwnerReference, Wire, seconds
 
 OwnerKey: TypeAlias = tuple[str, str, str]
 """Its kind, namespace and name."""
@@ -42,13 +42,7 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.json.encode(self).decode()
 
 
-class _Reference(Wire):
-    api_version: str = ""
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
-    controller: bool = False
-
+class _Reference(OwnerReference):
     @property
     def shrunk(self) -> OwnerRef:
         return OwnerRef._make((*map(sys.intern, (self.api_version, self.kind, self.name, self.uid)), True))
