@@ -48,6 +48,11 @@ LATE = Meta(extra={"late": True})
 upgrade the release's replicas would find a field that they don't know, and take the spec for invalid."""
 
 
+def bounded_seconds(text: str) -> float:
+    """At most 100 years, so that what follows from it is still a date."""
+    return min(duration_seconds(text), 100 * 365 * 86400)
+
+
 def duration_seconds(text: str) -> float:
     """Of a valid `Duration`."""
     units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

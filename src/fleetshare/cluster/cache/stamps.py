@@ -6,11 +6,11 @@ import sys
 from collections.abc import Mapping
 from math import ceil
 
-from fleetshare.api.fields import DURATION_PATTERN, duration_seconds
+from fleetshare.api.fields import DURATION_PATTERN, bounded_seconds
 from fleetshare.engine.scheduler.model import NO_BUMP, Bump
 
 LONGEST_NAME = 256
-_LONGEST_DURATION, _LONGEST_RUN_SECONDS = 32, 100 * 365 * 86400
+_LONGEST_DURATION = 32
 _OF_ACCOUNTS = "system:serviceaccounts:"
 _ACCOUNT = re.compile("system:serviceaccount:([^:]+):.*")
 _BUMP = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)( admin)?")
@@ -45,4 +45,4 @@ def runtime(text: str | None) -> float:
     """In whole seconds. 0 for none, and for what is no duration."""
     if not text or len(text := text.strip()) > _LONGEST_DURATION or not re.fullmatch(DURATION_PATTERN, text):
         return 0
-    return ceil(min(duration_seconds(text), _LONGEST_RUN_SECONDS))
+    return ceil(bounded_seconds(text))

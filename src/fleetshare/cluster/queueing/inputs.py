@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fleetshare.api.fields import duration_seconds
+from fleetshare.api.fields import bounded_seconds, duration_seconds
 from fleetshare.api.limits import JobQuotaSpec
 from fleetshare.api.sharing import AllocatorSpec, PolicySpec, Users
 from fleetshare.cluster.cache import disruption, nodes, stamps
@@ -49,7 +49,6 @@ from fleetshare.kube.kinds import DEPLOYMENT, Key, seconds
 
 _LEAVING_MARGIN_SECONDS = 5
 _SHORTEST_BIND_SECONDS = 1
-_LONGEST_SECONDS = 100 * 365 * 86400  # so that what follows from it is still a date
 _WITHIN = {"Patient": "3d"}
 _RANKS = (
     "jobset.sigs.k8s.io/job-index",
@@ -133,7 +132,7 @@ def rules(allocation: Allocation, by_namespace: Mapping[str, list[CoveringLimit]
         evict=policy.reclaim != "Never",
         patient=policy.reclaim == "Patient",
         reclaim_within=duration_seconds(policy.reclaim_within or _WITHIN.get(policy.reclaim, "1h")),
-        eviction_notice=min(duration_seconds(policy.eviction_notice), _LONGEST_SECONDS),
+        eviction_notice=bounded_seconds(policy.eviction_notice),
         max_grace=max_grace(policy),
         reclaim_after=duration_seconds(policy.reclaim_after),
         min_runtime=duration_seconds(policy.min_runtime),
@@ -159,12 +158,12 @@ def evicts_idle(policy: PolicySpec) -> bool:
 
 
 def half_life(policy: PolicySpec) -> float:
-    return min(duration_seconds(policy.usage_half_life or "0"), _LONGEST_SECONDS)
+    return bounded_seconds(policy.usage_half_life or "0")
 
 
 def max_grace(policy: PolicySpec) -> int:
     """With 0, Kubernetes would drop a pod before its containers have stopped."""
-    return max(1, int(min(duration_seconds(policy.max_grace_period), _LONGEST_SECONDS)))
+    return max(1, int(bounded_seconds(policy.max_grace_period)))
 
 
 def node(name: str, found: nodes.Node | None, *, is_suspect: bool = False) -> Node | None:
