@@ -31,7 +31,7 @@ from fleetshare.cluster.limits.hard_limits import Limit
 from fleetshare.cluster.quota import quotas
 from fleetshare.cluster.workloads import batch, table
 from fleetshare.engine import resources
-from fleetshare.kube.kinds import JOB, POD, RESOURCE_CLAIM, Json, Kind
+from fleetshare.kube.kinds import JOB, NAMESPACE_NAME, POD, RESOURCE_CLAIM, Json, Kind
 
 _TIMEOUT_SECONDS, _BRIEF_SECONDS = 10, 2
 _ALLOCATORS = fleet_allocators.KIND
@@ -349,7 +349,7 @@ def _entry(
     *conditions: str,
     api_version: str = "v1",
 ) -> Json:
-    named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
+    named = {"key": NAMESPACE_NAME, "operator": "In", "values": sorted(namespaces)}
     entry = {
         "name": name,
         "admissionReviewVersions": ["v1"],

@@ -20,7 +20,7 @@ from fleetshare.engine.words import user_title
 from fleetshare.kube.client import Client
 from fleetshare.kube.edits import annotate
 from fleetshare.kube.errors import KubeError
-from fleetshare.kube.kinds import DEPLOYMENT, POD, Json, Kind, OwnerReference
+from fleetshare.kube.kinds import ACCESS_REVIEW, DEPLOYMENT, POD, Json, Kind, OwnerReference
 
 BETWEEN = (
     DEPLOYMENT,
@@ -40,7 +40,6 @@ ADMINS_MAY = {"group": "rbac.authorization.k8s.io", "resource": "rolebindings", 
 _T = TypeVar("_T")
 _KINDS = {(each.group, each.kind): each for each in (POD, *OWNERS)}
 _OF_JOBS = {(each.group, each.plural) for each in table.ADAPTERS}
-_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
 _POD_UID = "authentication.kubernetes.io/pod-uid"
 _MOST_KEPT, _KEPT_SECONDS = 4096, 60
 
@@ -115,7 +114,7 @@ class Stamper:
     async def _may(self, who: Creator, namespace: str, right: Json) -> bool:
         spec = {"user": who.username, "uid": who.uid, "groups": who.groups, "extra": who.extra}
         spec["resourceAttributes"] = right | {"namespace": namespace}
-        answer = await self._client.create(_REVIEW.new("", spec=spec))
+        answer = await self._client.create(ACCESS_REVIEW.new("", spec=spec))
         return bool(answer["status"]["allowed"])
 
     async def _kept(self, key: Hashable, find: Callable[[], Awaitable[_T]]) -> _T:

@@ -8,13 +8,12 @@ from fleetshare.cluster.cache import nodes
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.listener import Listener
 from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.models.naming import HOSTNAME
 from fleetshare.cluster.queueing.listings import job_of
 from fleetshare.dashboard import tables
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.kube.kinds import Key
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +67,7 @@ class Nodes(Listener):
     def renew(self) -> Iterator[None]:
         policy, known = self._state.policy_spec, self._state.store.nodes
         changed, self._changed = self._changed, set()
-        levels = tuple(each for each in policy.topology if each != _HOSTNAME)
+        levels = tuple(each for each in policy.topology if each != HOSTNAME)
         if (levels, policy.node_selector) != (self.levels, self._selector):
             self.levels, self._selector, changed = levels, policy.node_selector, {*changed, *known}
         for name in changed:

@@ -13,10 +13,9 @@ from fleetshare.install import agent, hub, manifests
 from fleetshare.kube import leader
 from fleetshare.kube.client import Client
 from fleetshare.kube.discovery import is_served
-from fleetshare.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, POD, SERVICE_ACCOUNT, Json, Kind
+from fleetshare.kube.kinds import ACCESS_REVIEW, CONFIG_MAP, CRD, DEPLOYMENT, POD, SERVICE_ACCOUNT, Json
 from fleetshare.report import words
 
-_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
 _MOST_NAMED, _ASKERS = 6, 8
 
 
@@ -82,7 +81,7 @@ async def _denied(client: Client, account: str, shipped: list[Json]) -> list[str
         }
         spec = {"user": user, "groups": groups, "resourceAttributes": asked | {"name": name}}
         async with slots:
-            answer = await client.create(_REVIEW.new("", spec=spec))
+            answer = await client.create(ACCESS_REVIEW.new("", spec=spec))
         return "" if answer["status"]["allowed"] else f"{verb} {resource}"
 
     bound = {

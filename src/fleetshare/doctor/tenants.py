@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from fleetshare.cluster.quota import quotas
 from fleetshare.doctor.findings import Finding, Patient, ok
-from fleetshare.kube.kinds import RESOURCE_QUOTA, Json, Kind
+from fleetshare.kube.kinds import LAST_APPLIED, RESOURCE_QUOTA, Json, Kind
 from fleetshare.report import events, words
 from fleetshare.report.events import Event
 from fleetshare.report.rows import LimitRow, Row
@@ -19,7 +19,6 @@ _DEFAULTS = {"cpu": "100m", "memory": "128Mi"}
 _LATELY_SECONDS = 20 * 60
 _MOST_OBJECTS = 10
 _TOLD_ELSEWHERE = ("Pending", "Paused", "ClusterStale", "InvalidReport", "NoReport")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _TOOLS = {
     "Argo CD": ("argocd-controller", "argocd-application-controller", "argocd.argoproj.io/tracking-id"),
     "Flux": (
@@ -82,7 +81,7 @@ def _of_quota(manifest: Json, written: list[Event]) -> Finding | None:
         if keys & {key[2:] for key in each.get("fieldsV1", {}).get("f:spec", {}).get("f:hard", ())}:
             return Finding("fault", f"{tool} has set keys of {name} that carry the share.", cure)
     with suppress(KeyError, TypeError, ValueError):
-        if tool and keys.intersection(json.loads(meta["annotations"][_LAST_APPLIED])["spec"]["hard"]):
+        if tool and keys.intersection(json.loads(meta["annotations"][LAST_APPLIED])["spec"]["hard"]):
             return Finding(
                 "warning", f"{tool} declares keys of {name} that carry the share, and may revert them.", cure
             )

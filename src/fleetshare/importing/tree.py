@@ -21,12 +21,11 @@ from fleetshare.engine import resources, selectors
 from fleetshare.importing.fields import Field
 from fleetshare.importing.flavors import Bounds, Keys, shortened
 from fleetshare.importing.kueue import ONE, Cohort, LocalQueue, Queue, Setup, Slot
-from fleetshare.kube.kinds import Json
+from fleetshare.kube.kinds import NAMESPACE_NAME, Json
 
 _N = TypeVar("_N", int, float)
 
 _MOST_WEIGHT = 1_000_000
-_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 @dataclass(eq=False)
@@ -257,12 +256,12 @@ def _users(setup: Setup) -> dict[Queue, dict[str, list[LocalQueue]]]:
 
 
 def _selects(queue: Queue, namespace: str, setup: Setup) -> bool:
-    checked = [each for each in queue.selector if namespace in setup.namespaces or each.key == _NAME_LABEL]
+    checked = [each for each in queue.selector if namespace in setup.namespaces or each.key == NAMESPACE_NAME]
     if len(checked) < len(queue.selector):
         queue.spec["namespaceSelector"].remark(
             "it is taken to select each namespace that is not in the input; add the Namespaces"
         )
-    return selectors.matches(checked, setup.namespaces.get(namespace, {}) | {_NAME_LABEL: namespace})
+    return selectors.matches(checked, setup.namespaces.get(namespace, {}) | {NAMESPACE_NAME: namespace})
 
 
 def _add(total: dict[Slot, _N], amounts: Mapping[Slot, _N]) -> None:

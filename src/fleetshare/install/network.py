@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fleetshare.admission import webhooks
 from fleetshare.cluster import HTTP_PORT, SYSTEM_NAMESPACE
-from fleetshare.kube.kinds import Json, Kind
+from fleetshare.kube.kinds import NAMESPACE_NAME, Json, Kind
 
 ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 PORTS = range(1024, 2**16)  # the pods are not root
@@ -59,7 +59,7 @@ def manifests(network: Network, name: str, pod_labels: Json) -> list[Json]:
     to_webhook: Json = {"ports": [{"port": network.webhook_port, "protocol": "TCP"}]}
     # A policy has no name for the API server, and a wrong guess at its address would refuse pods.
     if network.api_server_ranges:
-        tunnel = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}}
+        tunnel = {"namespaceSelector": {"matchLabels": {NAMESPACE_NAME: "kube-system"}}}
         to_webhook["from"] = [tunnel, *({"ipBlock": {"cidr": each}} for each in network.api_server_ranges)]
     policy = {
         "podSelector": {"matchLabels": pod_labels},

@@ -6,9 +6,8 @@ They name no user or group, since OpenShift assigns its own. Elsewhere the image
 from collections.abc import Mapping, Sequence
 
 from fleetshare.cluster import SYSTEM_NAMESPACE
-from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Json, Kind
+from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, PRIORITY_CLASS, Json
 
-_PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
 _PRIORITY = 1_000_000_000  # the highest that is not reserved
 
 
@@ -48,7 +47,7 @@ def attendants(name: str) -> list[Json]:
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     }
     return [
-        _PRIORITY_CLASS.new(name, value=_PRIORITY, description=about),
+        PRIORITY_CLASS.new(name, value=_PRIORITY, description=about),
         DISRUPTION_BUDGET.new(name, SYSTEM_NAMESPACE, spec=budget),
     ]
 

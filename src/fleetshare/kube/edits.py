@@ -2,11 +2,9 @@
 
 import msgspec
 
-from fleetshare.kube.client import Client
+from fleetshare.kube.client import JSON_PATCH, Client
 from fleetshare.kube.errors import ApiError, ConflictError
 from fleetshare.kube.kinds import Json
-
-_JSON_PATCH = "application/json-patch+json"
 
 
 async def edit(
@@ -18,7 +16,7 @@ async def edit(
         {"op": "test", "path": f"/metadata/{name}", "value": value} for name, value in conditions.items()
     ]
     try:
-        answer = await client.request("PATCH", path, [*tests, *changes], None, _JSON_PATCH)
+        answer = await client.request("PATCH", path, [*tests, *changes], None, JSON_PATCH)
     except ApiError as error:
         if error.status == 422 and " is invalid" not in str(error):  # a failed test has no reason of its own
             raise ConflictError(409, "the object has changed") from None

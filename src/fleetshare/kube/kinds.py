@@ -13,6 +13,10 @@ Json: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, str]
 """An object's namespace (empty if it has none) and name."""
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+"""The label that every namespace has."""
+
 
 @dataclass(frozen=True, slots=True)
 class Kind:
@@ -103,6 +107,7 @@ def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 CLAIM_TEMPLATE = Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")

@@ -13,11 +13,10 @@ from fleetshare.files import manifests
 from fleetshare.files.manifests import Found, Remarks
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError
-from fleetshare.kube.kinds import NAMESPACE, NODE, Json, Key, timestamp
+from fleetshare.kube.kinds import LAST_APPLIED, NAMESPACE, NODE, Json, Key, timestamp
 from fleetshare.report import words
 from fleetshare.report.plan import stop_at_errors
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SPECS = {each.kind: each.spec for each in catalog.DEFINITIONS}
 _OF_SERVER = (
     "uid",
@@ -89,7 +88,7 @@ def _applied_before(meta: Json) -> Json:
         if is_of_tool and not each.get("subresource"):
             found = _merged(found, {}, _fields(each.get("fieldsV1", {})))
     with suppress(ValueError, KeyError):
-        if isinstance(last := json.loads(meta["annotations"][_LAST_APPLIED]), dict):
+        if isinstance(last := json.loads(meta["annotations"][LAST_APPLIED]), dict):
             found = last
     own = found.get("metadata") if isinstance(found.get("metadata"), dict) else None
     notes = {name: own[name] for name in ("labels", "annotations") if own and name in own}

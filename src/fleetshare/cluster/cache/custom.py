@@ -9,12 +9,12 @@ from fleetshare.api import validation
 from fleetshare.api.definition import Definition, Spec
 from fleetshare.api.fields import Fields
 from fleetshare.cluster import MEMBER
-from fleetshare.kube.kinds import Json, Kind, Meta, Wire
+from fleetshare.kube.kinds import LAST_APPLIED, Json, Kind, Meta, Wire
 
 
 class _Annotations(Wire):
     member: str | None = msgspec.field(default=None, name=MEMBER)
-    last_applied: str = msgspec.field(default="", name="kubectl.kubernetes.io/last-applied-configuration")
+    last_applied: str = msgspec.field(default="", name=LAST_APPLIED)
 
 
 class Manager(Wire):

@@ -9,8 +9,8 @@ from fleetshare.cluster.cache.pod_wire import NodeTerm, PodWire
 from fleetshare.engine import selectors
 from fleetshare.engine.scheduler.model import ALL_TAINTS, NODE_NAME, Constraints, Spread, Toleration, Topology
 from fleetshare.engine.selectors import Requirement
+from fleetshare.kube.kinds import NAMESPACE_NAME
 
-NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _LONGEST_LABEL = 317
 
 

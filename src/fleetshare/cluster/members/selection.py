@@ -13,9 +13,8 @@ from fleetshare.cluster.cache.custom import Custom
 from fleetshare.cluster.members import allocators
 from fleetshare.cluster.problems import Problem
 from fleetshare.engine import selectors
-from fleetshare.kube.kinds import Meta, Wire
+from fleetshare.kube.kinds import NAMESPACE_NAME, Meta, Wire
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
 _NO_NAMESPACES = Problem(
     "NoNamespaces",
     "No namespace is known, so spec.members selects none. Give Fleetshare the right to get, list and watch "
@@ -38,7 +37,7 @@ class NamespaceWire(Wire):
 def read(wire: NamespaceWire) -> Labels | None:
     """One that is being deleted takes no new allocator, and Kubernetes removes the one that it has."""
     meta = wire.metadata
-    return None if meta.deletion_timestamp else meta.labels | {_NAME_LABEL: meta.name}
+    return None if meta.deletion_timestamp else meta.labels | {NAMESPACE_NAME: meta.name}
 
 
 class Change(NamedTuple):

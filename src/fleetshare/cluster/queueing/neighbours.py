@@ -5,10 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from fleetshare.cluster.cache.consumers import Consumer, Selection, Wishes
-from fleetshare.cluster.cache.wishes import NAMESPACE_NAME
 from fleetshare.engine import selectors
 from fleetshare.engine.scheduler.model import NODE_NAME
-from fleetshare.kube.kinds import Key
+from fleetshare.kube.kinds import NAMESPACE_NAME, Key
 
 Rule: TypeAlias = tuple[Selection, str | None]
 """Anti-affinity, with its node label; or a spread, with None."""
