@@ -1,7 +1,7 @@
 """Resource maps, and what a resource's name says about how it is counted."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -66,10 +66,10 @@ def without_models(amounts: Amounts) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if not is_model(name)}
 
 
-def finest(names: Iterable[str], among: Collection[str] | None = None) -> list[str]:
-    """Without the plain keys of which `among`, by default `names` itself, has a model."""
+def finest(names: Iterable[str]) -> list[str]:
+    """Without the plain keys that have a model among them."""
     names = list(names)
-    totals = {plain(name) for name in (names if among is None else among) if is_model(name)}
+    totals = {plain(name) for name in names if is_model(name)}
     return [name for name in names if name not in totals] if totals else names
 
 
