@@ -3,7 +3,7 @@
 `cache/` holds what watches tell us, and `config/` turns that into shares. `quota/` enforces those with
 ResourceQuotas, and `queueing/` with a scheduling gate. `limits/` keeps the hard limits. `workloads/` knows
 the kinds of job, and `models/` the kinds of GPU. `members/` gives allocators to the namespaces of a group.
-`devices/` counts what pods claim, and `idle/` finds the GPUs that do nothing.
+`devices/` counts what pods claim, `idle/` finds the GPUs that do nothing, and `ledger/` records GPU time.
 
 Three files serve them all: `problems.py` says why a setting is not in force, `status.py` writes that to the
 object, and `pausing.py` reports a pause.

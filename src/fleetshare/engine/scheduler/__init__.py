@@ -25,7 +25,7 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `notices`, `rate_limit` | Tell victims ahead; the cap on evictions |
 | `reservations`, `recall` | Keep nodes for a request that must wait; take back a group's limit |
 | `preemptor`, `preemption`, `victims` | When a request preempts; the search for victims; who may be one |
-| `lifecycle` | A pod's phases, and what happens when one times out |
+| `lifecycle`, `arrivals` | A pod's phases, and their time-outs; a real pod takes an expected one's place |
 | `waits`, `reasons` | All that is said to people: why a pod waits, and why it is evicted |
 """
 

@@ -2,5 +2,5 @@
 
 `driver` runs the clock and carries out decisions, and `kube_scheduler` binds pods. On that, `forecast` plays
 a snapshot forward, `estimates` plays it to the jobs' time limits, `dry_run` tries a queue on observed
-tenants, and `trace` plays a history of jobs, which `scores` judges.
+tenants, and `trace` plays a history of jobs, which `scores` judges. `meter` stands in for the ledger.
 """
