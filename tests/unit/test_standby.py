@@ -22,6 +22,7 @@ from tests.helpers import GPU, eventually
 
 TENANTS, NODES, NOW = ("a", "b", "c"), 6, int(time.time())
 LONG_AGO = NOW - 86400
+STARTED = {"queueStart": {"time": timestamp(LONG_AGO), "generation": 1}}
 
 
 class Cluster:
@@ -42,18 +43,21 @@ class Cluster:
         self.records[feed.kind, key] = new
 
     def tenant(self, name, status=None, **spec):
-        status = {"queueStart": {"time": timestamp(LONG_AGO), "generation": 1}} if status is None else status
+        status = STARTED if status is None else status
         meta = {"uid": name, "generation": next(self.versions)}
         self.put(ALLOCATOR.new("a", name, meta, spec={"enforcement": "Queue", **spec}, status=status))
 
-    def pod(self, namespace, name, stage, *, uid="", node="n0", size=1, at=LONG_AGO + 60, job="", user=""):
+    def pod(
+        self, namespace, name, stage, *, uid="", node="n0", size=1, at=LONG_AGO + 60, job="", user="", limit=0
+    ):
+        kind = "Run" if limit else "StatefulSet"  # a service has no time limit
         notes = {MIN_PODS: str(size), USER: user}
-        owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": job or name, "controller": True}
+        owner = {"apiVersion": "apps/v1", "kind": kind, "name": job or name, "controller": True}
         meta = {"uid": uid or name, "creationTimestamp": timestamp(at), "annotations": notes}
         meta["ownerReferences"] = [owner | {"uid": job or name}]
         spec = {"schedulingGates": [{"name": GATE}]} if stage == "gated" else {}
         if stage != "gated":
-            notes[TERMS] = json.dumps({"job": f"StatefulSet {job or name}", "minPods": size})
+            notes[TERMS] = json.dumps({"job": f"{kind} {job or name}", "minPods": size, "maxRuntime": limit})
         if stage not in ("gated", "released"):
             spec["nodeName"] = node
         if stage == "noticed":
@@ -114,7 +118,10 @@ async def test_a_standby_takes_over_with_the_decisions_of_a_new_replica(seed):
             cluster.pod(tenant, f"p{number}", stage, **own)
             if draw.random() < 0.02:
                 mode = draw.choice(["Queue"] * 3 + ["Observe", "Quota"] * (tenant != "a"))
-                cluster.tenant(tenant, weight=draw.randint(1, 4), enforcement=mode)
+                idled = [f"StatefulSet p{each}" for each in draw.sample(range(4, 12), 3)]
+                cluster.tenant(
+                    tenant, STARTED | {"idled": idled}, weight=draw.randint(1, 4), enforcement=mode
+                )
             if draw.random() < 0.1:
                 await cluster.stand_by(warm)
         assert warm.scheduler is None
@@ -147,12 +154,14 @@ async def test_a_takeover_tells_the_scheduler_nothing_of_the_pods_that_run_or_wa
 
 
 async def test_a_takeover_reads_what_the_last_leader_stored_and_gives_a_gang_its_time():
-    cluster, start = Cluster(), {"queueStart": {"time": timestamp(LONG_AGO), "generation": 1}}
-    cluster.tenant("a", start | {"idled": ["old"]})
-    cluster.pod("a", "bound", "running", job="gang", size=2, at=NOW - 10)
+    cluster = Cluster()
+    cluster.tenant("a", STARTED | {"idled": ["old"]})
     cluster.pod("a", "unbound", "released", job="gang", size=2, at=NOW - 10)
-    await cluster.stand_by(feed := StandbyFeed(None, cluster.state, None))
-    cluster.tenant("a", start | {"idled": ["new"]})
+    with cluster.state.listening(feed := StandbyFeed(None, cluster.state, None)):
+        for stage in ("running", "noticed", "running"):  # it is put twice, and is still one pod
+            cluster.pod("a", "bound", stage, job="gang", size=2, at=NOW - 10)
+            await cluster.stand_by(feed)
+    cluster.tenant("a", STARTED | {"idled": ["new"]})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "time", lambda: later)
         later = NOW + 300
@@ -170,11 +179,11 @@ async def test_a_gang_that_starts_anew_between_two_looks_has_not_run_on(looks_ag
     with cluster.state.listening(feed):
         for at in (LONG_AGO + 60, NOW - 60):
             for name in "xy":
-                cluster.pod("a", name, "running", uid=f"{name}{at}", job="gang", size=2, at=at)
+                cluster.pod("a", name, "running", uid=f"{name}{at}", job="gang", size=2, at=at, limit=3600)
             if looks_again or at < NOW - 60:
                 await cluster.stand_by(feed)
-    store = (await cluster.lead(feed))._store
-    assert [each.run_start for each in store.records()] == [NOW - 59] * 2
+    view = (await cluster.lead(feed)).view(NOW)
+    assert [view.ends_at(each) for each in view.pods()] == [NOW - 59 + 3600] * 2
 
 
 async def test_it_follows_a_queues_start_that_it_hears_late_and_stands_by_again_after_a_term(monkeypatch):
@@ -190,9 +199,8 @@ async def test_it_follows_a_queues_start_that_it_hears_late_and_stands_by_again_
 
     await eventually(are_older_than_the_queue, [True])
     allocator = cluster.state.allocators["a"][0]
-    stored = {"queueStart": {"time": timestamp(LONG_AGO), "generation": 1}}
     meta = {"uid": "a", "generation": allocator.meta.generation}
-    cluster.put(ALLOCATOR.new("a", "a", meta, spec={"enforcement": "Queue"}, status=stored))
+    cluster.put(ALLOCATOR.new("a", "a", meta, spec={"enforcement": "Queue"}, status=STARTED))
     await eventually(are_older_than_the_queue, [False])
     with under_test.taken() as first:
         await cluster.lead(first)

@@ -303,7 +303,7 @@ class State:
                 listener.job_changed(top)
 
     def put_pod(self, key: Key, new: Consumer | None) -> None:
-        if (old := self.store.pods.get(key[0], {}).get(key[1])) or new:
+        if (old := self.store.pod(key)) or new:
             sharing = self.models.devices.track(key, old, new)
             self._change_pod(key, old, self.models.charged(new))
             self.recharger.pods(sharing)

@@ -7,6 +7,7 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.nodes import Node
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
+from fleetshare.kube.kinds import Key
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class Store:
             if not pods:
                 del self.pods[namespace], self.used[namespace]
         return matters
+
+    def pod(self, key: Key) -> Consumer | None:
+        return own.get(key[1]) if (own := self.pods.get(key[0])) else None
 
     def find(self, namespace: str, name: str, uid: str) -> Consumer | None:
         found = self.pods.get(namespace, {}).get(name)

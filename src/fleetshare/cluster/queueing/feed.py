@@ -106,7 +106,7 @@ class Feed(Listener):
 
     def as_told(self, key: Key) -> Consumer | None:
         """The pod of this name that the scheduler knows."""
-        return self._pods.get(key, self._state.store.pods.get(key[0], {}).get(key[1]))
+        return self._pods.get(key, self._state.store.pod(key))
 
     def tell(self, news: Callable[[Scheduler, float], None]) -> None:
         self._news.append(news)
@@ -256,7 +256,7 @@ class Feed(Listener):
         """Put again the pods that a changed volume claim, or another pod's new rule, bears on."""
         pods = self._state.store.pods
         async for key in in_turns(list(self._pods)):
-            self._neighbours.note(key, pods.get(key[0], {}).get(key[1]))
+            self._neighbours.note(key, self._state.store.pod(key))
         rules, claimed, self._claims = self._neighbours.take_new(), self._claims, set()
         for namespace in sorted(claimed | rules.namespaces(pods)):
             async for name, pod in in_turns(list(pods.get(namespace, {}).items())):
@@ -302,10 +302,10 @@ class Feed(Listener):
 
     def _put(self, scheduler: Scheduler, key: Key) -> None:
         state, now, limits = self._state, time.time(), self._limits.get(key[0])
-        new = state.store.pods.get(key[0], {}).get(key[1])
+        new = state.store.pod(key)
         if new and new.gated and (top := state.owners.top_of(key[0], new)):
             self.expectations.catch_up_with(top.key)  # it may have come since
-            new = state.store.pods.get(key[0], {}).get(key[1])
+            new = state.store.pod(key)
         if key not in self._pods:
             return
         old, expected = self._pods.pop(key), self._arrivals.pop(key, None)
@@ -355,7 +355,7 @@ class Feed(Listener):
 
     def _put_again(self, keys: Iterable[Key]) -> None:
         for key in keys:
-            if pod := self._state.store.pods.get(key[0], {}).get(key[1]):
+            if pod := self._state.store.pod(key):
                 self.pod_changed(key, pod, pod)
 
     def _is_gang(self, top: OwnerKey) -> bool:

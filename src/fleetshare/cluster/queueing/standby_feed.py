@@ -43,7 +43,6 @@ class StandbyFeed(Feed):
         await self._nodes.put(scheduler, changed)
         await self._note_jobs()
         await self._note_bystanders()
-        await self._take_out(scheduler)
         async for key in in_turns(list(self._pods)):
             if not self._hold_back(scheduler, key):
                 self._put(scheduler, key)
@@ -67,7 +66,7 @@ class StandbyFeed(Feed):
             await self._take_over(self._scheduler)
 
     async def _take_out(self, scheduler: Scheduler) -> None:
-        """All go before any comes, so that a gang that has started anew is not taken to have run on."""
+        """The pods that have begun to go since the last look are read afresh too."""
         async for key in in_turns(list(self._pods)):
             self._hold_back(scheduler, key)
         async for _ in in_turns(scheduler.stand_by(time.time())):
@@ -75,7 +74,7 @@ class StandbyFeed(Feed):
 
     def _hold_back(self, scheduler: Scheduler, key: Key) -> bool:
         """Take a changed pod out, unless it runs or waits as before. Return whether it has to stay out."""
-        old, new = self._pods.get(key), self._state.store.pods.get(key[0], {}).get(key[1])
+        old, new = self._pods.get(key), self._state.store.pod(key)
         stays_out = new is None or self._is_left_to_a_leader(key[0], new)
         if old and (stays_out or not new or (new.uid, new.gated) != (old.uid, old.gated)):
             scheduler.remove_pod(key[0], old.uid, time.time())
@@ -95,13 +94,15 @@ class StandbyFeed(Feed):
         return namespace in self._observed or not self.lookups.is_at_hand(namespace, pod)
 
     async def _take_over(self, scheduler: Scheduler) -> None:
-        scheduler.take_over(now := time.time())
+        now = time.time()
+        async for _ in in_turns(scheduler.take_over(now)):
+            pass
         self.touched |= dict.fromkeys(self._limits)
         async for namespace in in_turns(sorted(self._limits)):
             self.expectations.review(namespace)
         async for pod in in_turns(scheduler.view(now).gated()):
             self.pending_events.watch(pod, now)
         self._put_again(self._held_back)
-        pods, self._held_back = self._state.store.pods, set()
-        by_age = sorted(self._pods, key=lambda key: (key[0], age(pods.get(key[0], {}).get(key[1]))))
+        self._held_back = set()
+        by_age = sorted(self._pods, key=lambda key: (key[0], age(self._state.store.pod(key))))
         self._pods = {key: self._pods[key] for key in by_age}

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from fleetshare.engine.scheduler import arrivals, commit, head_of_line, memory, successors
+from fleetshare.engine.scheduler import arrivals, commit, head_of_line, memory, successors, takeover
 from fleetshare.engine.scheduler.cycle import Cycle, Steps
 from fleetshare.engine.scheduler.lifecycle import IDLED_SECONDS
 from fleetshare.engine.scheduler.memory import Memory
 from fleetshare.engine.scheduler.model import Budgets, Decisions, Node, Pod, Rules
 from fleetshare.engine.scheduler.pods import Phase
-from fleetshare.engine.scheduler.store import Changes, Store
-from fleetshare.engine.scheduler.timers import NEVER
+from fleetshare.engine.scheduler.store import Store
 from fleetshare.engine.scheduler.view import View
 from fleetshare.engine.scheduler.workloads import Idled
 from fleetshare.engine.usage import Usage
@@ -59,19 +58,11 @@ class Scheduler:
     def stand_by(self, now: float) -> Iterator[None]:
         """In place of cycles, while it is told only of pods that run or wait at the gate."""
         yield from self._cycle.file(now)
-        self._store.changes, self._store.overbooked = Changes(), {}
+        takeover.put_off(self._store)
 
-    def take_over(self, now: float) -> None:
-        """After standing by, and then `set_rules`. Gangs get their time to start afresh."""
-        store = self._store
-        store.changes.capacity = True
-        for name, tenant in store.tree.tenants.items():
-            tenant.take_up_stored(store.tree.rules.tenants[name])
-            for job in tenant.idled:
-                store.timers.set(Idled(tenant, job), now + IDLED_SECONDS)
-            for gang in (each for each in tenant.pod_sets.values() if each.admitted_minimums):
-                gang.deadline = store.stale[gang] = None
-                store.timers.set(gang, NEVER)
+    def take_over(self, now: float) -> Iterator[None]:
+        """After standing by, and then `set_rules`. It then decides as if it had only now been told of all."""
+        return takeover.begin(self._store, now)
 
     def set_rules(self, rules: Rules, now: float) -> None:
         store, old = self._store, self._store.tree.rules
