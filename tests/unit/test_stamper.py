@@ -5,7 +5,9 @@ import json
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
-from fleetshare.admission import review
+import pytest
+
+from fleetshare.admission import review, users
 from fleetshare.admission.users import Stamper
 from fleetshare.cluster import USER
 from fleetshare.cluster.cache.state import State
@@ -36,3 +38,13 @@ async def test_reviews_that_come_together_share_one_question_and_a_failure_is_no
         verdicts = await asyncio.gather(*(stamper.admit(creation()) for _ in range(20)))
         assert ["ada" in str(each.patch) for each in verdicts] == [is_stamped] * 20
     assert client.find.await_count == 1
+
+
+async def test_a_question_that_hangs_is_asked_anew(monkeypatch):
+    monkeypatch.setattr(users, "_ASK_SECONDS", 0.01)
+    answers = [asyncio.Event().wait(), asyncio.sleep(0, {"status": {"allowed": True}})]
+    client = SimpleNamespace(create=lambda _: answers.pop(0), find=AsyncMock(return_value=None))
+    stamper = Stamper(client, State())
+    with pytest.raises(TimeoutError):
+        await stamper.admit(creation())
+    assert not (await stamper.admit(creation())).refusal

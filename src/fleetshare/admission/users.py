@@ -41,7 +41,7 @@ _T = TypeVar("_T")
 _KINDS = {(each.group, each.kind): each for each in (POD, *OWNERS)}
 _OF_JOBS = {(each.group, each.plural) for each in table.ADAPTERS}
 _POD_UID = "authentication.kubernetes.io/pod-uid"
-_MOST_KEPT, _KEPT_SECONDS = 4096, 60
+_MOST_KEPT, _KEPT_SECONDS, _ASK_SECONDS = 4096, 60, 5
 
 
 class Stamper:
@@ -121,8 +121,9 @@ class Stamper:
         """Reviews that come together share one question. A failure is not kept."""
         known = self._known.get(key)
         if known is None or known[0] < time.monotonic() or _has_failed(known[1]):
-            known = self._known[key] = time.monotonic() + _KEPT_SECONDS, asyncio.ensure_future(find())
-            known[1].add_done_callback(_has_failed)  # or asyncio would log one that no review waits for
+            answer = asyncio.create_task(asyncio.wait_for(find(), _ASK_SECONDS))
+            answer.add_done_callback(_has_failed)  # or asyncio would log one that no review waits for
+            known = self._known[key] = time.monotonic() + _KEPT_SECONDS, answer
             if len(self._known) > _MOST_KEPT:
                 self._known.popitem(last=False)
         found: _T = await asyncio.shield(known[1])
