@@ -29,9 +29,8 @@ def test_every_reason_is_documented():
 
 def test_every_metric_is_documented():
     documented = set(re.findall(r"`fleetshare_(\w+?)(?:_total)?`", (DOCS / "monitoring.md").read_text()))
-    assert documented == set(
-        re.findall(r'(?:(?:gauge|counter)\(\s*"|Histogram\(\s*"fleetshare_)(\w+)"', SOURCE)
-    )
+    made = r'(?:gauge|counter)[(,]\s*"|Histogram\(\s*"fleetshare_|\(\s*"(?=tenant_)'
+    assert documented == set(re.findall(rf'(?:{made})(\w+)"', SOURCE))
 
 
 def test_every_example_is_applied_by_a_test():
