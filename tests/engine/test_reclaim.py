@@ -33,6 +33,14 @@ def test_a_gang_that_is_too_large_for_fairness_goes_after_reclaim_within_and_the
     )
 
 
+def test_victims_that_are_fair_in_one_order_are_taken_whichever_is_found_first():
+    world = cluster([Tenant("a", 7), Tenant("b", 9)], 8, 8)
+    world.submit("a", 2, gpu=4)
+    world.run(10 * HOUR).submit("a", 2, gpu=4, gang=True, job="young")
+    world.run(100).submit("b", 9, gang=True)
+    assert world.run(10).running() == {"a": 4, "b": 9}
+
+
 def test_a_guarantee_does_not_wait_for_that():
     world = cluster([Tenant("a"), Tenant("b", guarantee=amounts(4))], patient=True)
     world.submit("a", 8, gang=True)

@@ -26,6 +26,7 @@ Outside the engine, import only `model`, `view` and `Scheduler`. To read it, sta
 | `reservations`, `recall` | Keep nodes for a request that must wait; take back a group's limit |
 | `preemptor`, `preemption`, `victims` | When a request preempts; the search for victims; who may be one |
 | `lifecycle`, `arrivals` | A pod's phases, and their time-outs; a real pod takes an expected one's place |
+| `takeover` | Stand by, and then begin to decide |
 | `waits`, `reasons` | All that is said to people: why a pod waits, and why it is evicted |
 """
 

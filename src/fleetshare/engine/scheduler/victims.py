@@ -233,7 +233,8 @@ class Reclaim(Rule):
         models = [r for r in amounts if "@" in r and resources.plain(r) in above and r in tenant.share]
         if models and not any(self._above(tenant, name) > 0 for name in models):
             return False
-        if not self._takes_any_size(tenant) and all(amounts[r] > 2 * excess for r, excess in above.items()):
+        too_large = (self._is_too_large(tenant, r, amounts[r], excess) for r, excess in above.items())
+        if not self._takes_any_size(tenant) and all(too_large):
             return self._pass_over(NoVictim("too large"))
         # Without this, two tenants that each lack another resource could evict each other for ever.
         for won in (each.history.won for each in unit if each.history and each.history.won):
@@ -241,6 +242,14 @@ class Reclaim(Rule):
             if has_share and above.keys().isdisjoint(won.lacking):
                 return self._pass_over(NoVictim("won"))
         return True
+
+    def _is_too_large(self, tenant: Queue, resource: str, amount: int, excess: int) -> bool:
+        """Whatever the order in which they were found, the largest of its victims counts as the last."""
+        if amount <= 2 * excess:
+            return False
+        earlier = (unit for unit in self.trial.units if unit[0].queue is tenant)
+        sizes = (sum(each.of_pool.get(resource, 0) for each in unit) for unit in earlier)
+        return 2 * (amount - excess) > max([amount, *sizes])
 
     def _min_runtime(self, tenant: Queue) -> float:
         """A guarantee that has made way for a CapacityReservation waits for none."""
