@@ -69,6 +69,14 @@ async def test_a_new_period_begins_with_nothing_spent(keeping):
     assert records.seconds() == {("2026-12-31", H100): 1070, ("2027-01-01", H100): 50}
 
 
+async def test_a_spent_budget_stays_stored_until_the_new_leader_has_judged_it(keeping):
+    keeper, _, state, _ = keeping
+    keeper.memory.spent = spent = {"a": ("as the last leader had it",)}
+    assert keeper._remembered({}, MIDNIGHT).spent == spent
+    state.spending.is_judged = True
+    assert keeper._remembered({}, MIDNIGHT).spent == {}
+
+
 @pytest.mark.parametrize("is_gone", [False, True])
 async def test_a_pod_keeps_the_model_of_a_node_that_is_deleted(keeping, is_gone):
     keeper, records, state, running = keeping

@@ -34,6 +34,8 @@ class Spending:
     """What follows from the ledger."""
 
     usage: Usage = field(default_factory=Usage)
+    is_judged: bool = False
+    """Whether this leader has looked which budgets are spent."""
     standings: list[Standing] = field(default_factory=list)
     """Of the cluster's own budgets."""
     credit: Mapping[str, float] | None = None

@@ -82,6 +82,7 @@ class Budgets:
             memory.credit if spending.credit is None else spending.credit,
             spent_by_tenant,
         )
+        spending.is_judged = True
         self._state.note_usage()
 
         keys = ((each.definition.kind, each.subject.meta.namespace or each.subject.meta.name) for each in own)

@@ -183,7 +183,7 @@ class Keeper:
         return Memory(
             averages,
             dict(old.credit if spending.credit is None else spending.credit),
-            dict(spending.usage.spent),
+            dict(spending.usage.spent if spending.is_judged else old.spent),
             old.of_fleet if spending.of_fleet is None else spending.of_fleet,
             old.published_at,
         )
