@@ -3,4 +3,4 @@
 The commands, the custom resources and `fleetshare.addon` are public. The other modules are internal.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -56,7 +56,7 @@ def check_namespace(given: str) -> None:
 
 def check_image(image: str | None) -> None:
     if image is not None and image.split() != [image]:
-        fail("--image takes one image reference, such as registry.example.com/fleetshare:0.1.0", BAD_INPUT)
+        fail("--image takes one image reference, such as registry.example.com/fleetshare:0.2.0", BAD_INPUT)
 
 
 def check_cluster_name(name: str) -> None:
