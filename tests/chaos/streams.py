@@ -1,13 +1,17 @@
-"""Made-up watch streams."""
+"""Made-up watch streams. Each check passes one that keeps its promise, and fails one that just breaks it."""
 
 import itertools
 
 from chaos.observer.findings import Findings
+from chaos.observer.objects import USER
 from chaos.observer.view import View
 from fleetshare.kube.kinds import timestamp
 from tests.helpers import GPU
 
 READY = {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}
+USERS = {"limit": {GPU: 1}, "overrides": [{"name": "bob", "limit": {GPU: 2}}]}
+GANG = {"annotations": {"fleetshare.dev/min-pods": "3"}}
+OF_GANG = GANG | {"ownerReferences": [{"uid": "a/j"}]}
 
 _versions = itertools.count(1)
 
@@ -43,6 +47,14 @@ def job(name, size=1, *, suspend=False, status=None, **metadata):
 def reservation(tenant, gpus, start=0, seconds=1000, **status):
     spec = {"tenant": tenant, "resources": {GPU: gpus}, "start": timestamp(start), "duration": f"{seconds}s"}
     return thing("booking", spec=spec, status=READY | status)
+
+
+def gpu_quota(hard=2, **status):
+    return thing("l", "a", spec={"hard": {"requests.gpu": hard}}, status=READY | status)
+
+
+def of(user):
+    return {"labels": {USER: user}}
 
 
 def evicted(name, namespace="a", **options):
