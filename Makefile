@@ -7,14 +7,13 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 demo: .venv/runs
 	@$(BIN)/fleetshare demo
 
-# The tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE may be set.
+# The tests start Python hundreds of times, and each start would compile all that it imports.
+test quick: export PYTHONDONTWRITEBYTECODE :=
 test: programs
-	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup -rfEs $(ARGS)
 
 quick: export SIMULATION_SEEDS ?= 4
 quick: programs
-	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not control_plane" -rfEs $(ARGS)
 
 check: .venv/ready
