@@ -1,7 +1,7 @@
 """Fork `python -m fleetshare` from a server that has imported it, which spares each start a second of CPU.
 
 A fork is a process of its own, with the caller's arguments, environment, folder and streams. The guides, the
-demo and the upgrade still start the program from nothing.
+demo and the upgrade still start the program from nothing, and so does a call with `may_fork=False`.
 """
 
 import ctypes

@@ -6,7 +6,6 @@ from tests import forks
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 GPU = "nvidia.com/gpu"
-_LOOKING = {"status", "queue", "bump", "explain", "report", "plan", "doctor"}
 
 
 async def run(*command, stdin=b"", status=0, may_fork=True):
@@ -19,9 +18,8 @@ async def run(*command, stdin=b"", status=0, may_fork=True):
 
 
 async def fleetshare(*arguments, **options):
-    """What looks at a cluster starts from nothing, as it does for a user."""
-    is_looking = _LOOKING.intersection(arguments[:1]) and "--kubeconfig" in arguments
-    return await run(*forks.PROGRAM, *arguments, may_fork=not is_looking, **options)
+    """A fork looks at once, so wait first for whatever it is to read of the controller's writing."""
+    return await run(*forks.PROGRAM, *arguments, **options)
 
 
 async def eventually(read, expected=None, seconds=30):

@@ -3,6 +3,7 @@
 import json
 
 from tests.cluster.queued import Queued
+from tests.cluster.test_users import rows
 from tests.cluster.world import GPU_QUOTA, GROUP, POLICY, pod
 from tests.guides import Guide
 from tests.helpers import GPU, eventually, fleetshare
@@ -118,6 +119,11 @@ async def test_a_waiting_pod_learns_its_place_its_lack_and_its_future(world, que
     await queue.pods(lender, 1, "huge", gpu=9)
     await queue.told(lender, "ReclaimBlocked", "second-0")
     admin, viewer = world.plane.kubeconfig, await world.user("view", lender)
+
+    async def published():
+        return len(await rows(world, lender)), (await world.status(lender)).get("waiting", {}).get(GPU)
+
+    await eventually(published, (3, "15"))
 
     whole, own = [await explain(each, "pod/second-0", "-n", lender) for each in (admin, viewer)]
     for answer in (whole, own):  # by DRF, a second job goes before the second pod of the first

@@ -184,7 +184,7 @@ async def test_reports_add_up_and_old_days_become_months(world):
 
     assert {each["user"] for each in await cells("csv")} == {f"'{printable(ODD)}", "bob", "secret"}
     assert sum(Decimal(each["BilledCost"]) for each in await cells("focus")) == totals.pop()[1]
-    table = (await run_report(world, "--month", month)).stdout
+    table = (await run_report(world, "--month", month, may_fork=False)).stdout
     assert "█" in table and "16.80 USD" in table
 
     viewer = await world.user("view", lab)

@@ -83,7 +83,8 @@ async def test_a_short_job_backfills_and_the_others_are_told_when_they_start(wor
 
     async def starts():
         jobs = await listed(world, a) | await listed(world, b)
-        return "no time limit" in (jobs.get("then", {}).get("noExpectedStart") or "") and jobs
+        is_told = all(jobs.get(name, {}).get("expectedStart") for name in ("large", "long"))
+        return is_told and "no time limit" in (jobs.get("then", {}).get("noExpectedStart") or "") and jobs
 
     jobs = await eventually(starts)
     assert seconds(jobs["large"]["expectedStart"]) == pytest.approx(hour, abs=5)

@@ -255,7 +255,7 @@ async def test_users_bump_their_own_jobs_and_admins_any(world, queue, person, us
     await alice.deployment(lab, 1, "web")
     await wait_line(world, lab, "b", "a1", "a2", "web")
 
-    assert "before your other jobs" in (await alice.run("bump", "job/a2")).stdout
+    assert "before your other jobs" in (await alice.run("bump", "job/a2", may_fork=False)).stdout
     await wait_line(world, lab, "b", "a2", "a1", "web")
     await alice.run("bump", "deployment/web")
     await wait_line(world, lab, "b", "web", "a2", "a1")

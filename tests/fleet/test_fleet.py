@@ -44,9 +44,11 @@ async def test_equal_teams_get_equal_parts_of_the_fleet_wherever_their_work_is(f
     assert [await each.evictions() for each in fleet.members] == [8, 0]
 
     await fleet.shows(a, "used", c1=0, c2=8)
+    await fleet.shows(a, "waiting", c1=20, c2=12)
+    await fleet.shows(b, "used", c1=8, c2=0)
     await fleet.shows(b, "waiting", c1=12, c2=0)
     on_hub = "--kubeconfig", fleet.hub.plane.kubeconfig
-    done = await fleetshare("status", *on_hub)
+    done = await fleetshare("status", *on_hub, may_fork=False)
     rows = [line.split() for line in done.stdout.splitlines()]
     assert (["TENANT", "WEIGHT", "RESOURCE", "FLEET", "c1", "c2"] in rows, done.stderr) == (True, "")
     assert [GPU, "8/8", "+32", "0/0", "+20", "8/8", "+12"] in rows
