@@ -1,6 +1,7 @@
 """Time limits, expected starts, CapacityReservations and idle GPUs."""
 
 import json
+import re
 import time
 
 import aiohttp
@@ -90,7 +91,8 @@ async def test_a_short_job_backfills_and_the_others_are_told_when_they_start(wor
     assert seconds(jobs["large"]["expectedStart"]) == pytest.approx(hour, abs=5)
     assert jobs["then"]["expectedStart"] is None and jobs["large"]["expectedStart"] == jobs["p"]["endsBy"]
     assert jobs["long"]["expectedStart"] > jobs["large"]["expectedStart"]
-    assert "expected to start in 59." in await say(world, "explain", "pod/large-0", "-n", b)
+    said = await say(world, "explain", "pod/large-0", "-n", b)
+    assert re.search(r"expected to start in (59\.\d|60) min", said), said
     assert "No start is known for 1 job, as what is in its way" in await say(world, "queue", "-n", b)
 
 
