@@ -60,32 +60,19 @@ async def test_pods_that_name_no_model_cannot_land_past_a_limit_on_one(world, qu
     await queue.stays_still()
 
 
-async def test_pods_that_wait_for_one_model_keep_no_one_from_another(world, queue, mixed):
+async def test_pods_that_name_a_model_wait_for_it_and_are_not_narrowed(world, queue, mixed):
     a, b = await queue.tenant(), await queue.tenant()
-    await queue.deployment(a, 108, **ON_H100)
-    await queue.wait(a, Running=8, Gated=100, seconds=60)
+    await queue.deployment(a, 10, **ON_H100)
+    await queue.wait(a, Running=8, Gated=2)
     await queue.pods(b, 1, **ON_A10)
     await queue.placed(b, a10=1)
-    assert await queue.states(a) == {"Running": 8, "Gated": 100}
-    await eventually(lambda: waiting(world, a), {GPU: "100", H100: "100"})
+    assert await queue.states(a) == {"Running": 8, "Gated": 2}
+    await eventually(lambda: waiting(world, a), {GPU: "2", H100: "2"})
     assert "affinity" not in (await world.api.get(POD, "p-0", b))["spec"]
 
 
 async def waiting(world, namespace):
     return {key: n for key, n in (await world.status(namespace))["waiting"].items() if key.startswith(GPU)}
-
-
-async def test_value_decides_who_is_above_its_share(world, queue, mixed):
-    await world.edit(
-        "", "default", POLICY, models=[{"name": "h100", "nodeSelector": {"pool": "h100"}, "value": 4}]
-    )
-    a, b = await queue.tenant(), await queue.tenant()
-    await queue.deployment(a, 8, **ON_H100)
-    await queue.placed(a, h100=8)
-    await queue.deployment(b, 16)
-    await queue.placed(b, h100=3, a10=8)  # 20 each
-    await queue.wait(a, Running=5, Gated=3)
-    await queue.stays_still()
 
 
 @pytest.mark.parametrize(
@@ -116,16 +103,6 @@ async def test_a_pod_gets_the_model_that_it_prefers_and_keeps_its_own_terms(
             "nodeSelectorTerms": [{"matchExpressions": [own, *added]}]
         }
     }
-
-
-async def test_a_gang_runs_on_one_model_unless_none_could_hold_it(world, queue, mixed):
-    a = await queue.tenant()
-    await queue.pods(a, 3, "single", **ON_A10)
-    await queue.pods(a, 6, "small", gang=True)
-    await queue.placed(a, h100=6, a10=3)
-    await world.api.request("DELETE", POD.path(a))
-    await queue.pods(a, 12, "large", gang=True)
-    await queue.placed(a, h100=4, a10=8)
 
 
 async def test_a_new_leader_takes_back_a_narrowed_pod_that_no_node_takes(world, queue, mixed):

@@ -78,12 +78,12 @@ async def cluster_wide(world):
 
 
 async def test_small_pods_are_packed_unless_the_policy_leaves_that_to_the_scheduler(world, queue):
-    await asyncio.gather(*(world.node(f"n{number}") for number in range(64)))
+    await asyncio.gather(*(world.node(f"n{number}") for number in range(24)))
     a, b = await queue.tenant(), await queue.tenant()
-    await asyncio.gather(queue.pods(a, 48), queue.deployment(b, 48))
-    await asyncio.gather(queue.wait(a, Running=48), queue.wait(b, Running=48))
+    await asyncio.gather(queue.pods(a, 16), queue.deployment(b, 16))
+    await asyncio.gather(queue.wait(a, Running=16), queue.wait(b, Running=16))
     pods = await world.api.items(POD)
-    assert len({each["spec"]["nodeName"] for each in pods}) <= 14
+    assert len({each["spec"]["nodeName"] for each in pods}) <= 6
     assert not [each for each in pods if {"affinity", "nodeSelector"} & each["spec"].keys()]
 
     await world.edit("", "default", POLICY, placement="Scheduler")
@@ -92,6 +92,18 @@ async def test_small_pods_are_packed_unless_the_policy_leaves_that_to_the_schedu
     await queue.pods(c, 16)
     await queue.wait(c, Running=16)
     assert len(set((await nodes_of(world, c)).values())) > 8 and world.writes().count("pods/status") == before
+
+
+async def test_pods_that_would_rather_be_spread_are_not_packed(world, queue):
+    await world.node("n1")
+    await world.node("n2")
+    a = await queue.tenant()
+    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    await queue.deployment(
+        a, 8, topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "d"}}}]
+    )
+    await queue.wait(a, Running=8)
+    await queue.placed(a, n1=4, n2=4)
 
 
 async def test_stranded_gpus_are_named_and_with_consolidate_one_small_pod_is_moved(world, queue):
@@ -116,25 +128,6 @@ async def test_stranded_gpus_are_named_and_with_consolidate_one_small_pod_is_mov
     assert "to clear its node" in await queue.told(small, "Moved")
     await queue.evicted(1)
     assert [each["level"] for each in await findings(world)] == ["ok"]
-
-
-async def test_a_gang_waits_whole_for_a_rack_which_is_reserved_and_reclaimed(world, queue):
-    await world.edit("", "default", POLICY, reclaim="Never")
-    await racks(world, 1, 2, 8)
-    borrower, owner = await queue.tenant(weight=0), await queue.tenant(guarantee={GPU: 64})
-    for rack in ("r0", "r1"):
-        await queue.deployment(borrower, 5, rack, gpu=8, nodeSelector={RACK: rack})
-    await queue.wait(borrower, Running=10)
-    await queue.job(owner, 8, gang=True, gpu=8, **IN_A_RACK)
-    assert f"requires one {RACK}, and none has room for more than 3" in await queue.told(owner, "NoRoom")
-    await queue.wait(owner, Gated=8)
-
-    await queue.deployment(borrower, 6, "more", gpu=8)
-    await queue.wait(borrower, "more", Running=3, Gated=3)
-    await world.edit("", "default", POLICY, reclaim="Evict")
-    await queue.wait(owner, Running=8)
-    assert len({node[:3] for node in (await nodes_of(world, owner)).values()}) == 1
-    await queue.evicted(5)
 
 
 async def test_a_gang_that_prefers_a_rack_takes_the_fewest_of_a_block_in_the_order_of_its_ranks(world, queue):

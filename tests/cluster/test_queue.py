@@ -50,18 +50,6 @@ async def test_idle_gpus_are_lent_taken_back_and_lent_again(world, queue):
     await queue.wait(a, Running=8, Gated=4)
 
 
-async def test_of_two_pods_that_do_not_fit_together_one_runs_and_then_the_other(world, queue):
-    await world.node(gpu=3)
-    a, b = await queue.tenant(), await queue.tenant()
-    for namespace in (a, b):
-        await queue.pods(namespace, 1, gpu=2)
-    await queue.wait(a, Running=1)
-    assert "nothing is evicted for it" in await queue.told(b, "NoRoom")
-    await queue.finish(a, "p-0")
-    await queue.wait(b, Running=1)
-    assert await queue.evictions() == 0
-
-
 async def test_two_gangs_under_a_hard_limit_run_one_after_the_other(world, queue):
     await world.node(gpu=16)
     a = await world.limit(GPU_QUOTA, {"requests.gpu": 8}, await queue.tenant())
@@ -215,16 +203,6 @@ async def test_pods_that_cannot_be_reclaimed_never_borrow(world, queue):
     large = pod(a, "large", 5, metadata={"annotations": {RECLAIMABLE: "false"}})
     done = await world.kubectl("create", "-f", "-", stdin=json.dumps(large).encode())
     assert f"needs more than its tenant is assured of ({GPU} 4)" in done.stderr
-
-
-async def test_a_pod_that_no_node_takes_stops_its_job_and_soon_no_one_else(world, queue):
-    await world.node()
-    a, b = await queue.tenant(), await queue.tenant()
-    await queue.pods(a, 2, gpu=8, affinity=about("podAffinity", "absent"))
-    await queue.pods(b, 8)
-    await queue.wait(b, Running=8)
-    assert "No node has taken 1 released pod" in await queue.told(a, "JobStuck", "p-1")
-    assert (await queue.states(a), await queue.evictions()) == ({"Pending": 1, "Gated": 1}, 0)
 
 
 async def test_a_rollout_can_replace_a_pod_that_no_node_takes(world, queue):

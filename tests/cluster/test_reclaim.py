@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetshare.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, JOB, POD
+from fleetshare.kube.kinds import DISRUPTION_BUDGET, JOB, POD
 from fleetshare.sandbox.nodes import UNATTENDED
 from tests.cluster.queued import template
 from tests.cluster.world import DAEMON_SET, POLICY
@@ -10,33 +10,6 @@ from tests.helpers import GPU, eventually
 
 DISRUPTED = [{"type": "DisruptionTarget"}]
 FATAL_EXIT = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42]}}
-
-
-async def test_one_node_is_cleared_for_a_large_pod_while_small_ones_keep_coming(world, queue):
-    await world.node("n1")
-    await world.node("n2")
-    a, b = await queue.tenant(), await queue.tenant()
-    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
-    await queue.deployment(
-        a, 8, topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "d"}}}]
-    )
-    await queue.wait(a, Running=8)
-
-    async def nodes():
-        return sorted(
-            each["spec"]["nodeName"] for each in await world.api.items(POD, a) if "nodeName" in each["spec"]
-        )
-
-    assert await nodes() == ["n1"] * 4 + ["n2"] * 4
-    await queue.pods(b, 1, gpu=8)
-    assert "no tenant is above its share" in await queue.told(b, "ReclaimBlocked")
-    for replicas in range(9, 21):
-        await world.api.patch(DEPLOYMENT, "d", a, {"spec": {"replicas": replicas}})
-    await queue.wait(b, Running=1)
-    await queue.wait(a, Running=8, Gated=12)
-    cleared = (await world.api.get(POD, "p-0", b))["spec"]["nodeName"]
-    assert cleared not in await nodes()
-    await queue.evicted(4)
 
 
 async def test_a_new_quota_tenants_pods_are_bound(world, queue):

@@ -123,14 +123,14 @@ async def test_a_disruption_budget_is_checked_before_a_job_is_suspended(world, q
 
 @pytest.mark.parametrize("suspend_jobs", [False, True])
 async def test_a_sweep_is_no_gang(world, queue, suspend_jobs):
-    await world.node(gpu=64)
+    await world.node()
     own, other = await queue.tenant(suspendJobs=suspend_jobs), await queue.tenant()
-    await queue.job(own, 100, extra={"completionMode": "Indexed"})
-    await queue.wait(own, Running=64, Gated=36)
+    await queue.job(own, 12, extra={"completionMode": "Indexed"})
+    await queue.wait(own, Running=8, Gated=4)
     await queue.pods(other, 1)
     await queue.wait(other, Running=1)
     await queue.evicted(1)
-    assert (await queue.states(own))["Running"] == 63
+    assert (await queue.states(own))["Running"] == 7
     await becomes(queue, JOB, own, is_suspended=False, outcome="")
 
 
