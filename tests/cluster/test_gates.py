@@ -6,13 +6,11 @@ from fleetshare.admission.webhooks import GATING
 from fleetshare.cluster import GATE, JOB_LABEL, MIN_PODS, RECLAIMABLE
 from fleetshare.cluster.cache.pod_wire import MIRROR
 from fleetshare.cluster.quota import quotas
-from fleetshare.demo import rig
 from fleetshare.kube import kubeconfig
 from fleetshare.kube.client import Client
 from fleetshare.kube.kinds import POD, RESOURCE_QUOTA
-from tests.cluster.queued import Queued
-from tests.cluster.world import ALLOCATOR, ALLOCATOR_QUOTA, DAEMON_SET, GPU_QUOTA, POLICY, World, pod, refusal
-from tests.helpers import GPU, eventually, fleetshare
+from tests.cluster.world import ALLOCATOR, ALLOCATOR_QUOTA, DAEMON_SET, GPU_QUOTA, POLICY, pod, refusal
+from tests.helpers import GPU, eventually
 
 ZEROS = {"cpu": "0", "memory": "0", "limits.cpu": "0", "limits.memory": "0", "services": "5"}
 
@@ -198,18 +196,3 @@ async def test_hard_limits_hold_when_gates_come_off_outside_a_queue(world, queue
     assert "exceeded quota" in await refusal(
         world.api.patch(POD, "sly", a, {"spec": {"schedulingGates": None}})
     )
-
-
-async def test_uninstall_releases_every_pod_and_gives_quotas_back(own_plane):
-    world = World(own_plane, await rig.install(own_plane))
-    queue, replica = Queued(world), world.start()
-    await world.node()
-    a = await world.namespace()
-    await world.quota(a, "own", ZEROS)
-    await queue.tenant(a)
-    await queue.pods(a, 3, gpu=9)
-    replica.process.kill()
-    done = await fleetshare("uninstall", "--kubeconfig", own_plane.kubeconfig)
-    assert f"3 waiting pods in {a} released" in done.stdout
-    assert (await queue.states(a), await world.hard(a, "own")) == ({"Pending": 3}, ZEROS)
-    assert await world.api.items(GATING) == []

@@ -4,11 +4,14 @@ import json
 
 import pytest
 
+from fleetshare.admission.webhooks import GATING
 from fleetshare.cluster import RECLAIMABLE, SYSTEM_NAMESPACE
 from fleetshare.cluster.members.allocators import NAME
 from fleetshare.install import manifests
 from fleetshare.install.rights import CLUSTER_ROLE
 from fleetshare.kube.kinds import NAMESPACE
+from tests.cluster.queued import Queued
+from tests.cluster.test_gates import ZEROS
 from tests.cluster.test_preview import named, preview, text
 from tests.cluster.world import ALLOCATOR, GROUP, World, refusal
 from tests.guides import Guide
@@ -205,7 +208,7 @@ async def test_a_preview_shows_who_joins_and_who_is_set_free(world, queue, teams
     assert named(seen["released"]) == [(leaves, "p-0")]
 
 
-async def test_missing_rights_are_reported_and_uninstall_removes_only_ours(own_plane):
+async def test_missing_rights_are_reported_and_uninstall_frees_all_and_removes_only_ours(own_plane):
     world, cluster = World(own_plane, None), ("--kubeconfig", own_plane.kubeconfig)
     await fleetshare("install", *cluster)
     teams, rules = Teams(world, "team"), (await world.api.get(CLUSTER_ROLE, manifests.NAME))["rules"]
@@ -230,7 +233,15 @@ async def test_missing_rights_are_reported_and_uninstall_removes_only_ours(own_p
     await world.ready(ours, name=NAME)
     await world.ready("", name="llm", kind=GROUP)
 
+    queue, waiting = Queued(world), await world.namespace()
+    await world.quota(waiting, "own", ZEROS)
+    await queue.pods(await queue.tenant(waiting), 3, gpu=9)
+
     replica.process.kill()
-    assert f"quotaallocator/member in {ours} deleted" in (await fleetshare("uninstall", *cluster)).stdout
+    said = (await fleetshare("uninstall", *cluster)).stdout
+    assert f"quotaallocator/member in {ours} deleted" in said
+    assert f"3 waiting pods in {waiting} released" in said
+    assert (await queue.states(waiting), await world.hard(waiting, "own")) == ({"Pending": 3}, ZEROS)
+    assert await world.api.items(GATING) == []
     await teams.has(ours)
     await teams.has(own, a=(None, 1))
