@@ -9,7 +9,7 @@ from fleetshare.sandbox.nodes import Kubelets
 from tests.fleet.rig import Fleet
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 async def planes(program_folder):
     async with AsyncExitStack() as stack:
         found = [await stack.enter_async_context(control_plane.start(program_folder)) for _ in range(3)]

@@ -5,7 +5,7 @@ from tests.addon import crds
 from tests.placement.stage import Stage
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 async def plane(program_folder):
     if not crds.UPSTREAM.is_dir():
         pytest.skip("UPSTREAM_CRDS names no folder with Kueue's and OCM's CRDs")
