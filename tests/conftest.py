@@ -43,6 +43,7 @@ def _thrifty_control_planes():
     """Collecting garbage less often spares them a quarter of their CPU, for half as much memory again."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GOGC", "400")
+        patch.setenv("GOMAXPROCS", "1")  # the workers fill the cores, so more threads only wake each other
         yield
 
 
@@ -67,6 +68,12 @@ def _forked_programs(_no_real_cluster, _interruptible_children):
 
 
 WRITES = ["create", "update", "patch", "delete"]
+# One test at a time needs no fair queuing, nor the counts of objects that feed it. The other planes keep it.
+_NO_FLOW_CONTROL = [
+    "--enable-priority-and-fairness=false",
+    "--etcd-count-metric-poll-period=0",
+    "--etcd-db-metric-poll-interval=0",
+]
 
 
 @pytest.fixture(scope="session")
@@ -94,7 +101,7 @@ async def shared_plane(program_folder, tmp_path_factory):
         json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]})
     )
     flags = [f"--audit-policy-file={folder / 'policy'}", f"--audit-log-path={folder / 'log'}"]
-    async with control_plane.start(program_folder, flags) as plane:
+    async with control_plane.start(program_folder, flags + _NO_FLOW_CONTROL) as plane:
         kubeconfig = await rig.install(plane)
         kubelets = asyncio.create_task(Kubelets(plane.admin).run())
         yield plane, kubeconfig, folder / "log"
