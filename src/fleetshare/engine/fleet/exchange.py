@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleetshare.engine.fleet.flow import Vertex, push
+from fleetshare.engine.fleet.flow import Arc, Vertex, push
 from fleetshare.engine.fleet.network import Edge, Member
 from fleetshare.engine.tree import UNBOUNDED
 
@@ -11,17 +11,17 @@ _Offers = dict[Vertex, list[tuple[Edge, Member]]]
 
 
 def exchange(
-    needy: Sequence[Member], donors: Sequence[Member], guesses: Mapping[Member, int], *, from_idle: bool
+    needy: Sequence[Member], donors: Sequence[Member], guesses: Mapping[Member, int], idle: Sequence[Arc]
 ) -> None:
-    """Idle room goes first. The tenants below move toward `guesses` before any moves past its own."""
+    """Room in the bins `idle` goes first. The tenants below move toward `guesses` before any passes its own."""
     depth = len(needy[0].path) - 1
     takers = [tenant for member in needy for tenant in member.tenants]
     givers = [tenant for member in donors for tenant in member.tenants]
     guess_sets = [guesses, {}] if any(each.members for each in (*needy, *donors)) else [{}]
-    if from_idle:
+    if idle:
         for near in guess_sets:
             for tenant, room in _rooms(takers, depth, near):
-                push(_take_idle(tenant.edges, room), tenant.path)
+                push(_take_idle(tenant.edges, room, idle), tenant.path)
     for near in guess_sets:
         offers: _Offers = {}
         for is_unused in (False, True):
@@ -44,16 +44,16 @@ def _spare(tenant: Member, depth: int, near: Mapping[Member, int]) -> int:
     return min(tenant.arc.flow - near.get(tenant, 0), *(arc.flow - arc.low for arc in tenant.path[depth:]))
 
 
-def _take_idle(edges: Sequence[Edge], room: int) -> int:
+def _take_idle(edges: Sequence[Edge], room: int, bins: Sequence[Arc]) -> int:
     """First the same part of each want, so that tenants whose needs complement each other share clusters."""
     left, wanted = room, sum(edge.high - edge.flow for edge in edges)
     for edge in edges:
         part = (edge.high - edge.flow) * room // wanted
         if part := part - part % (edge.want.step or 1):
-            left -= push(part, (edge, edge.head.out[0]))
+            left -= push(part, (edge, bins[edge.want.bin]))
     for edge in edges:
         if left:
-            left -= push(left, (edge, edge.head.out[0]))
+            left -= push(left, (edge, bins[edge.want.bin]))
     return room - left
 
 

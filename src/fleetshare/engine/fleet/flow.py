@@ -1,25 +1,93 @@
-"""A circulation in whole numbers, which is changed only around cycles and so stays feasible."""
+"""A circulation in whole numbers, which is changed only around cycles and so stays feasible.
 
-from collections.abc import Iterable, Mapping
+Sets of vertices are bit sets. Each vertex keeps two, of where flow can move to and from, so that a search
+costs a step for each vertex and none for each arc. Hence arcs change only through their methods.
+"""
+
+from collections.abc import Iterable, Iterator
 
 
 class Vertex:
-    __slots__ = ("into", "out", "region")
+    __slots__ = ("after", "before", "bit", "out")
 
+    def __init__(self, graph: "Graph") -> None:
+        self.bit = 1 << len(graph.vertices)
+        self.out: dict[Vertex, Arc] = {}
+        """By head. No two arcs join the same vertices, either way."""
+        self.after = 0
+        """To where flow can move from it: along an arc that can rise, or against one that can fall."""
+        self.before = 0
+        graph.vertices.append(self)
+
+
+class Graph:
     def __init__(self) -> None:
-        self.out: list[Arc] = []
-        self.into: list[Arc] = []
-        self.region = 0
-        """No search leaves the region in which it starts."""
+        self.vertices: list[Vertex] = []
+
+    @property
+    def everything(self) -> int:
+        return (1 << len(self.vertices)) - 1
+
+    def among(self, bits: int) -> Iterator[Vertex]:
+        vertices = self.vertices
+        while bits:
+            yield (vertex := vertices[bits.bit_length() - 1])
+            bits ^= vertex.bit
+
+    def next_to(self, bits: int, *, back: bool) -> int:
+        """All that is after these, or before them."""
+        found, vertices = 0, self.vertices
+        while bits:
+            vertex = vertices[bits.bit_length() - 1]
+            bits ^= vertex.bit
+            found |= vertex.before if back else vertex.after
+        return found
 
 
 class Arc:
     __slots__ = ("flow", "head", "high", "low", "tail")
 
     def __init__(self, tail: Vertex, head: Vertex, high: int) -> None:
-        self.tail, self.head, self.flow, self.low, self.high = tail, head, 0, 0, high
-        tail.out.append(self)
-        head.into.append(self)
+        self.tail, self.head, self.high = tail, head, high
+        self.flow = self.low = 0
+        tail.out[head] = self
+        if high > 0:
+            tail.after |= head.bit
+            head.before |= tail.bit
+
+    def move(self, amount: int) -> None:
+        old = self.flow
+        self.flow = new = old + amount
+        if (old < self.high) is not (new < self.high):
+            _flip(self.tail, self.head)
+        if (old > self.low) is not (new > self.low):
+            _flip(self.head, self.tail)
+
+    def set_low(self, low: int) -> None:
+        if (self.flow > low) is not (self.flow > self.low):
+            _flip(self.head, self.tail)
+        self.low = low
+
+    def set_high(self, high: int) -> None:
+        if (self.flow < high) is not (self.flow < self.high):
+            _flip(self.tail, self.head)
+        self.high = high
+
+    def bound(self, low: int, high: int) -> None:
+        self.set_low(low)
+        self.set_high(high)
+
+    def set_tail(self, tail: Vertex) -> None:
+        low, high = self.low, self.high
+        self.bound(self.flow, self.flow)
+        tail.out[self.head] = self.tail.out.pop(self.head)
+        self.tail = tail
+        self.bound(low, high)
+
+
+def _flip(start: Vertex, end: Vertex) -> None:
+    start.after ^= end.bit
+    end.before ^= start.bit
 
 
 def push(most: int, more: Iterable[Arc], less: Iterable[Arc] = ()) -> int:
@@ -33,45 +101,39 @@ def push(most: int, more: Iterable[Arc], less: Iterable[Arc] = ()) -> int:
     if most <= 0:
         return 0
     for arc in more:
-        arc.flow += most
+        arc.move(most)
     for arc in less:
-        arc.flow -= most
+        arc.move(-most)
     return most
 
 
-def trade(short: Iterable[Arc], marks: Mapping[Arc, int]) -> bool:
-    """Move flow around one cycle that lessens by how much arcs are below their marks, if there is one.
-
-    `short` are those that are below. This is Bellman and Ford's search for a negative cycle.
-    """
-    costs = {arc.tail: 0 for arc in short}
-    came_by: dict[Vertex, Arc] = {}
-    line = dict.fromkeys(costs)
-    while line:
-        turn, line = line, {}
-        for vertex in turn:
-            ways = [(a.head, a, -(a.flow < marks.get(a, 0))) for a in vertex.out if a.flow < a.high]
-            ways += [(a.tail, a, a.flow <= marks.get(a, 0)) for a in vertex.into if a.flow > a.low]
-            for each, arc, cost in ways:
-                if (cost := cost + costs[vertex]) < costs.get(each, 0):
-                    costs[each], came_by[each], line[each] = cost, arc, None
-        if cycle := _cycle(came_by):
-            more = [arc for vertex, arc in cycle if arc.head is vertex]
-            less = [arc for vertex, arc in cycle if arc.head is not vertex]
-            to_marks = [marks.get(arc, 0) - arc.flow for arc in more]
-            to_marks += [arc.flow - marks.get(arc, 0) for arc in less]
-            return bool(push(min(each for each in to_marks if each > 0), more, less))
-    return False
+def arcs_around(cycle: list[Vertex]) -> tuple[list[Arc], list[Arc]]:
+    """Those that gain, and those that lose."""
+    more, less, start = [], [], cycle[-1]
+    for end in cycle:
+        if arc := start.out.get(end):
+            more.append(arc)
+        else:
+            less.append(end.out[start])
+        start = end
+    return more, less
 
 
-def _cycle(came_by: Mapping[Vertex, Arc]) -> list[tuple[Vertex, Arc]]:
-    seen: set[Vertex] = set()
-    for vertex in came_by:
-        trail: dict[Vertex, Arc] = {}
-        while vertex not in seen and vertex in came_by:
-            seen.add(vertex)
-            trail[vertex] = arc = came_by[vertex]
-            vertex = arc.tail if arc.head is vertex else arc.head
-        if vertex in trail:
-            return list(trail.items())[list(trail).index(vertex) :]
-    return []
+def regions(graph: Graph) -> dict[Vertex, int]:
+    """The strongly connected component of each vertex, by Kosaraju's method. No cycle leaves one."""
+    unseen, trail, finished = graph.everything, list[Vertex](), list[Vertex]()
+    while unseen or trail:
+        if onward := trail[-1].after & unseen if trail else unseen:
+            trail.append(vertex := graph.vertices[onward.bit_length() - 1])
+            unseen ^= vertex.bit
+        else:
+            finished.append(trail.pop())
+    unseen, found = graph.everything, dict[Vertex, int]()
+    for vertex in reversed(finished):
+        if vertex not in found:
+            region = layer = vertex.bit
+            while layer:
+                unseen ^= layer
+                region |= (layer := graph.next_to(layer, back=True) & unseen)
+            found.update(dict.fromkeys(graph.among(region), region))
+    return found

@@ -12,9 +12,9 @@ def grant(network: Network) -> None:
     """Leave each in `arc.low`. Those that stand in each other's way shrink in proportion."""
     goals = {each.arc: min(each.terms.floor, each.arc.high) for each in network.root.walk()}
     owed = [(arc, goal) for arc, goal in reversed(goals.items()) if goal]
-    lifter = Lifter()
+    lifter = Lifter(network)
     for arc, goal in owed:
-        arc.low = min(arc.flow, goal)
+        arc.set_low(min(arc.flow, goal))
     held = [arc.low for arc, _ in owed]
     if all(lifter.lift(arc, goal) for arc, goal in owed):
         return
@@ -25,8 +25,8 @@ def grant(network: Network) -> None:
         return (arc.low + after) / goal, after > held[i], -i, after
 
     for arc, _ in owed:
-        arc.low = 0
-    lifter, turns = Lifter(), [turn(i) for i in range(len(owed))]
+        arc.set_low(0)
+    lifter, turns = Lifter(network), [turn(i) for i in range(len(owed))]
     heapify(turns)
     while turns:
         *_, i, after = turns[0]

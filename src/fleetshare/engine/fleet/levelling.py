@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from fleetshare.engine import apportion
-from fleetshare.engine.fleet import lifter
+from fleetshare.engine.fleet import flow
 from fleetshare.engine.fleet.exchange import exchange
 from fleetshare.engine.fleet.flow import Vertex
-from fleetshare.engine.fleet.lifter import Lifter
+from fleetshare.engine.fleet.lifter import Lifter, lift_all
 from fleetshare.engine.fleet.network import Member, Network
 
 
@@ -24,6 +24,14 @@ class _Claim(NamedTuple):
     high: int
 
 
+class _Part(NamedTuple):
+    """Siblings, what they are to divide, and the vertices through which they can pass it on."""
+
+    claims: Sequence[_Claim]
+    amount: int
+    within: int
+
+
 def level(network: Network) -> None:
     """Afterwards the total of every member is fixed by its bounds."""
     _Leveller(network).run()
@@ -31,18 +39,17 @@ def level(network: Network) -> None:
 
 class _Leveller:
     def __init__(self, network: Network) -> None:
-        self._root, self._patience = network.root, len(network.edges) // 2
+        self._network, self._root = network, network.root
         members = list(self._root.walk())
-        self._vertices = [*members, *(each.tail for each in network.bins)]
-        for member in reversed(members):
-            member.arc.low = max(member.arc.low, sum(arc.low for arc in member.out))
+        for member in reversed(members[1:]):
+            member.arc.set_low(max(member.arc.low, sum(arc.low for arc in member.out.values())))
         self._guesses = guesses = {self._root: sum(each.high for each in network.bins)}
         for parent in (each for each in members if each.members):
             guesses.update(zip(parent.members, _targets(_claims(parent.members), guesses[parent])))
 
     def run(self) -> None:
-        self._level(self._root, _claims(self._root.members), self._guesses[self._root])
         members = self._root.members
+        self._level(self._root, _Part(_claims(members), self._guesses[self._root], self._network.everything))
         while parents := [each for each in members if each.members]:
             members = [member for parent in parents for member in parent.members]
             families = {parent: _claims(parent.members) for parent in parents}
@@ -50,47 +57,51 @@ class _Leveller:
             # Members can gain only within their region, which spares the searches that would find that out.
             protected = {claim: claim.member.arc.low for parent in unsettled for claim in families[parent]}
             for claim in protected:
-                claim.member.arc.low = claim.low
-            lifter.mark_regions(self._vertices)
+                claim.member.arc.set_low(claim.low)
+            regions = flow.regions(self._network)
             for claim, low in protected.items():
-                claim.member.arc.low = low
+                claim.member.arc.set_low(low)
             for parent, claims in families.items():
                 _freeze(claims)
-                for region in dict.fromkeys(claim.member.region for claim in claims):
-                    parent.region, near = region, [claim for claim in claims if claim.member.region == region]
-                    self._level(parent, near, sum(claim.member.arc.flow for claim in near))
-            for vertex in self._vertices:
-                vertex.region = 0
+                by_region: dict[int, list[_Claim]] = {}
+                for claim in claims:
+                    by_region.setdefault(regions[claim.member], []).append(claim)
+                for region, near in by_region.items():
+                    self._level(parent, _Part(near, sum(claim.member.arc.flow for claim in near), region))
 
-    def _level(self, parent: Vertex, claims: Sequence[_Claim], amount: int) -> None:
-        parts = [(claims, amount)]
+    def _level(self, parent: Vertex, whole: _Part) -> None:
+        parts = [whole]
         while parts:
-            parts += self._try_as_one(parent, *parts.pop())
+            if len((part := parts.pop()).claims) > 1 or parent is self._root:
+                parts += self._try_as_one(parent, part)
 
-    def _try_as_one(
-        self, parent: Vertex, claims: Sequence[_Claim], amount: int
-    ) -> list[tuple[Sequence[_Claim], int]]:
-        """If that fails, return the rich and then the poor, each with what they are to divide."""
-        members, search = [claim.member for claim in claims], Lifter()
-        is_met = self._meet(search, members, _targets(claims, amount), self._guesses)
+    def _try_as_one(self, parent: Vertex, part: _Part) -> list[_Part]:
+        """If that fails, return the rich and then the poor."""
+        claims, amount, within = part.claims, part.amount, part.within | parent.bit
+        cut = self._meet([claim.member for claim in claims], _targets(claims, amount), self._guesses, within)
         _freeze(claims)
-        if is_met:
+        if not cut:
             return []
-        poor = [claim for claim in claims if not search.are_together(parent, claim.member)]
-        rich = [claim for claim in claims if search.are_together(parent, claim.member)]
+        if cut & parent.bit:
+            cut ^= within
+        poor = [claim for claim in claims if claim.member.bit & cut]
+        rich = [claim for claim in claims if not claim.member.bit & cut]
         theirs = sum(claim.member.arc.flow for claim in poor)
-        return [part for part in ((rich, amount - theirs), (poor, theirs)) if part[0]]
+        parts = _Part(rich, amount - theirs, within ^ cut), _Part(poor, theirs, cut)
+        return [each for each in parts if each.claims]
 
     def _meet(
-        self, search: Lifter, members: Sequence[Member], targets: Sequence[int], guesses: Mapping[Member, int]
-    ) -> bool:
-        """Raise siblings to their targets, at the cost of those that are above theirs."""
+        self, members: Sequence[Member], targets: Sequence[int], guesses: Mapping[Member, int], within: int
+    ) -> int:
+        """Raise siblings to their targets, at the cost of those above theirs. Return any cut in the way."""
         for member, target in zip(members, targets):
-            member.arc.low, member.arc.high = sorted((member.arc.flow, target))
+            member.arc.bound(min(member.arc.flow, target), max(member.arc.flow, target))
         if needy := [member for member in members if member.arc.flow < member.arc.high]:
             donors = [member for member in members if member.arc.flow > member.arc.low]
-            exchange(needy, donors, guesses, from_idle=needy[0].arc.tail is self._root)
-        return search.lift_all([member.arc for member in needy], self._patience)
+            exchange(needy, donors, guesses, self._network.bins if needy[0].arc.tail is self._root else ())
+        for member in needy:
+            member.arc.set_low(member.arc.flow)
+        return lift_all(self._network, [member.arc for member in needy], within)
 
     def _protect_cousins(self, families: Mapping[Member, Sequence[_Claim]]) -> list[Member]:
         """Assure each member of as large a part of its due as the members of all these groups can have.
@@ -101,38 +112,38 @@ class _Leveller:
         parents, totals = list(families), [parent.arc.flow for parent in families]
         own = [claim for claims in families.values() for claim in claims]
         dues = [due for parent, claims in families.items() for due in _targets(claims, parent.arc.flow)]
-        cousins = [claim.member for claim in own]
-        with _as_siblings(cousins) as parent:
+        cousins, everything, foster = (
+            [claim.member for claim in own],
+            self._network.everything,
+            self._network.spare,
+        )
+        with _as_siblings(cousins, foster):
             by_due = [claim._replace(weight=due) for claim, due in zip(own, dues)]
-            for poor in self._try_as_one(parent, by_due, sum(dues))[-1:]:
-                self._level(parent, *poor)
+            for poor in self._try_as_one(foster, _Part(by_due, sum(dues), everything))[-1:]:
+                self._level(foster, poor)
         fair = [min(due, member.arc.flow) for member, due in zip(cousins, dues)]
         for each in parents:
-            each.arc.flow = sum(member.arc.flow for member in each.members)
-        with _as_siblings(parents):
+            each.arc.move(sum(member.arc.flow for member in each.members) - each.arc.flow)
+        with _as_siblings(parents, foster):
             for lows in (fair, [claim.low for claim in own]):
                 for claim, low in zip(own, lows):
-                    claim.member.arc.low, claim.member.arc.high = low, claim.high
-                if self._meet(Lifter(), parents, totals, dict(zip(cousins, fair))):
+                    claim.member.arc.bound(low, claim.high)
+                if not self._meet(parents, totals, dict(zip(cousins, fair)), everything):
                     break
         _freeze(_claims(parents))
-        search = Lifter()
+        search = Lifter(self._network)
         short = {member.arc.tail for member, low in zip(cousins, fair) if not search.lift(member.arc, low)}
         return [each for each in parents if each in short]
 
 
 @contextmanager
-def _as_siblings(members: Sequence[Member]) -> Iterator[Vertex]:
-    parent, own = Vertex(), {each.arc.tail: each.arc.tail.out for each in members}
-    tails, moved = [each.arc.tail for each in members], {each.arc for each in members}
-    for tail, arcs in own.items():
-        tail.out = [arc for arc in arcs if arc not in moved]
+def _as_siblings(members: Sequence[Member], parent: Vertex) -> Iterator[None]:
+    tails = [each.arc.tail for each in members]
     for member in members:
-        member.arc.tail = parent
-        parent.out.append(member.arc)
-    yield parent
+        member.arc.set_tail(parent)
+    yield
     for member, tail in zip(members, tails):
-        member.arc.tail, tail.out = tail, own[tail]
+        member.arc.set_tail(tail)
 
 
 def _claims(members: Sequence[Member]) -> list[_Claim]:
@@ -140,8 +151,9 @@ def _claims(members: Sequence[Member]) -> list[_Claim]:
 
 
 def _freeze(claims: Sequence[_Claim]) -> None:
-    for member, *_ in claims:
-        member.arc.low = member.arc.high = member.arc.flow
+    for claim in claims:
+        arc = claim.member.arc
+        arc.bound(arc.flow, arc.flow)
 
 
 def _targets(claims: Sequence[_Claim], amount: int) -> list[int]:

@@ -132,10 +132,7 @@ class Market:
     def _solve(self) -> Counts:
         wants, worth = self._wants, self._worth
         if not self._is_even:
-            wants = {
-                tenant: [Want(want.bin, *(n * worth[want.bin] for n in want[1:])) for want in each]
-                for tenant, each in wants.items()
-            }
+            wants = {tenant: [want.times(worth[want.bin]) for want in each] for tenant, each in wants.items()}
         sizes = (each.size * value for each, value in zip(self._bins, worth))
         network = Network(self._claims, self._terms(self._whole), sizes, wants)
         guarantees.grant(network)
@@ -178,10 +175,10 @@ class Market:
             for i, (want, count) in enumerate(zip(own, counts[tenant])):
                 if covered[want.bin]:
                     places.setdefault(tenant, []).append(i)
-                    want = want._replace(held=max(want.least, min(want.held, count)), before=count)
+                    least, most, held = want.least, want.most, max(want.least, min(want.held, count))
                     if at_most:  # a limit comes before a guarantee
-                        want = want._replace(least=min(count, self._firm[tenant][i]), most=count)
-                    wants.setdefault(tenant, []).append(want)
+                        least, most = min(count, self._firm[tenant][i]), count
+                    wants.setdefault(tenant, []).append(Want(want.bin, least, most, held, count, want.step))
         return Network(self._claims, self._terms([key]), (each.size for each in self._bins), wants), places
 
     def _meet_guarantees(self, key: str, counts: Counts) -> None:
@@ -201,10 +198,11 @@ class Market:
                 for edge in edges:
                     most = min(edge.flow, edge.want.held) if only_held else edge.flow
                     more = max(0, min(missing, most - edge.low))
-                    edge.low, missing = edge.low + more, missing - more
+                    edge.set_low(edge.low + more)
+                    missing -= more
         for tenant, own in places.items():
             for i, edge in zip(own, network.tenants[tenant].edges):
-                self._wants[tenant][i] = self._wants[tenant][i]._replace(least=edge.low)
+                self._wants[tenant][i] = self._wants[tenant][i].between(edge.low, edge.want.most)
                 counts[tenant][i] = edge.flow
 
     def _trim_to_limits(self, key: str, counts: Counts) -> None:
@@ -244,7 +242,7 @@ class Market:
     def _cap(self, tenant: str, i: int, count: int, counts: Counts) -> None:
         counts[tenant][i] = count
         want = self._wants[tenant][i]
-        self._wants[tenant][i] = want._replace(least=min(want.least, count), most=count)
+        self._wants[tenant][i] = want.between(min(want.least, count), count)
 
 
 def walk(claims: Iterable[Tenant | Group]) -> list[Tenant | Group]:

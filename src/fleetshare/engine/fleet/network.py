@@ -1,10 +1,11 @@
 """One resource as a flow: from the root down the tree to the tenants, on to the clusters, and back."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleetshare.engine.claims import Group, Tenant
-from fleetshare.engine.fleet.flow import Arc, Vertex, push
+from fleetshare.engine.fleet.flow import Arc, Graph, Vertex, push
 from fleetshare.engine.tree import UNBOUNDED
 
 
@@ -16,7 +17,8 @@ class Terms(NamedTuple):
     limit: int = UNBOUNDED
 
 
-class Want(NamedTuple):
+@dataclass(slots=True)
+class Want:
     """What a tenant could do with one bin: the nodes of one cluster, or those there with one GPU model."""
 
     bin: int
@@ -25,8 +27,14 @@ class Want(NamedTuple):
     held: int
     before: int
     """Its present slice."""
-    step: int = 0
-    """It can use more than it holds only in multiples of this."""
+    step: int
+    """It can use more than it holds only in multiples of this, unless that is 0."""
+
+    def between(self, least: int, most: int) -> "Want":
+        return Want(self.bin, least, most, self.held, self.before, self.step)
+
+    def times(self, n: int) -> "Want":
+        return Want(self.bin, self.least * n, self.most * n, self.held * n, self.before * n, self.step * n)
 
 
 class Edge(Arc):
@@ -39,12 +47,12 @@ class Member(Vertex):
 
     __slots__ = ("arc", "edges", "held", "members", "path", "tenants", "terms")
 
-    def __init__(self, parent: "Member | None", terms: Terms) -> None:
-        super().__init__()
+    def __init__(self, graph: Graph, parent: "Member | None", terms: Terms) -> None:
+        super().__init__(graph)
         self.terms = terms
         self.held = 0
         """What it runs, or has as slices. This only settles who gets an odd grain."""
-        self.arc = Arc(parent or Vertex(), self if parent else Vertex(), 0)
+        self.arc = Arc(parent, self, 0) if parent else Arc(Vertex(graph), Vertex(graph), 0)
         self.path: tuple[Arc, ...] = (*parent.path, self.arc) if parent else ()
         """From the root down to it."""
         self.members: list[Member] = []
@@ -60,7 +68,7 @@ class Member(Vertex):
             line += member.members
 
 
-class Network:
+class Network(Graph):
     """It starts with what runs now, and then the present slices, as far as those fit."""
 
     def __init__(
@@ -71,53 +79,75 @@ class Network:
         wants: Mapping[str, Iterable[Want]],
     ) -> None:
         """`sizes` are those of the bins. Tenants that are not in `wants` are left out."""
-        self.root = Member(None, Terms(1))
-        self.bins = [Arc(Vertex(), self.root, size) for size in sizes]
+        super().__init__()
+        self.root = Member(self, None, Terms(1))
+        self.spare = Vertex(self)
+        """It has no arcs."""
+        self.bins = [Arc(Vertex(self), self.root, size) for size in sizes]
         self.tenants: dict[str, Member] = {}
-        self._terms, self._wants = terms, wants
-        self._plant(self.root, claims)
-        self.edges = [edge for tenant in self.root.tenants for edge in tenant.edges]
+        self._plant(claims, terms, wants)
+        self.placed = {
+            tenant: own
+            for tenant in self.root.tenants
+            if (own := [edge for edge in tenant.edges if edge.want.held or edge.want.before])
+        }
+        """The edges on which something runs, or has a slice."""
         self._start()
 
     def flows(self, tenant: str) -> list[int]:
         """In the order of its wants."""
         return [edge.flow for edge in self.tenants[tenant].edges]
 
-    def _plant(self, parent: Member, claims: Iterable[Tenant | Group]) -> None:
-        for claim in sorted(claims, key=lambda claim: (claim.name, isinstance(claim, Group))):
-            if isinstance(claim, Tenant) and claim.name not in self._wants:
-                continue
-            member = Member(parent, self._terms(claim))
-            if isinstance(claim, Group):
-                self._plant(member, claim.members)
-            else:
-                self.tenants[claim.name], member.tenants = member, [member]
-                for want in self._wants[claim.name]:
-                    self._connect(member, want)
-            most, least = sum(arc.high for arc in member.out), sum(arc.flow for arc in member.out)
-            member.arc.high, member.arc.flow = max(least, min(most, member.terms.limit)), least
-            parent.members.append(member)
-            parent.tenants += member.tenants
+    def _plant(
+        self,
+        claims: Iterable[Tenant | Group],
+        terms: Callable[[Tenant | Group], Terms],
+        wants: Mapping[str, Iterable[Want]],
+    ) -> None:
+        """Level by level, so that tenants come last and their bit sets are short."""
+        groups = [(self.root, claims)]
+        for parent, own in groups:
+            for claim in sorted(own, key=lambda claim: (claim.name, isinstance(claim, Group))):
+                if isinstance(claim, Group):
+                    groups.append((member := Member(self, parent, terms(claim)), claim.members))
+                elif claim.name in wants:
+                    self.tenants[claim.name] = member = Member(self, parent, terms(claim))
+                    self._connect(member, wants[claim.name])
+                else:
+                    continue
+                parent.members.append(member)
+        for parent, _ in reversed(groups):
+            for member in parent.members:
+                most = least = 0
+                for arc in member.out.values():
+                    most += arc.high
+                    least += arc.flow
+                member.arc.set_high(max(least, min(most, member.terms.limit)))
+                member.arc.move(least)
+                parent.tenants += member.tenants
 
-    def _connect(self, tenant: Member, want: Want) -> None:
-        supply = self.bins[want.bin]
-        edge = Edge(tenant, supply.tail, want.most if want.most < supply.high else supply.high)
-        edge.want = want
-        tenant.edges.append(edge)
-        if want.least:  # this it has, whatever the bin's size and its limits say
-            edge.flow = edge.low = want.least
-            supply.flow += want.least
-            edge.high, supply.high = max(edge.high, edge.flow), max(supply.high, supply.flow)
+    def _connect(self, tenant: Member, wants: Iterable[Want]) -> None:
+        tenant.tenants, bins, edges = [tenant], self.bins, tenant.edges
+        for want in wants:
+            supply = bins[want.bin]
+            edge = Edge(tenant, supply.tail, want.most if want.most < supply.high else supply.high)
+            edge.want = want
+            edges.append(edge)
+            if want.least:  # this it has, whatever the bin's size and its limits say
+                for arc in (edge, supply):
+                    arc.move(want.least)
+                    arc.set_high(max(arc.high, arc.flow))
+                edge.set_low(want.least)
 
     def _start(self) -> None:
-        for tenant in self.root.tenants:
-            self._fill(tenant, [(e, e.want.held - e.flow) for e in tenant.edges if e.want.held > e.flow])
+        for tenant, own in self.placed.items():
+            self._fill(tenant, [(e, e.want.held - e.flow) for e in own if e.want.held > e.flow])
         running = {member: member.arc.flow for member in self.root.walk()}
-        for tenant in self.root.tenants:
-            self._fill(tenant, [(e, e.want.before - e.flow) for e in tenant.edges if e.want.before > e.flow])
-        sliced = {tenant: sum(edge.want.before for edge in tenant.edges) for tenant in self.root.tenants}
+        for tenant, own in self.placed.items():
+            self._fill(tenant, [(e, e.want.before - e.flow) for e in own if e.want.before > e.flow])
+        sliced = {tenant: sum(edge.want.before for edge in own) for tenant, own in self.placed.items()}
         for member, amount in running.items():
-            member.held = max(amount, min(member.arc.flow, sum(map(sliced.__getitem__, member.tenants))))
+            member.held = max(amount, min(member.arc.flow, sum(sliced.get(t, 0) for t in member.tenants)))
 
     def _fill(self, tenant: Member, amounts: list[tuple[Edge, int]]) -> None:
         room = left = min(arc.high - arc.flow for arc in tenant.path)
