@@ -9,9 +9,11 @@ repetition of a message lets the clusters together pass the bound.
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import compress
 from typing import NamedTuple
 
-from fleetshare.engine import apportion, resources
+from fleetshare.engine import apportion, resources, shares
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.values import Cluster, Work
 from fleetshare.engine.resources import Amounts
@@ -54,6 +56,10 @@ class _Bound:
     def __init__(self, amounts: Amounts) -> None:
         self.unplanned = {key: amount - amount % resources.grain(key) for key, amount in amounts.items()}
         self.free, self.most = dict(self.unplanned), dict(self.unplanned)
+        self.busy: set[str] = set()
+        """The tenants under it that want something."""
+        self.owed = Counter[str]()
+        """What those want of their guarantees."""
 
 
 @dataclass(slots=True, eq=False)
@@ -108,6 +114,39 @@ class _Account:
         return Part(allowed, self.held, serial if is_lower else self.old.lowered)
 
 
+class _Book:
+    """One tenant's accounts."""
+
+    def __init__(self, bounds: Sequence[_Bound]) -> None:
+        """`bounds` are from the top."""
+        self.top, self.keys = bounds[0], {key for each in bounds for key in each.free}
+        self.bounds = {key: [each for each in bounds if key in each.free] for key in sorted(self.keys)}
+        self.accounts: dict[str, _Account] = {}
+        """By cluster."""
+        self.active: list[str] = []
+        """The clusters in which its part may change."""
+        self._owed: Amounts = {}
+        zeros = dict.fromkeys(self.bounds, 0)
+        self.empty = cache(partial(Part, zeros, zeros))
+        """A part of nothing, by when it was lowered."""
+
+    def owe(self, guarantee: Amounts, busy: Sequence[_Account]) -> None:
+        self.top.busy.add(busy[0].tenant)
+        self._owed = _least(guarantee, resources.total(*(each.wanted for each in busy))) if guarantee else {}
+        for key, amount in self._owed.items():
+            for bound in self.bounds.get(key, ()):
+                bound.owed[key] += amount
+
+    def is_against_guarantees(self, amounts: Amounts) -> bool:
+        """Whether so much leaves too little of a group's limit for what others want of their guarantees."""
+        return any(
+            (owed := bound.owed[key] - self._owed.get(key, 0))
+            and owed + amounts.get(key, 0) > bound.most[key]
+            for key, bounds in self.bounds.items()
+            for bound in bounds
+        )
+
+
 class Escrow:
     """For one round. `seats` and `slices` are by cluster and tenant."""
 
@@ -120,9 +159,10 @@ class Escrow:
     ) -> None:
         """`serials` are those of the messages that will carry the result."""
         self._clusters, self._seats, self._slices, self._serials = clusters, seats, slices, serials
-        self._limits: Mapping[tuple[str, str], Part] = {}
+        self._limits: Mapping[str, Mapping[str, Part]] = {}
         self._guarantees: Mapping[str, Amounts] = {}
 
+    @shares.uncollected()
     def part(
         self, claims: Sequence[Tenant | Group], guarantees: Mapping[str, Amounts]
     ) -> dict[str, dict[str, Parts]]:
@@ -130,20 +170,16 @@ class Escrow:
         self._guarantees = guarantees
         limits = self._limits = self._part(_limits(claims, ()), firm=False)
         firm = self._part({name: (_Bound(each),) for name, each in guarantees.items() if each}, firm=True)
-        found: dict[str, dict[str, Parts]] = {name: {} for name in self._seats}
-        for key in {**limits, **firm}:
-            found[key[0]][key[1]] = Parts(limits.get(key), firm.get(key))
-        return found
+        return {
+            name: {tenant: Parts(own.get(tenant), firm[name].get(tenant)) for tenant in own | firm[name]}
+            for name, own in limits.items()
+        }
 
-    def _part(self, bounds: Mapping[str, Sequence[_Bound]], *, firm: bool) -> dict[tuple[str, str], Part]:
-        accounts, active = list[_Account](), list[_Account]()
-        for tenant in sorted(bounds):
-            keys = sorted({key for each in bounds[tenant] for key in each.free})
-            by_key = {key: [each for each in bounds[tenant] if key in each.free] for key in keys}
-            for name in sorted(self._seats):
-                if (seat := self._seats[name].get(tenant)) is not None:
-                    accounts.append(account := self._open(name, tenant, seat, by_key, firm=firm))
-                    active += [] if seat.closed or self._clusters[name].silent else [account]
+    def _part(self, bounds: Mapping[str, Sequence[_Bound]], *, firm: bool) -> dict[str, dict[str, Part]]:
+        """Most seats have nothing and want nothing. Those get an account only if something is left for them."""
+        books = {tenant: _Book(bounds[tenant]) for tenant in sorted(bounds)}
+        found = {name: self._enter(name, books, firm=firm) for name in sorted(self._seats)}
+        active = [book.accounts[n] for book in books.values() for n in book.active if n in book.accounts]
         busy = sorted((each for each in active if each.wanted), key=lambda each: each.work.since)
         needs: list[Callable[[_Account], Amounts]] = [
             lambda each: each.sliced,
@@ -152,24 +188,49 @@ class Escrow:
             lambda each: each.asked if each.has_room_for(each.asked) else {},
             lambda each: _least(each.wanted, self._clusters[each.cluster].pool),
         ]
+        by_tenant = _by_tenant(busy)
         if firm:  # it goes in one piece, to where a step can start
             busy.sort(key=self._is_held_back)
             needs = [needs[1], needs[-1]]
         else:
-            self._serve_the_starved(busy, bounds)
+            for tenant, own in by_tenant.items():
+                books[tenant].owe(self._guarantees.get(tenant, {}), own)
+            self._serve_the_starved(busy, books)
         for need in needs:
             for account in busy:
                 account.plan(need(account))
         for account in active:  # what no one needs stays where it is
             account.plan(account.old.allowed)
-        self._spread(active)
+        self._spread(books, firm=firm)
+        accounts = (book.accounts[name] for book in books.values() for name in sorted(book.accounts))
         in_turn = dict.fromkeys([*sorted(busy, key=lambda each: not each.is_entitled), *accounts])
         parts = {each: each.grant(self._serials[each.cluster]) for each in in_turn}
         for each in () if firm else self._recalled(busy, parts):
-            is_alone = not any(o.used for o in busy if o.tenant == each.tenant and o is not each)
-            keeps_one = is_alone and not self._is_against_guarantees(each, each.used, busy)
+            is_alone = not any(other.used for other in by_tenant[each.tenant] if other is not each)
+            keeps_one = is_alone and not books[each.tenant].is_against_guarantees(each.used)
             parts[each] = parts[each]._replace(recalled=True, keeps_one=keeps_one)
-        return {(each.cluster, each.tenant): part for each, part in parts.items()}
+        for each, part in parts.items():
+            found[each.cluster][each.tenant] = part
+        return found
+
+    def _enter(self, name: str, books: Mapping[str, _Book], *, firm: bool) -> dict[str, Part]:
+        """Open the accounts of one cluster. Return the empty parts of its other seats."""
+        cluster, seats, serial = self._clusters[name], self._seats[name], self._serials[name]
+        if firm:
+            present = {tenant for tenant, work in cluster.work.items() if work.firm or work.firm_wanted}
+        else:
+            present = {*cluster.work, *self._slices[name]}
+        found = {}
+        for tenant in filter(seats.__contains__, books):
+            book, seat = books[tenant], seats[tenant]
+            if not (seat.closed or cluster.silent):
+                book.active.append(name)
+            old = seat.parts.guarantee if firm else seat.parts.limit
+            if tenant in present or (old and (any(old.allowed.values()) or any(old.held.values()))):
+                book.accounts[name] = self._open(name, tenant, book.bounds, firm=firm)
+            else:
+                found[tenant] = book.empty(old.lowered if old and old.allowed.keys() >= book.keys else serial)
+        return found
 
     def _recalled(self, busy: Sequence[_Account], parts: Mapping[_Account, Part]) -> list[_Account]:
         """Those above their share, under a bound that keeps a step within another's from running."""
@@ -194,10 +255,8 @@ class Escrow:
             )
         ]
 
-    def _open(
-        self, name: str, tenant: str, seat: Seat, bounds: Mapping[str, list[_Bound]], *, firm: bool
-    ) -> _Account:
-        cluster = self._clusters[name]
+    def _open(self, name: str, tenant: str, bounds: Mapping[str, list[_Bound]], *, firm: bool) -> _Account:
+        cluster, seat = self._clusters[name], self._seats[name][tenant]
         work, sliced = cluster.work.get(tenant, _NO_WORK), self._slices[name].get(tenant, {})
         old = (seat.parts.guarantee if firm else seat.parts.limit) or _NO_PART
         if firm:
@@ -219,7 +278,7 @@ class Escrow:
                 each.unplanned[key] -= held[key] * cluster.silent
         return _Account(name, tenant, bounds, old, held, planned, used, wanted, sliced, work)
 
-    def _serve_the_starved(self, busy: Sequence[_Account], bounds: Mapping[str, Sequence[_Bound]]) -> None:
+    def _serve_the_starved(self, busy: Sequence[_Account], books: Mapping[str, _Book]) -> None:
         """Where a tenant's oldest step is larger than its slice, and only a limit keeps it from running.
 
         Unless that comes first, smaller steps elsewhere could keep the limit for ever. It comes out of the
@@ -227,7 +286,7 @@ class Escrow:
         """
         by_tenant, earlier = _by_tenant(busy), set[_Bound]()
         for each in busy:
-            own, top = by_tenant[each.tenant], bounds[each.tenant][0]
+            own, top = by_tenant[each.tenant], books[each.tenant].top
             step = {key: n for key, n in each.work.step.items() if key in each.bounds}
             if each.is_entitled:
                 earlier.add(top)
@@ -241,9 +300,9 @@ class Escrow:
             elif not (
                 top in earlier
                 or any(other.used for other in own)
-                or self._is_against_guarantees(each, step, busy)
+                or books[each.tenant].is_against_guarantees(step)
             ):
-                yielding = {other.tenant for other in busy if bounds[other.tenant][0] is top}
+                yielding = top.busy
             else:
                 continue
             fits = all(n <= bound.unplanned[key] for key, n in step.items() for bound in each.bounds[key])
@@ -251,23 +310,9 @@ class Escrow:
                 each.plan(each.asked)
                 _lower([other for other in own if other is not each], slices, each.asked)
 
-    def _is_against_guarantees(self, account: _Account, amounts: Amounts, busy: Sequence[_Account]) -> bool:
-        """Whether so much leaves too little of a group's limit for what others want of their guarantees."""
-        others = _by_tenant(o for o in busy if o.tenant != account.tenant and self._guarantees.get(o.tenant))
-        for key, bounds in account.bounds.items():
-            for bound in bounds:
-                owed = sum(
-                    min(self._guarantees[name].get(key, 0), sum(each.wanted.get(key, 0) for each in own))
-                    for name, own in others.items()
-                    if bound in own[0].bounds.get(key, ())
-                )
-                if owed and owed + amounts.get(key, 0) > bound.most[key]:
-                    return True
-        return False
-
     def _is_held_back(self, account: _Account) -> tuple[bool, bool]:
         """Whether its next step passes its part of a limit, and whether it passes its slice."""
-        part = self._limits.get((account.cluster, account.tenant), _NO_PART)
+        part = self._limits[account.cluster].get(account.tenant, _NO_PART)
         is_limited = any(account.asked.get(key, 0) > most for key, most in part.allowed.items())
         return is_limited, not account.is_entitled
 
@@ -279,23 +324,27 @@ class Escrow:
                 resources.add(left, theirs, -1)
         return left
 
-    def _spread(self, active: Sequence[_Account]) -> None:
+    def _spread(self, books: Mapping[str, _Book], *, firm: bool) -> None:
         """The rest goes out by the size of the clusters, so that new work can start with no word from us."""
-        by_tenant = _by_tenant(active)
+        books = {tenant: book for tenant, book in books.items() if book.active}
         sharing = Counter(
-            (bound, key)
-            for own in by_tenant.values()
-            for key, bounds in own[0].bounds.items()
-            for bound in bounds
+            (bound, key) for book in books.values() for key, bounds in book.bounds.items() for bound in bounds
         )
-        for own in by_tenant.values():
-            for key, bounds in own[0].bounds.items():
+        pools = {
+            key: {name: cluster.pool.get(key, 0) for name, cluster in self._clusters.items()}
+            for key in {key for _, key in sharing}
+        }
+        for tenant, book in books.items():
+            for key, bounds in book.bounds.items():
                 grain = resources.grain(key)
                 rest = min(each.unplanned[key] // sharing[each, key] for each in bounds) // grain
                 sharing.subtract((each, key) for each in bounds)
-                if rest > 0 and any(sizes := [self._clusters[a.cluster].pool.get(key, 0) for a in own]):
-                    for each, part in zip(own, apportion.in_proportion(rest, sizes, [0] * len(own))):
-                        each.plan({key: each.planned[key] + part * grain})
+                if rest > 0 and any(sizes := list(map(pools[key].__getitem__, book.active))):
+                    parts = apportion.in_proportion(rest, sizes, [0] * len(sizes))
+                    for name, part in compress(zip(book.active, parts), parts):
+                        if (account := book.accounts.get(name)) is None:
+                            account = book.accounts[name] = self._open(name, tenant, book.bounds, firm=firm)
+                        account.plan({key: account.planned[key] + part * grain})
 
 
 def _limits(claims: Iterable[Tenant | Group], above: tuple[_Bound, ...]) -> dict[str, tuple[_Bound, ...]]:
