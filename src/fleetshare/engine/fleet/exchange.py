@@ -13,7 +13,7 @@ _Offers = dict[Vertex, list[tuple[Edge, Member]]]
 def exchange(
     needy: Sequence[Member], donors: Sequence[Member], guesses: Mapping[Member, int], idle: Sequence[Arc]
 ) -> None:
-    """Room in the bins `idle` goes first. The tenants below move toward `guesses` before any passes its own."""
+    """Room in the bins `idle` goes first. Tenants move toward `guesses` before any moves past its own."""
     depth = len(needy[0].path) - 1
     takers = [tenant for member in needy for tenant in member.tenants]
     givers = [tenant for member in donors for tenant in member.tenants]

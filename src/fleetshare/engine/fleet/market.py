@@ -4,32 +4,21 @@ A guarantee or limit on everything in the market is part of the flow. One on a s
 number of GPUs that differ in worth, is not. That is mended afterwards, and the rest is split again.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from math import gcd
+from operator import attrgetter
 from typing import NamedTuple
 
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet import guarantees, levelling, placing
 from fleetshare.engine.fleet.network import Network, Terms, Want
-from fleetshare.engine.fleet.values import Work
+from fleetshare.engine.fleet.site import Site
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.tree import UNBOUNDED
 
 _MOST_ROUNDS = 4
-
-
-@dataclass(slots=True, eq=False)
-class Site:
-    """One tenant in one cluster."""
-
-    cluster: str
-    tenant: str
-    work: Work
-    before: Amounts
-    amounts: Amounts
-    """What it wants. Each market cuts this down, until it is the slice."""
 
 
 class Bin(NamedTuple):
@@ -51,9 +40,9 @@ class Market:
         claims: Sequence[Tenant | Group],
         weight: Callable[[Tenant | Group], int],
         bins: Sequence[Bin],
-        sites: Iterable[Site],
+        sites: Mapping[str, Site],
     ) -> None:
-        self._claims, self._weight, self._bins = claims, weight, bins
+        self._claims, self._weight, self._bins, self._sites = claims, weight, bins, sites
         self._grain = resources.grain(bins[0].plain)
         unit = gcd(*(each.worth for each in bins))
         self._worth = [each.worth // unit for each in bins]
@@ -65,15 +54,13 @@ class Market:
         self._partial = sorted(
             keys.difference(self._whole), key=lambda key: (not resources.is_model(key), key)
         )
-        self._wants: dict[str, list[Want]] = {}
-        self._sites: dict[str, list[Site]] = {}
-        self._enter(sites)
+        self._wants = self._read_wants()
         self._firm = {
             tenant: [want.least for want in own] for tenant, own in self._wants.items() if self._partial
         }
 
-    def split(self) -> dict[Site, dict[str, int]]:
-        """What each site gets of each kind, and in all."""
+    def split(self) -> dict[str, dict[str, Amounts]]:
+        """By cluster and tenant: what it gets of each kind that it wants, and in all."""
         counts = self._solve()
         for rounds_left in reversed(range(_MOST_ROUNDS)) if self._partial else ():
             wants = {tenant: list(each) for tenant, each in self._wants.items()}
@@ -85,25 +72,16 @@ class Market:
             if wants == self._wants or not rounds_left:
                 break
             counts = self._solve()
-        found: dict[Site, dict[str, int]] = {}
-        for tenant, wants_of in self._wants.items():
-            for site, want, count in zip(self._sites[tenant], wants_of, counts[tenant]):
-                _, kind, plain, _, _ = self._bins[want.bin]
-                amounts = found.setdefault(site, {})
-                amounts[plain] = amounts.get(plain, 0) + count * self._grain
-                if kind != plain:
-                    amounts[kind] = count * self._grain
-        return found
+        return self._amounts(counts)
 
-    def _enter(self, sites: Iterable[Site]) -> None:
-        grain, by_cluster = self._grain, dict[str, list[tuple[int, str, str, bool]]]()
-        for number, each in sorted(enumerate(self._bins), key=lambda each: -each[1].worth):
-            is_device = resources.is_device(each.plain)
-            by_cluster.setdefault(each.cluster, []).append((number, each.kind, each.plain, is_device))
-        for site in sites:
-            work, amounts = site.work, site.amounts
-            for number, kind, plain, is_device in by_cluster.get(site.cluster, ()):
-                most = amounts.get(plain, 0)
+    def _read_wants(self) -> dict[str, list[Want]]:
+        """Of each tenant, the oldest first, and then the most valuable."""
+        grain, found = self._grain, defaultdict[str, list[Want]](list)
+        for number, each in sorted(enumerate(self._bins), key=lambda each: (each[1].cluster, -each[1].worth)):
+            site, kind, plain = self._sites[each.cluster], each.kind, each.plain
+            works, before, single = site.work, site.before, resources.is_device(plain)
+            for tenant, amounts in site.amounts.items():
+                work, most = works[tenant], amounts.get(plain, 0)
                 if kind != plain:
                     most = min(most, max(work.usable.get(kind, 0), work.wanted.get(kind, 0)))
                 if most := -(-most // grain):
@@ -112,12 +90,32 @@ class Market:
                         number,
                         min(most, work.firm.get(kind, 0) // grain) if work.firm else 0,
                         most,
-                        work.used.get(kind, 0) // grain,
-                        site.before.get(kind, 0) // grain,
-                        0 if is_device and step == 1 else step,
+                        work.used.get(kind, 0) // grain if work.used else 0,
+                        before[tenant].get(kind, 0) // grain if tenant in before else 0,
+                        0 if single and step == 1 else step,
+                        work.since,
                     )
-                    self._wants.setdefault(site.tenant, []).append(want)
-                    self._sites.setdefault(site.tenant, []).append(site)
+                    found[tenant].append(want)
+        for own in found.values():
+            own.sort(key=attrgetter("since"))
+        return dict(found)
+
+    def _amounts(self, counts: Counts) -> dict[str, dict[str, Amounts]]:
+        by_bin: list[dict[str, int]] = [{} for _ in self._bins]
+        for tenant, wants in self._wants.items():
+            for want, count in zip(wants, counts[tenant]):
+                by_bin[want.bin][tenant] = count
+        found: dict[str, dict[str, Amounts]] = {}
+        for (cluster, kind, plain, _, _), own in zip(self._bins, by_bin):
+            alike: dict[int, Amounts] = {
+                n: dict.fromkeys((plain, kind), n * self._grain) for n in {*own.values()}
+            }
+            given, earlier = {tenant: alike[n] for tenant, n in own.items()}, found.get(cluster, {})
+            for tenant in [tenant for tenant in earlier if tenant in given]:
+                both = earlier[tenant].get(plain, 0) + given[tenant][plain]
+                given[tenant] = {**earlier[tenant], **given[tenant], plain: both}
+            found[cluster] = earlier | given if earlier else given
+        return found
 
     def _terms(self, keys: Sequence[str]) -> Callable[[Tenant | Group], Terms]:
         bounding = {*keys, *map(resources.plain, keys)}
@@ -178,7 +176,9 @@ class Market:
                     least, most, held = want.least, want.most, max(want.least, min(want.held, count))
                     if at_most:  # a limit comes before a guarantee
                         least, most = min(count, self._firm[tenant][i]), count
-                    wants.setdefault(tenant, []).append(Want(want.bin, least, most, held, count, want.step))
+                    wants.setdefault(tenant, []).append(
+                        Want(want.bin, least, most, held, count, want.step, want.since)
+                    )
         return Network(self._claims, self._terms([key]), (each.size for each in self._bins), wants), places
 
     def _meet_guarantees(self, key: str, counts: Counts) -> None:
@@ -224,15 +224,18 @@ class Market:
             size = self._bins[want.bin].size or 1
             pressure[want.bin] += min(want.most, size) / size
         for tenant, wants in self._wants.items():
-            choices: dict[tuple[Site, str], list[int]] = {}
-            for i, site in enumerate(self._sites[tenant]):
-                choices.setdefault((site, self._bins[wants[i].bin].plain), []).append(i)
-            for (site, plain), own in choices.items():
-                excess = sum(counts[tenant][i] for i in own) + -site.amounts[plain] // self._grain
-                order = sorted(own, key=lambda i: (-pressure[wants[i].bin], self._worth[wants[i].bin]))
+            choices: dict[tuple[str, str], list[int]] = {}
+            for i, want in enumerate(wants):
+                if counts[tenant][i]:
+                    choices.setdefault((self._bins[want.bin].cluster, self._bins[want.bin].plain), []).append(
+                        i
+                    )
+            for (cluster, plain), own in choices.items():
+                site = self._sites[cluster]
+                excess = sum(counts[tenant][i] for i in own) + -site.amounts[tenant][plain] // self._grain
                 for sparing in (True, False) if excess > 0 else ():
-                    for i in order:
-                        pinned = site.work.wanted.get(self._bins[wants[i].bin].kind, 0) // self._grain
+                    for i in sorted(own, key=lambda i: (-pressure[wants[i].bin], self._worth[wants[i].bin])):
+                        pinned = site.work[tenant].wanted.get(self._bins[wants[i].bin].kind, 0) // self._grain
                         least = max(wants[i].least, pinned) * sparing
                         less = max(0, min(excess, counts[tenant][i] - least))
                         if less:

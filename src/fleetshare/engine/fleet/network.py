@@ -29,12 +29,15 @@ class Want:
     """Its present slice."""
     step: int
     """It can use more than it holds only in multiples of this, unless that is 0."""
+    since: float
 
     def between(self, least: int, most: int) -> "Want":
-        return Want(self.bin, least, most, self.held, self.before, self.step)
+        return Want(self.bin, least, most, self.held, self.before, self.step, self.since)
 
     def times(self, n: int) -> "Want":
-        return Want(self.bin, self.least * n, self.most * n, self.held * n, self.before * n, self.step * n)
+        return Want(
+            self.bin, self.least * n, self.most * n, self.held * n, self.before * n, self.step * n, self.since
+        )
 
 
 class Edge(Arc):

@@ -5,13 +5,14 @@ resources are then split one at a time, in the order in which they run out, and 
 in one wants that much less of the others.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from fleetshare.engine import resources, shares
 from fleetshare.engine.claims import Group, Tenant, Total
-from fleetshare.engine.fleet.market import Bin, Market, Site, walk
+from fleetshare.engine.fleet.market import Bin, Market, walk
+from fleetshare.engine.fleet.site import Site
 from fleetshare.engine.fleet.values import Cluster, Work
 from fleetshare.engine.measure import WHOLE, Measure
 from fleetshare.engine.resources import Amounts
@@ -32,15 +33,13 @@ def split(claims: Sequence[Tenant | Group], clusters: Mapping[str, Cluster]) -> 
     fleet = _Fleet(claims, clusters)
     if spoilt := fleet.cut():
         # Once more, so that others get what these were given of one resource and lack another to use.
-        for site in fleet.sites:
-            if site not in spoilt:
-                site.amounts = site.work.wanted
+        for name, site in fleet.sites.items():
+            site.start_again(but=spoilt.get(name, ()))
         fleet.cut()
-    found = {name: dict(each.slices) if each.silent else {} for name, each in clusters.items()}
-    for site in fleet.sites:
-        if not clusters[site.cluster].silent and (amounts := {r: n for r, n in site.amounts.items() if n}):
-            found[site.cluster][site.tenant] = amounts
-    return found
+    return {
+        name: dict(each.slices) if each.silent else fleet.sites[name].slices()
+        for name, each in clusters.items()
+    }
 
 
 class _Fleet:
@@ -48,26 +47,31 @@ class _Fleet:
         self._claims, self._all = claims, walk(claims)
         self._promised = _promised(claims, frozenset())
         self._markets: dict[str, list[Bin]] = {}
-        self.sites: list[Site] = []
+        self.sites: dict[str, Site] = {}
         worth = {kind: n for name in sorted(clusters) for kind, n in clusters[name].worth.items()}
-        pool: dict[str, int] = {}
+        pool, wanted = dict[str, int](), defaultdict[str, dict[str, int]](dict)
         for name in sorted(clusters):
             resources.add(pool, self._add(name, clusters[name], worth))
-        self.sites.sort(key=lambda site: site.work.since)
-        self._parts = _parts(self.sites, Measure(pool, worth))
+            for tenant, amounts in self.sites[name].wanted.items():
+                total = wanted[tenant]
+                for resource, amount in amounts.items():
+                    total[resource] = total.get(resource, 0) + amount
+        self._parts = _parts(wanted, Measure(pool, worth))
         self._of_groups = _parts_of_groups(claims, self._parts) if len(self._all) > len(claims) else {}
 
-    def cut(self) -> set[Site]:
-        """Return the sites that could not use all that an earlier market had given them."""
-        spoilt, earlier = set[Site](), list[str]()
+    def cut(self) -> dict[str, set[str]]:
+        """Return by cluster the tenants that could not use all that an earlier market had given them."""
+        spoilt, earlier = dict[str, set[str]](), list[str]()
         for name in sorted(self._markets, key=self._runs_out_at):
             bins = self._markets[name]
             if self._is_plentiful(bins):
                 continue
             market = Market(self._claims, partial(self._weight, name), bins, self.sites)
-            for site, given in market.split().items():
-                if self._cut_down(site, given) and any(site.work.wanted.get(r) for r in earlier):
-                    spoilt.add(site)
+            for cluster, given in market.split().items():
+                site = self.sites[cluster]
+                short = site.cut_down(given)
+                if own := {tenant for r in earlier for tenant in short if site.wanted[tenant].get(r)}:
+                    spoilt.setdefault(cluster, set()).update(own)
             earlier += {each.plain for each in bins}
         return spoilt
 
@@ -81,11 +85,7 @@ class _Fleet:
             value = cluster.worth.get(kind) or worth.get(kind, WHOLE) if resources.is_device(plain) else 1
             market = self._markets.setdefault(_GPUS if resources.is_gpu(kind) else plain, [])
             market.append(Bin(name, kind, plain, pool[kind] // grain, value))
-        for tenant, work in works.items():
-            if tenant in self._promised and work.wanted:
-                if not work.wanted.keys() <= pool.keys():
-                    work = replace(work, wanted={r: n for r, n in work.wanted.items() if r in pool})
-                self.sites.append(Site(name, tenant, work, cluster.slices.get(tenant, {}), work.wanted))
+        self.sites[name] = Site(pool, works, cluster.slices, self._promised)
         return pool
 
     def _weight(self, market: str, claim: Tenant | Group) -> int:
@@ -113,31 +113,11 @@ class _Fleet:
         plain = bins[0].plain
         if any(each.kind != plain for each in bins) or any(plain in claim.limit for claim in self._all):
             return False
-        left = {each.cluster: each.size * resources.grain(plain) for each in bins}
-        for site in self.sites:
-            if amount := site.amounts.get(plain):
-                left[site.cluster] -= amount
-        return min(left.values()) >= 0
-
-    def _cut_down(self, site: Site, given: Amounts) -> bool:
-        """Give it these, and of the rest as much as goes with them. Return whether that is less."""
-        wanted, used, got, asked, held = site.amounts, site.work.used, 0, 0, 0
-        for name, amount in given.items():
-            if not resources.is_model(name):
-                got, asked, held = got + amount, asked + wanted[name], held + used.get(name, 0)
-        site.amounts = amounts = {**wanted, **given}
-        if got >= asked:
-            return False
-        promised, firm = self._promised[site.tenant], site.work.firm
-        for name, amount in wanted.items():
-            if name not in given and not (promised and resources.plain(name) in promised):
-                running = min(amount, used.get(name, 0))
-                if got < held:
-                    amount = running * got // min(held, asked)
-                else:
-                    amount = running + (amount - running) * (got - held) // (asked - held)
-                amounts[name] = max(amount - amount % resources.grain(name), firm.get(name, 0))
-        return True
+        return all(
+            sum([amounts.get(plain, 0) for amounts in self.sites[each.cluster].amounts.values()])
+            <= each.size * resources.grain(plain)
+            for each in bins
+        )
 
 
 def _promised(claims: Iterable[Tenant | Group], above: frozenset[str]) -> dict[str, frozenset[str]]:
@@ -149,13 +129,8 @@ def _promised(claims: Iterable[Tenant | Group], above: frozenset[str]) -> dict[s
     return found
 
 
-def _parts(sites: Iterable[Site], measure: Measure) -> dict[str, Parts]:
+def _parts(totals: Mapping[str, Amounts], measure: Measure) -> dict[str, Parts]:
     """What each tenant wants."""
-    totals: dict[str, dict[str, int]] = {}
-    for site in sites:
-        total = totals.setdefault(site.tenant, {})
-        for name, amount in site.amounts.items():
-            total[name] = total.get(name, 0) + amount
     sizes = {r: n for r, n in measure.pool.items() if not (resources.is_gpu(r) or resources.is_model(r))}
     return {
         tenant: {name: amount / sizes[name] for name, amount in total.items() if name in sizes}
