@@ -4,7 +4,9 @@ Sets of vertices are bit sets. Each vertex keeps two, of where flow can move to 
 costs a step for each vertex and none for each arc. Hence arcs change only through their methods.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+
+_AT_ONCE = 600  # bits. Clearing one copies the whole number, so a long one is read in pieces
 
 
 class Vertex:
@@ -28,18 +30,21 @@ class Graph:
     def everything(self) -> int:
         return (1 << len(self.vertices)) - 1
 
-    def among(self, bits: int) -> Iterator[Vertex]:
-        vertices = self.vertices
+    def among(self, bits: int) -> list[Vertex]:
+        found, vertices = [], self.vertices
         while bits:
-            yield (vertex := vertices[bits.bit_length() - 1])
-            bits ^= vertex.bit
+            start = max(0, bits.bit_length() - _AT_ONCE)
+            bits ^= (top := bits >> start) << start
+            while top:
+                number = top.bit_length() - 1
+                top ^= vertices[number].bit
+                found.append(vertices[start + number])
+        return found
 
     def next_to(self, bits: int, *, back: bool) -> int:
         """All that is after these, or before them."""
-        found, vertices = 0, self.vertices
-        while bits:
-            vertex = vertices[bits.bit_length() - 1]
-            bits ^= vertex.bit
+        found = 0
+        for vertex in self.among(bits):
             found |= vertex.before if back else vertex.after
         return found
 
