@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import msgspec
 
@@ -46,7 +47,7 @@ def plan(
     pool = _pool(each.report.pool for each in members.values())
     worth = {kind: n for name in sorted(members) for kind, n in members[name].report.worth.items()}
     tenants = Tenants(allocators.values(), groups, pool, worth)
-    dropped = {name: _places(member, tenants) for name, member in members.items()}
+    dropped = _places(members, tenants)
     clusters = {name: _open_part(member.as_cluster(), dropped[name]) for name, member in members.items()}
     past, gpus = spending.Past(), Measure(pool, worth).gpus(pool)
     amounts = split(spending.tilted(tenants.claims, members.values(), gpus, past), clusters)
@@ -69,7 +70,7 @@ def plan(
         for name, each in tenants.of.items()
         if each.keep
     }
-    writer = _Writer(tenants, amounts, kept)
+    writer = _Writer(tenants, pool, amounts, kept)
     frozen = {name for name, each in allocators.items() if is_unreadable(each)}
     slices = {
         name: {namespace: each for namespace, each in member.slices.items() if each.name in frozen}
@@ -94,13 +95,27 @@ def _pool(pools: Iterable[Amounts]) -> dict[str, int]:
     return found
 
 
-def _places(member: Member, tenants: Tenants) -> dict[str, bool]:
-    """The tenants that have a slice in a cluster, each with whether its selector has dropped the cluster."""
-    found = {}
+def _places(members: Mapping[str, Member], tenants: Tenants) -> dict[str, dict[str, bool]]:
+    """By cluster: the tenants that have a slice there, each with whether its selector has dropped it."""
+    labelled: dict[tuple[str, str], list[str]] = {}
+    for name, member in members.items():
+        for label in member.share.labels.items():
+            labelled.setdefault(label, []).append(name)
+
+    @cache
+    def selected(selector: tuple[selectors.Requirement, ...]) -> list[str]:
+        named = (
+            [name for value in values for name in labelled.get((key, value), ())]
+            for key, operator, values in selector
+            if operator == "In"
+        )
+        fewest = min(named, key=len, default=members)
+        return [name for name in fewest if selectors.matches(selector, members[name].share.labels)]
+
+    found = {name: dict.fromkeys(filter(tenants.of.get, each.slices), True) for name, each in members.items()}
     for namespace, tenant in tenants.of.items():
-        is_selected = not tenant.selector or selectors.matches(tenant.selector, member.share.labels)
-        if is_selected or namespace in member.slices:
-            found[namespace] = not is_selected
+        for name in selected(tenant.selector):
+            found[name][namespace] = False
     return found
 
 
@@ -115,54 +130,66 @@ def _open_part(cluster: Cluster, dropped: Mapping[str, bool]) -> Cluster:
 
 
 class _Writer:
-    def __init__(self, tenants: Tenants, amounts: _ByTwo, kept: _ByTwo) -> None:
+    def __init__(self, tenants: Tenants, pool: Amounts, amounts: _ByTwo, kept: _ByTwo) -> None:
         """`amounts` is by cluster and tenant, and `kept` by tenant and cluster."""
         self._amounts, self._kept = amounts, kept
         self._bare = {namespace: _bare(namespace, tenant) for namespace, tenant in tenants.of.items()}
+        self._devices = set(filter(resources.is_device, resources.without_models(pool)))
         self._sliced: dict[str, dict[str, int]] = {}
         for slices in amounts.values():
             for namespace, each in slices.items():
                 resources.add(self._sliced.setdefault(namespace, {}), each)
 
     def slice(self, member: Member, namespace: str, parts: Parts | None, *, is_dropped: bool) -> Slice:
-        bare, old = self._bare[namespace], member.slices.get(namespace)
+        """The one that the cluster has, if that is still right."""
+        found, old = self._bare[namespace], member.slices.get(namespace)
         amounts, work = self._amounts[member.name].get(namespace, {}), member.report.work.get(namespace)
-        limit, firm = parts or Parts()
-        allowed, whole = _allowed(limit), bare.terms.limit
-        if is_dropped:
-            shared = (
-                "cpu",
-                "memory",
-                *resources.without_models(member.report.pool),
-                *(old.limit if old else ()),
-            )
-            allowed = whole = dict.fromkeys((*shared, *whole), "0")
         is_served = bool(work and work.step and self._is_served(namespace, amounts, work.step))
-        terms = FleetTerms(
-            slice=_rendered(amounts),
-            limit=whole,
-            guarantee=bare.terms.guarantee,
-            firm=_allowed(firm),
-            served=is_served,
-            recalled=bool(limit and limit.recalled and not is_dropped),
-            keeps_one=bool(limit and limit.keeps_one),
-        )
-        found = msgspec.structs.replace(bare, limit=allowed, terms=terms, dropped=is_dropped)
+        if amounts or is_served:
+            terms = msgspec.structs.replace(found.terms, slice=_rendered(amounts), served=is_served)
+            found = msgspec.structs.replace(found, terms=terms)
+        if parts:
+            found = _with_parts(found, parts, self._kept.get(namespace, {}).get(member.name, {}))
+        if is_dropped:
+            found = _closed(found, *resources.without_models(member.report.pool), *(old.limit if old else ()))
         is_as_before = old is not None and _settings(old) == _settings(found)
-        return msgspec.structs.replace(
-            found,
-            keep=_rendered(self._kept.get(namespace, {}).get(member.name, {})),
-            held_limit=_held(limit),
-            held_firm=_held(firm),
-            lowered=max(limit.lowered if limit else 0, firm.lowered if firm else 0),
-            changed=old.changed if old and is_as_before else member.share.meta.generation + 1,
-        )
+        changed = old.changed if old and is_as_before else member.share.meta.generation + 1
+        found = msgspec.structs.replace(found, changed=changed)
+        return old if old and old == found else found
 
     def _is_served(self, namespace: str, here: Amounts, step: Amounts) -> bool:
         """Whether its slices in other clusters hold a step like this one."""
-        resources.add(elsewhere := dict(self._sliced.get(namespace, {})), here, -1)
-        devices = {name: n for name, n in resources.without_models(step).items() if resources.is_device(name)}
-        return bool(resources.times_in(elsewhere, devices or step, 1))
+        sliced = self._sliced.get(namespace, {})
+        for name in self._devices.intersection(step) or step:
+            if sliced.get(name, 0) - here.get(name, 0) < step[name]:
+                return False
+        return True
+
+
+def _with_parts(each: Slice, parts: Parts, keep: Amounts) -> Slice:
+    limit, firm = parts
+    terms = msgspec.structs.replace(
+        each.terms,
+        firm=_allowed(firm),
+        recalled=bool(limit and limit.recalled),
+        keeps_one=bool(limit and limit.keeps_one),
+    )
+    return msgspec.structs.replace(
+        each,
+        limit=_allowed(limit),
+        keep=_rendered(keep),
+        terms=terms,
+        held_limit=_held(limit),
+        held_firm=_held(firm),
+        lowered=max(limit.lowered if limit else 0, firm.lowered if firm else 0),
+    )
+
+
+def _closed(each: Slice, *names: str) -> Slice:
+    """For a cluster that its selector has dropped: with a limit of zero, also of these resources."""
+    zeros: ResourceMap = dict.fromkeys(("cpu", "memory", *names, *each.terms.limit), "0")
+    terms = msgspec.structs.replace(each.terms, limit=zeros, recalled=False)
+    return msgspec.structs.replace(each, limit=zeros, terms=terms, dropped=True)
 
 
 def _bare(namespace: str, tenant: FleetTenant) -> Slice:

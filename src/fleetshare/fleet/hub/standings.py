@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fleetshare.api.fleet import Slice
 from fleetshare.cluster.problems import Problem
-from fleetshare.engine import resources
+from fleetshare.engine import quantity, resources
 from fleetshare.fleet.hub.members import Member
 from fleetshare.fleet.hub.planning import Plan
 from fleetshare.kube.kinds import Json
@@ -68,8 +68,11 @@ def _add(standing: Standing, member: Member, problem: Problem | None, each: Slic
         "waiting": reported.waiting if reported else {},
     }
     for name, quantities in figures.items():
-        resources.add(standing.figures[name], resources.parse(quantities))
-    has_part = any(resources.parse({**each.limit, **each.held_limit}).values())
+        total = standing.figures[name]
+        for resource, text in quantities.items():
+            if amount := quantity.parse(text):
+                total[resource] = total.get(resource, 0) + amount
+    has_part = any(map(quantity.parse, {**each.limit, **each.held_limit}.values()))
     state = "Dropped" if each.dropped else None
     if problem is not None and member.share.report is not None:
         state = "Stale" if member.is_stale else "Flagged"
