@@ -83,11 +83,11 @@ class Network(Graph):
     ) -> None:
         """`sizes` are those of the bins. Tenants that are not in `wants` are left out."""
         super().__init__()
+        self.tenants: dict[str, Member] = {}
         self.root = Member(self, None, Terms(1))
         self.spare = Vertex(self)
         """It has no arcs."""
         self.bins = [Arc(Vertex(self), self.root, size) for size in sizes]
-        self.tenants: dict[str, Member] = {}
         self._plant(claims, terms, wants)
         self.placed = {
             tenant: own
@@ -96,6 +96,12 @@ class Network(Graph):
         }
         """The edges on which something runs, or has a slice."""
         self._start()
+
+    def __del__(self) -> None:
+        """Without cycles the edges are freed at once, and not in one long pause of the collector."""
+        for tenant in self.tenants.values():
+            tenant.edges.clear()
+            tenant.out.clear()
 
     def flows(self, tenant: str) -> list[int]:
         """In the order of its wants."""
