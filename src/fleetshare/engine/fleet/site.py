@@ -29,14 +29,18 @@ class Site:
         self.amounts = self.wanted | {tenant: self.amounts.get(tenant, {}) for tenant in but}
 
     def slices(self) -> dict[str, Amounts]:
-        return {t: own for t, each in self.amounts.items() if (own := {r: n for r, n in each.items() if n})}
+        return {
+            tenant: own
+            for tenant, each in self.amounts.items()
+            if (own := each if all(each.values()) else {r: n for r, n in each.items() if n})
+        }
 
     def cut_down(self, given: Mapping[str, Amounts]) -> list[str]:
         """Give tenants these, and of the rest as much as goes with them. Return those that wanted more."""
-        short = []
+        short, amounts, present, promised = [], self.amounts, self._present, self._promised
         for tenant, own in given.items():
-            if not (any(own.values()) or tenant in self._present) and self._promised[tenant].issubset(own):
-                del self.amounts[tenant]
+            if not any(own.values()) and tenant not in present and own.keys() >= promised[tenant]:
+                del amounts[tenant]
                 short.append(tenant)
             elif self._cut_down(tenant, own):
                 short.append(tenant)

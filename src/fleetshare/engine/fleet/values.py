@@ -5,25 +5,32 @@ from dataclasses import dataclass, field
 
 from fleetshare.engine.resources import Amounts
 
+_NOTHING: Amounts = {}
+
+
+def nothing() -> Amounts:
+    """Always the same. Most fields of a `Work` are empty, and would otherwise take half of its memory."""
+    return _NOTHING
+
 
 @dataclass(slots=True)
 class Work:
     """One tenant's pods in one cluster. Never changed."""
 
-    used: Amounts = field(default_factory=dict)
-    wanted: Amounts = field(default_factory=dict)
+    used: Amounts = field(default_factory=nothing)
+    wanted: Amounts = field(default_factory=nothing)
     """With the waiting pods that could run."""
-    usable: Amounts = field(default_factory=dict)
+    usable: Amounts = field(default_factory=nothing)
     """The most that those could use of each GPU model."""
-    step: Amounts = field(default_factory=dict)
+    step: Amounts = field(default_factory=nothing)
     """What would be released next, at once."""
     since: float = 0
     """When that began to wait."""
-    passing: Amounts = field(default_factory=dict)
+    passing: Amounts = field(default_factory=nothing)
     """Beside `used`: pods that are terminating, and those that room is being made for."""
-    firm: Amounts = field(default_factory=dict)
+    firm: Amounts = field(default_factory=nothing)
     """As much of `used` as cannot be reclaimed."""
-    firm_wanted: Amounts = field(default_factory=dict)
+    firm_wanted: Amounts = field(default_factory=nothing)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from fleetshare.api.fields import ResourceMap
 from fleetshare.api.fleet import BudgetReport, Report, TenantReport
 from fleetshare.cluster.quota import quota_keys
 from fleetshare.engine import quantity, resources
-from fleetshare.engine.fleet.values import Work
+from fleetshare.engine.fleet.values import Work, nothing
 from fleetshare.engine.measure import WHOLE
 from fleetshare.engine.resources import Amounts
 
@@ -83,7 +83,7 @@ def check(raw: Any, generation: int) -> Checked:
 
 def _work(tenant: TenantReport, pool: Amounts) -> Work:
     def read(name: str, quantities: ResourceMap) -> Amounts:
-        return _amounts(f"{name} of {tenant.namespace}", quantities, pool) if quantities else {}
+        return _amounts(f"{name} of {tenant.namespace}", quantities, pool) if quantities else nothing()
 
     read("waiting", tenant.waiting)
     work = Work(
