@@ -192,6 +192,15 @@ def test_a_limit_follows_the_work():
     assert fleet.settle() == [3, 7]
 
 
+def test_a_cluster_with_no_work_gets_a_part_of_nothing_or_of_what_is_left():
+    fleet = Fleet([Tenant("a", limit=gpus(3), guarantee=gpus(1))], c1=16, c2=32, c3=1)
+    for _ in range(2):
+        fleet.hub()
+    allowed = [[part.allowed[GPU] for part in each["a"]] for each in fleet.parts.values()]
+    assert allowed == [[1000, 0], [2000, 1000], [0, 0]]
+    assert [part.lowered for part in fleet.parts["c3"]["a"]] == [1, 1]
+
+
 def test_small_pods_elsewhere_do_not_keep_a_limit_from_an_older_large_one():
     fleet = Fleet([Tenant("a", limit=gpus(10))], c1=16, c2=16)
     fleet.add("c1", "a", 100, since=2)

@@ -9,7 +9,7 @@ repetition of a message lets the clusters together pass the bound.
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -39,6 +39,10 @@ class Parts(NamedTuple):
     limit: Part | None = None
     guarantee: Part | None = None
     """For pods that cannot be reclaimed."""
+
+
+def _as_parts(part: Part, *, firm: bool) -> Parts:
+    return Parts(guarantee=part) if firm else Parts(limit=part)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +121,7 @@ class _Account:
 class _Book:
     """One tenant's accounts."""
 
-    def __init__(self, bounds: Sequence[_Bound]) -> None:
+    def __init__(self, bounds: Sequence[_Bound], *, firm: bool) -> None:
         """`bounds` are from the top."""
         self.top, self.keys = bounds[0], {key for each in bounds for key in each.free}
         self.bounds = {key: [each for each in bounds if key in each.free] for key in sorted(self.keys)}
@@ -127,7 +131,7 @@ class _Book:
         """The clusters in which its part may change."""
         self._owed: Amounts = {}
         zeros = dict.fromkeys(self.bounds, 0)
-        self.empty = cache(partial(Part, zeros, zeros))
+        self.empty = cache(lambda lowered: _as_parts(Part(zeros, zeros, lowered), firm=firm))
         """A part of nothing, by when it was lowered."""
 
     def owe(self, guarantee: Amounts, busy: Sequence[_Account]) -> None:
@@ -159,7 +163,7 @@ class Escrow:
     ) -> None:
         """`serials` are those of the messages that will carry the result."""
         self._clusters, self._seats, self._slices, self._serials = clusters, seats, slices, serials
-        self._limits: Mapping[str, Mapping[str, Part]] = {}
+        self._limits: Mapping[str, Mapping[str, Parts]] = {}
         self._guarantees: Mapping[str, Amounts] = {}
 
     @shares.uncollected()
@@ -171,13 +175,15 @@ class Escrow:
         limits = self._limits = self._part(_limits(claims, ()), firm=False)
         firm = self._part({name: (_Bound(each),) for name, each in guarantees.items() if each}, firm=True)
         return {
-            name: {tenant: Parts(own.get(tenant), firm[name].get(tenant)) for tenant in own | firm[name]}
+            name: own
+            | firm[name]
+            | {t: Parts(own[t].limit, firm[name][t].guarantee) for t in own if t in firm[name]}
             for name, own in limits.items()
         }
 
-    def _part(self, bounds: Mapping[str, Sequence[_Bound]], *, firm: bool) -> dict[str, dict[str, Part]]:
-        """Most seats have nothing and want nothing. Those get an account only if something is left for them."""
-        books = {tenant: _Book(bounds[tenant]) for tenant in sorted(bounds)}
+    def _part(self, bounds: Mapping[str, Sequence[_Bound]], *, firm: bool) -> dict[str, dict[str, Parts]]:
+        """Most seats hold nothing and want nothing. They get an account only if something is left over."""
+        books = {tenant: _Book(bounds[tenant], firm=firm) for tenant in sorted(bounds)}
         found = {name: self._enter(name, books, firm=firm) for name in sorted(self._seats)}
         active = [book.accounts[n] for book in books.values() for n in book.active if n in book.accounts]
         busy = sorted((each for each in active if each.wanted), key=lambda each: each.work.since)
@@ -210,10 +216,10 @@ class Escrow:
             keeps_one = is_alone and not books[each.tenant].is_against_guarantees(each.used)
             parts[each] = parts[each]._replace(recalled=True, keeps_one=keeps_one)
         for each, part in parts.items():
-            found[each.cluster][each.tenant] = part
+            found[each.cluster][each.tenant] = _as_parts(part, firm=firm)
         return found
 
-    def _enter(self, name: str, books: Mapping[str, _Book], *, firm: bool) -> dict[str, Part]:
+    def _enter(self, name: str, books: Mapping[str, _Book], *, firm: bool) -> dict[str, Parts]:
         """Open the accounts of one cluster. Return the empty parts of its other seats."""
         cluster, seats, serial = self._clusters[name], self._seats[name], self._serials[name]
         if firm:
@@ -312,7 +318,7 @@ class Escrow:
 
     def _is_held_back(self, account: _Account) -> tuple[bool, bool]:
         """Whether its next step passes its part of a limit, and whether it passes its slice."""
-        part = self._limits[account.cluster].get(account.tenant, _NO_PART)
+        part = self._limits[account.cluster].get(account.tenant, Parts()).limit or _NO_PART
         is_limited = any(account.asked.get(key, 0) > most for key, most in part.allowed.items())
         return is_limited, not account.is_entitled
 
