@@ -244,6 +244,32 @@ def test_groups_are_max_min_fair_and_then_their_members(seed):
         assert_max_min(program, group.members, found, gpus_off=2)  # they are rounded twice
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_in_a_large_fleet_no_tenant_could_take_from_one_that_has_more(seed):
+    rng = random.Random(seed)
+    tenants, clusters = [Tenant(f"t{i}") for i in range(1300)], {}
+    for i in range(130):
+        works = {each.name: work(rng.randint(1, 30)) for each in rng.sample(tenants, 25)}
+        clusters[f"c{i}"] = cluster(rng.choice([16, 64, 256, 512]), **works)
+    found, wanted = counts(tenants, **clusters), by_pair(clusters, "wanted")
+    have, takers = totals(found), {}
+    for (tenant, name), most in wanted.items():
+        assert found.get((tenant, name), 0) <= most
+        if found.get((tenant, name), 0) < most:
+            takers.setdefault(name, []).append(tenant)
+    poorest, before = {name: min(have.get(t, 0) for t in own) for name, own in takers.items()}, None
+    while poorest != before:  # by cluster: the least that one has who could gain by room there
+        before = dict(poorest)
+        giving = {}
+        for tenant, name in (pair for pair in found if pair[1] in before):
+            giving[tenant] = min(before[name], giving.get(tenant, before[name]))
+        for name, own in takers.items():
+            poorest[name] = min(before[name], *(giving.get(tenant, before[name]) for tenant in own))
+    used = resources.total(*({name: n} for (_, name), n in found.items()))
+    assert all(used[name] * 1000 == clusters[name].pool[GPU] for name in takers)
+    assert all(have[tenant] <= least + 1 for tenant, least in giving.items())
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_more_is_evicted_than_the_shares_require(seed):
     tenants, clusters = fleet(random.Random(seed), bounds=False)

@@ -78,6 +78,27 @@ def test_an_unreadable_allocator_keeps_its_slices():
     assert plan({"a": {"limit": "three"}}, member("c1", slices=before.values())).slices["c1"] == before
 
 
+@pytest.mark.parametrize(
+    ("expressions", "chosen"),
+    [
+        ([], "abc"),
+        ([("name", "In", ["c", "a", "a", "z"])], "ac"),
+        ([("name", "In", ["a", "b"]), ("name", "In", ["b", "c"])], "b"),
+        ([("name", "In", ["a", "b"]), ("name", "NotIn", ["a"])], "b"),
+        ([("region", "In", ["a"])], ""),
+        ([("region", "DoesNotExist", [])], "abc"),
+    ],
+)
+def test_a_selector_chooses_clusters_and_drops_those_that_had_a_slice(expressions, chosen):
+    selector = {"matchExpressions": [{"key": k, "operator": o, "values": v} for k, o, v in expressions]}
+    first = plan({"t": {"clusterSelector": selector}}, *map(member, "abc"))
+    assert "".join(name for name, each in first.slices.items() if each) == chosen
+    everywhere = plan({"t": {}}, *map(member, "abc")).slices
+    members = (member(name, slices=each.values()) for name, each in everywhere.items())
+    later = plan({"t": {"clusterSelector": selector}}, *members)
+    assert "".join(name for name, each in later.slices.items() if not each["t"].dropped) == chosen
+
+
 def test_a_part_moves_only_after_its_cluster_has_confirmed_that_it_is_unused():
     spec = {"a": {"limit": {GPU: 8}}}
     first = plan(spec, member("c1", busy("a")), member("c2"))
