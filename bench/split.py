@@ -1,19 +1,28 @@
-"""Time one round of the hub's arithmetic: the split into slices, and the parting of limits."""
+"""Time the hub's arithmetic: the split into slices, the parting of limits, and a whole round."""
 
 import random
 import statistics
 import time
 from dataclasses import replace
 
+import msgspec
+
+from fleetshare.api.fleet import FLEET_ALLOCATOR, ClusterShareSpec
+from fleetshare.api.sharing import GROUP
+from fleetshare.cluster.cache import custom
 from fleetshare.engine import resources
 from fleetshare.engine.claims import Group, Tenant
 from fleetshare.engine.fleet.escrow import Escrow, Seat
 from fleetshare.engine.fleet.market import walk
 from fleetshare.engine.fleet.split import split
 from fleetshare.engine.fleet.values import Cluster, Work
+from fleetshare.fleet import shares
+from fleetshare.fleet.hub import planning, reports, standings
+from fleetshare.fleet.hub.members import Member
 
 GPU, GI = "nvidia.com/gpu", 2**30 * 1000
-TARGET_SECONDS = 2
+TARGET_SECONDS = {100: 1, 1000: 15}
+"""By clusters: for a split, and at the largest size for one after a change with the parting of limits."""
 
 
 def times(pod, count):
@@ -63,12 +72,67 @@ def running(clusters, slices):
     return found
 
 
+def objects(claims, clusters):
+    """FleetAllocators and QuotaGroups. Past 100 clusters, each tenant selects those where it has work."""
+    parents = {m.name: each.name for each in walk(claims) if isinstance(each, Group) for m in each.members}
+    homes, allocators, groups = {}, {}, {}
+    for name, cluster in clusters.items():
+        for tenant in cluster.work:
+            homes.setdefault(tenant, []).append(name)
+    for each in walk(claims):
+        is_group = isinstance(each, Group)
+        spec = {name: resources.render(getattr(each, name)) for name in ("guarantee", "limit")}
+        spec |= {"weight": each.weight, "parent" if is_group else "group": parents.get(each.name, "")}
+        if len(clusters) > 100 and not is_group:
+            chosen = {"key": "name", "operator": "In", "values": homes[each.name]}
+            spec["clusterSelector"] = {"matchExpressions": [chosen]}
+        manifest = {"metadata": {"name": each.name}, "spec": {key: x for key, x in spec.items() if x}}
+        found, definition = (groups, GROUP) if is_group else (allocators, FLEET_ALLOCATOR)
+        found[each.name] = custom.from_manifest(definition, manifest)
+    return allocators, groups
+
+
+def member(name, cluster, slices, generation):
+    """As the hub reads it from the API server."""
+    tenants = [
+        {"namespace": tenant, "since": int(work.since * 1e6), "waiting": resources.render(work.step)}
+        | {field: resources.render(getattr(work, field)) for field in ("used", "wanted", "step")}
+        for tenant, work in cluster.work.items()
+    ]
+    report = {"pool": resources.render(cluster.pool), "confirmed": generation, "tenants": tenants}
+    manifest = {
+        "metadata": {
+            "name": shares.NAME,
+            "namespace": name,
+            "generation": generation,
+            "labels": {"name": name},
+        },
+        "spec": ClusterShareSpec(slices=tuple(slices.values())),
+        "status": {"report": report},
+    }
+    share = shares.Reader()(msgspec.json.decode(msgspec.json.encode(manifest), type=shares.Wire))
+    return Member(share, reports.check(share.report, generation))
+
+
+def whole_round(claims, clusters, runs):
+    """After a change: from the objects to every slice and every status."""
+    specs = objects(claims, clusters)
+    before = planning.plan(
+        *specs, {name: member(name, each, {}, 1) for name, each in clusters.items()}
+    ).slices
+    slices = {
+        name: {t: resources.parse(s.terms.slice) for t, s in own.items()} for name, own in before.items()
+    }
+    members = {name: member(name, each, before[name], 2) for name, each in running(clusters, slices).items()}
+    return timed(lambda: standings.of(planning.plan(*specs, members)), runs)[0]
+
+
 def timed(work, runs):
     seconds = []
     for _ in range(runs):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return statistics.median(seconds), result
 
 
@@ -76,21 +140,27 @@ def measure(count, tenant_count, spread, grouped):
     claims, clusters = problem(count, tenant_count, spread)
     tenants = [each for each in walk(claims) if isinstance(each, Tenant)]
     claims, runs = claims if grouped else tenants, 3 if count <= 100 else 1
+    whole = whole_round(claims, clusters, runs)
     cold, slices = timed(lambda: split(claims, clusters), runs)
     clusters = running(clusters, slices)
     warm, slices = timed(lambda: split(claims, clusters), runs)
     seats = dict.fromkeys(clusters, dict.fromkeys((each.name for each in tenants), Seat()))
     escrow = Escrow(clusters, seats, slices, dict.fromkeys(clusters, 1))
     parting, _ = timed(lambda: escrow.part(claims, {each.name: each.guarantee for each in tenants}), runs)
-    return cold, warm, parting
+    return cold, warm, parting, whole
 
 
 def main():
-    print("The fleet's split (seconds; median of 3, and one run of the largest)")
-    print("clusters  tenants  each has work in  groups  from nothing  after a change  parting limits")
+    print("The fleet's split (CPU seconds; median of 3, and one run of the largest)")
+    print(
+        "clusters  tenants  each has work in  groups  from nothing  after a change  parting limits  a round"
+    )
     for size in ((10, 100, 10), (100, 1000, 10), (100, 1000, 100), (1000, 10_000, 10)):
         for grouped in (False, True):
-            cold, warm, parting = measure(*size, grouped)
-            verdict = f"   target {TARGET_SECONDS}: {'met' if max(cold, warm) < TARGET_SECONDS else 'MISSED'}"
-            head = "{:8} {:8} {:17}".format(*size) + f" {'yes' if grouped else 'no':>7}"
-            print(f"{head} {cold:13.2f} {warm:15.2f} {parting:15.2f}{verdict * (size[0] == 100)}", flush=True)
+            cold, warm, parting, whole = measure(*size, grouped)
+            line = "{:8} {:8} {:17}".format(*size) + f" {'yes' if grouped else 'no':>7}"
+            line += f" {cold:13.2f} {warm:15.2f} {parting:15.2f} {whole:8.2f}"
+            if target := TARGET_SECONDS.get(size[0]):
+                seconds = max(cold, warm) if size[0] == 100 else warm + parting
+                line += f"   target {target}: {'met' if seconds < target else 'MISSED'}"
+            print(line, flush=True)
