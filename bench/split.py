@@ -21,6 +21,7 @@ from fleetshare.fleet.hub import planning, reports, standings
 from fleetshare.fleet.hub.members import Member
 
 GPU, GI = "nvidia.com/gpu", 2**30 * 1000
+SIZES = (10, 100, 10), (100, 1000, 10), (100, 1000, 100), (1000, 10_000, 10)
 TARGET_SECONDS = {100: 1, 1000: 15}
 """By clusters: for a split, and at the largest size for one after a change with the parting of limits."""
 
@@ -114,8 +115,9 @@ def member(name, cluster, slices, generation):
     return Member(share, reports.check(share.report, generation))
 
 
-def whole_round(claims, clusters, runs):
+def whole_round(count, tenant_count, spread):
     """After a change: from the objects to every slice and every status."""
+    claims, clusters = problem(count, tenant_count, spread)
     specs = objects(claims, clusters)
     before = planning.plan(
         *specs, {name: member(name, each, {}, 1) for name, each in clusters.items()}
@@ -124,7 +126,7 @@ def whole_round(claims, clusters, runs):
         name: {t: resources.parse(s.terms.slice) for t, s in own.items()} for name, own in before.items()
     }
     members = {name: member(name, each, before[name], 2) for name, each in running(clusters, slices).items()}
-    return timed(lambda: standings.of(planning.plan(*specs, members)), runs)[0]
+    return timed(lambda: standings.of(planning.plan(*specs, members)), 3 if count <= 100 else 1)[0]
 
 
 def timed(work, runs):
@@ -140,27 +142,28 @@ def measure(count, tenant_count, spread, grouped):
     claims, clusters = problem(count, tenant_count, spread)
     tenants = [each for each in walk(claims) if isinstance(each, Tenant)]
     claims, runs = claims if grouped else tenants, 3 if count <= 100 else 1
-    whole = whole_round(claims, clusters, runs)
     cold, slices = timed(lambda: split(claims, clusters), runs)
     clusters = running(clusters, slices)
     warm, slices = timed(lambda: split(claims, clusters), runs)
     seats = dict.fromkeys(clusters, dict.fromkeys((each.name for each in tenants), Seat()))
     escrow = Escrow(clusters, seats, slices, dict.fromkeys(clusters, 1))
     parting, _ = timed(lambda: escrow.part(claims, {each.name: each.guarantee for each in tenants}), runs)
-    return cold, warm, parting, whole
+    return cold, warm, parting
 
 
 def main():
     print("The fleet's split (CPU seconds; median of 3, and one run of the largest)")
-    print(
-        "clusters  tenants  each has work in  groups  from nothing  after a change  parting limits  a round"
-    )
-    for size in ((10, 100, 10), (100, 1000, 10), (100, 1000, 100), (1000, 10_000, 10)):
+    print("clusters  tenants  each has work in  groups  from nothing  after a change  parting limits")
+    for size in SIZES:
         for grouped in (False, True):
-            cold, warm, parting, whole = measure(*size, grouped)
+            cold, warm, parting = measure(*size, grouped)
             line = "{:8} {:8} {:17}".format(*size) + f" {'yes' if grouped else 'no':>7}"
-            line += f" {cold:13.2f} {warm:15.2f} {parting:15.2f} {whole:8.2f}"
+            line += f" {cold:13.2f} {warm:15.2f} {parting:15.2f}"
             if target := TARGET_SECONDS.get(size[0]):
                 seconds = max(cold, warm) if size[0] == 100 else warm + parting
                 line += f"   target {target}: {'met' if seconds < target else 'MISSED'}"
             print(line, flush=True)
+    print("\nA whole round of the hub after a change, with groups")
+    print("clusters  tenants  each has work in  seconds")
+    for size in SIZES:
+        print("{:8} {:8} {:17} {:8.2f}".format(*size, whole_round(*size)), flush=True)
