@@ -99,6 +99,12 @@ def test_a_step_is_gathered_where_no_one_has_to_go_for_it():
     assert counts([A, B], c1=c1, c2=c2) == {("a", "c2"): 8, ("b", "c1"): 8}
 
 
+def test_no_one_goes_for_a_step_if_that_leaves_as_much_in_pieces():
+    c1 = cluster(2, a=work(8, step=4), b=work(8, step=4))
+    c2 = cluster(6, a=work(8, used=2, step=2), b=work(8, used=4, step=2))
+    assert counts([A, B], c1=c1, c2=c2) == {("a", "c1"): 2, ("a", "c2"): 2, ("b", "c2"): 4}
+
+
 def test_a_limit_goes_to_the_step_that_has_waited_longest():
     found = counts(
         [Tenant("a", limit=gpus(10))], c1=cluster(a=work(8, step=8, since=2)), c2=cluster(a=work(8, step=8))

@@ -17,11 +17,31 @@ def place(network: Network) -> None:
     _keep_running(network, placed)
     if scattered := _gather(network, network.root.tenants, gathered):
         # Only now may a step be given room in which others run.
+        unusable, before = _unusable(network), {arc: (arc.flow, arc.low) for arc in _in_use(network)}
         for edge in placed:
             edge.set_low(gathered.get(edge, edge.want.least))
         _gather(network, scattered, gathered)
         _keep_running(network, placed)
+        if _unusable(network) >= unusable:  # those that made way would gather their pieces in turn, for ever
+            for arc in [*_in_use(network), *before]:
+                flow, low = before.get(arc, (0, 0))
+                arc.move(flow - arc.flow)
+                arc.set_low(low)
     _keep(network, ((edge, edge.want.before) for edge in placed))
+
+
+def _in_use(network: Network) -> list[Arc]:
+    return [*network.bins, *(edge for tenant in network.root.tenants for edge in tenant.edges if edge.flow)]
+
+
+def _unusable(network: Network) -> int:
+    """All that is too little for a step."""
+    return sum(
+        max(0, edge.flow - edge.want.held) % edge.want.step
+        for tenant in network.root.tenants
+        for edge in tenant.edges
+        if edge.flow and edge.want.step
+    )
 
 
 def _keep_running(network: Network, placed: Sequence[Edge]) -> None:
