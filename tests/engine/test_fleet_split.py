@@ -99,6 +99,12 @@ def test_a_step_is_gathered_where_no_one_has_to_go_for_it():
     assert counts([A, B], c1=c1, c2=c2) == {("a", "c2"): 8, ("b", "c1"): 8}
 
 
+def test_no_one_goes_for_a_step_if_that_leaves_as_much_in_pieces():
+    c1 = cluster(2, a=work(8, step=4), b=work(8, step=4))
+    c2 = cluster(6, a=work(8, used=2, step=2), b=work(8, used=4, step=2))
+    assert counts([A, B], c1=c1, c2=c2) == {("a", "c1"): 2, ("a", "c2"): 2, ("b", "c2"): 4}
+
+
 def test_a_limit_goes_to_the_step_that_has_waited_longest():
     found = counts(
         [Tenant("a", limit=gpus(10))], c1=cluster(a=work(8, step=8, since=2)), c2=cluster(a=work(8, step=8))
@@ -242,6 +248,32 @@ def test_groups_are_max_min_fair_and_then_their_members(seed):
             program.at_least(program.total(names_in(other)), amount)
             program.at_most(program.total(names_in(other)), amount)
         assert_max_min(program, group.members, found, gpus_off=2)  # they are rounded twice
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_a_large_fleet_no_tenant_could_take_from_one_that_has_more(seed):
+    rng = random.Random(seed)
+    tenants, clusters = [Tenant(f"t{i}") for i in range(1300)], {}
+    for i in range(130):
+        works = {each.name: work(rng.randint(1, 30)) for each in rng.sample(tenants, 25)}
+        clusters[f"c{i}"] = cluster(rng.choice([16, 64, 256, 512]), **works)
+    found, wanted = counts(tenants, **clusters), by_pair(clusters, "wanted")
+    have, takers = totals(found), {}
+    for (tenant, name), most in wanted.items():
+        assert found.get((tenant, name), 0) <= most
+        if found.get((tenant, name), 0) < most:
+            takers.setdefault(name, []).append(tenant)
+    poorest, before = {name: min(have.get(t, 0) for t in own) for name, own in takers.items()}, None
+    while poorest != before:  # by cluster: the least that one has who could gain by room there
+        before = dict(poorest)
+        giving = {}
+        for tenant, name in (pair for pair in found if pair[1] in before):
+            giving[tenant] = min(before[name], giving.get(tenant, before[name]))
+        for name, own in takers.items():
+            poorest[name] = min(before[name], *(giving.get(tenant, before[name]) for tenant in own))
+    used = resources.total(*({name: n} for (_, name), n in found.items()))
+    assert all(used[name] * 1000 == clusters[name].pool[GPU] for name in takers)
+    assert all(have[tenant] <= least + 1 for tenant, least in giving.items())
 
 
 @pytest.mark.parametrize("seed", SEEDS)
