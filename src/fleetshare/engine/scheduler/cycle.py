@@ -220,7 +220,7 @@ class Cycle:
 
     def _wake(self, changes: Changes) -> InTurns[None]:
         store, pending = self.store, self.pending
-        pending.wake(changes, self._now)
+        yield from pending.wake(changes, self._now)
         for tenant in changes.queues:
             for waiting in entitlement.review(store, pending, tenant, self._now):
                 pending.activate(waiting)

@@ -215,18 +215,22 @@ class Pending:
                 self._assign(waiting)
             yield
 
-    def wake(self, changes: Changes, now: float) -> None:
+    def wake(self, changes: Changes, now: float) -> Iterator[None]:
         """Activate the classes that these changes concern, but for those that room alone would wake."""
+        moved: dict[Queue, Amounts] = {}
         for queue in changes.queues:
             for waiting in queue.classes.values():
                 if waiting.blocked and (waiting.blocked.cause != "room" or waiting.has_own_limits):
                     self.activate(waiting)
+            if (excess := queue.excess()) != self.borrowed.get(queue, {}):
+                moved[queue] = excess
+            yield
         for waiting in self.lending if changes.oldest_gone < NEVER else ():
             if waiting.reservation and changes.oldest_gone <= waiting.reservation.staying:
                 self.activate(waiting)
         for waiting in self.parked if changes.idle else ():
             self.activate(waiting, afresh=False)
-        for waiting, at in list(self._search_again(changes, now)):
+        for waiting, at in list(self._search_again(changes, moved, now)):
             self._search_by(waiting, at, now)
 
     def _search_by(self, waiting: RequestClass, at: float, now: float) -> None:
@@ -240,10 +244,15 @@ class Pending:
         else:
             self._store.timers.set_by(waiting, at)
 
-    def _search_again(self, changes: Changes, now: float) -> Iterator[tuple[RequestClass, float]]:
-        """The classes that could now find victims, or could once a new pod has run long enough."""
+    def _search_again(
+        self, changes: Changes, moved: dict[Queue, Amounts], now: float
+    ) -> Iterator[tuple[RequestClass, float]]:
+        """The classes that could now find victims, or could once a new pod has run long enough.
+
+        `moved` has the tenants that are above their shares by another amount than before.
+        """
         tree, old = self._store.tree, self.borrowed
-        if moved := {q: n for q in changes.queues if (n := q.excess()) != old.get(q, {})}:
+        if moved:
             self.borrowed = {q: n for q, n in (old | moved).items() if n and tree.tenants.get(q.name) is q}
         grown = [(q, r, n) for q in moved for r, n in moved[q].items() if n > old.get(q, {}).get(r, 0)]
         started = [tenant for tenant in changes.started if tenant in self.borrowed]
