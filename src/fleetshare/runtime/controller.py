@@ -142,7 +142,10 @@ class Controller:
     async def _lead(self, standby: Standby) -> None:
         parts = self._client, self._watcher, self._events, standby, self._counter, self._metrics
         hub = self._settings.hub_kubeconfig, self._settings.cluster_name
-        await Leader(self._elector.term, *parts, self._identity, self._endpoint, *hub).run()
+        try:
+            await Leader(self._elector.term, *parts, self._identity, self._endpoint, *hub).run()
+        finally:
+            collector.sweep_soon()  # the term's parts are all cycles
 
 
 async def run(target: Target, settings: Settings) -> None:

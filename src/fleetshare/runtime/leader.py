@@ -121,6 +121,7 @@ class Leader:
 
     async def _stand_aside(self, keeper: Keeper) -> None:
         client, state = self.client, self.watcher.state
+        collector.sweep_soon()  # the parts that ran before the pause
         async with asyncio.TaskGroup() as group:
             if registrar := self._registrar():
                 group.create_task(registrar.run())
@@ -142,11 +143,8 @@ class Leader:
             await Renewal(self.client, hub, self.cluster_name).run()
 
     async def _enforce(self, keeper: Keeper, upkeep: Upkeep) -> None:
-        try:
-            with self.standby.taken() as feed:
-                await self._run_parts(feed, keeper, upkeep)
-        finally:
-            collector.sweep_soon()  # those parts are all cycles
+        with self.standby.taken() as feed:
+            await self._run_parts(feed, keeper, upkeep)
 
     async def _run_parts(self, feed: StandbyFeed, keeper: Keeper, upkeep: Upkeep) -> None:
         client, state = self.client, self.watcher.state
