@@ -58,7 +58,7 @@ class StatusPublisher:
         state.live, self._shown, self.due = live, shown, float("inf")
         if live.planned != planned:
             state.note_plans()
-        for namespace in changed:
+        async for namespace in in_turns(changed):
             state.note_figures(namespace)
         gap = len(changed) * _GAP_SECONDS_A_WRITE + len(shown) * _GAP_SECONDS_A_TENANT
         self._not_before = now + min(max(gap, _SHORTEST_GAP_SECONDS), _LONGEST_GAP_SECONDS)
