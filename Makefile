@@ -10,7 +10,7 @@ demo: .venv/runs
 # The tests start Python hundreds of times, and each start would compile all that it imports.
 test quick: export PYTHONDONTWRITEBYTECODE :=
 test: programs
-	$(BIN)/pytest --numprocesses 5 --dist loadgroup -rfEs $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup -rfEs $(ARGS)
 
 quick: export SIMULATION_SEEDS ?= 4
 quick: programs

@@ -71,6 +71,8 @@ WRITES = ["create", "update", "patch", "delete"]
 # One test at a time needs no fair queuing, nor the counts of objects that feed it. The other planes keep it.
 _NO_FLOW_CONTROL = [
     "--enable-priority-and-fairness=false",
+    "--max-requests-inflight=0",
+    "--max-mutating-requests-inflight=0",
     "--etcd-count-metric-poll-period=0",
     "--etcd-db-metric-poll-interval=0",
 ]

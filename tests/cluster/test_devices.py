@@ -77,7 +77,7 @@ async def test_racing_claims_stop_at_a_hard_limit_and_at_a_quota_tenants_share(w
         await create(world, dra.template(namespace, "one", ask()))
         pods = (pod(namespace, f"p-{number}", **from_template("one")) for number in range(200))
         told = await asyncio.gather(*(refusal(world.api.create(each)) for each in pods))
-        assert Counter(each and "exceeded quota" in each for each in told) == {None: 8, True: 192}
+        assert Counter(each and ("exceeded quota" in each or each) for each in told) == {None: 8, True: 192}
         await Queued(world).wait(namespace, Running=8)
         assert "exceeded quota" in await refusal(create(world, pod(namespace, "plain", 1)))
     await uses(world, tenant, 8)
