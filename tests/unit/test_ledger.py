@@ -1,5 +1,6 @@
 """The ledger's keeper, on a clock of our own."""
 
+import asyncio
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -12,10 +13,11 @@ from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.ledger import parts
+from fleetshare.cluster.ledger.budgets import Budgets
 from fleetshare.cluster.ledger.keeper import Keeper
 from fleetshare.cluster.models import declared
 from tests.cluster.test_ledger import record
-from tests.helpers import GPU
+from tests.helpers import GPU, eventually
 
 MIDNIGHT = int(datetime(2027, 1, 1, tzinfo=UTC).timestamp())
 H100 = f"{GPU}@h100"
@@ -101,3 +103,17 @@ async def test_a_pod_that_a_new_list_lacks_counts_until_it_was_last_heard_of(kee
 def test_a_price_is_bounded(price, is_sound):
     _, problems = declared.read(PolicySpec(models=(Model(name="h100", price=price),)))
     assert [".price" in each.message for each in problems] == [True] * (not is_sound)
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_the_watch_on_budgets_ends_with_its_term_though_it_is_woken_just_then(turns):
+    """Or the replica would neither lead nor ask for the Lease again."""
+    (keeper := Keeper(None, state := State(), lambda: True)).is_read.set()
+    running = asyncio.create_task((budgets := Budgets(state, keeper, None, None)).run())
+    await eventually(lambda: asyncio.sleep(0, budgets._woken._waiters))
+    budgets.wake()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    running.cancel()
+    await asyncio.wait([running], timeout=10)
+    assert running.cancelled()

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -19,6 +20,13 @@ async def in_turns(items: Iterable[_T]) -> AsyncIterator[_T]:
         if time.monotonic() > until:
             await asyncio.sleep(0)
             until = time.monotonic() + _TURN_SECONDS
+
+
+async def until_set(event: asyncio.Event, seconds: float) -> None:
+    """Or for so long. In Python 3.11, `wait_for` loses a cancellation that comes as the event is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def in_daemon_thread(work: Callable[[], _T]) -> "asyncio.Future[_T]":

@@ -20,6 +20,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ForbiddenError, KubeError, NotFoundError, UnreachableError
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import Json
+from fleetshare.kube.threads import until_set
 from fleetshare.report import status
 
 _SHORTEST_GAP_SECONDS, _LOOK_AGAIN_SECONDS = 0.5, 10
@@ -64,8 +65,7 @@ class Reader:
                 self._changed.clear()
                 show(await self._jobs())
                 await asyncio.sleep(_SHORTEST_GAP_SECONDS)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), _LOOK_AGAIN_SECONDS)
+                await until_set(self._changed, _LOOK_AGAIN_SECONDS)
         finally:
             for each in following:
                 each.cancel()

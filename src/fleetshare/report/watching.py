@@ -3,12 +3,12 @@
 import asyncio
 import sys
 import time
-from contextlib import suppress
 
 import msgspec
 
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import UnreachableError
+from fleetshare.kube.threads import until_set
 from fleetshare.report import layout, status, table
 from fleetshare.report.output import say
 
@@ -39,7 +39,6 @@ async def run(client: Client, namespace: str, *, as_json: bool) -> None:
             sys.stdout.flush()
             shown = report
             await asyncio.sleep(_SHORTEST_GAP_SECONDS)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
+            await until_set(changed, _LOOK_AGAIN_SECONDS)
     finally:
         following.cancel()

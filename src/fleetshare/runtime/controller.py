@@ -132,7 +132,8 @@ class Controller:
         patience = _COMPLAIN_SECONDS
         while self._watcher.unsynced:
             try:
-                await asyncio.wait_for(self._watcher.synced(), patience)
+                async with asyncio.timeout(patience):
+                    await self._watcher.synced()
             except TimeoutError:
                 cure = "if CRDs or rights are missing, run `fleetshare install`"
                 log.warning("not acting yet", extra={"waitingFor": self._watcher.unsynced, "cure": cure})

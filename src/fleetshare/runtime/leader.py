@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,6 +46,7 @@ from fleetshare.kube.errors import ConfigError
 from fleetshare.kube.events import Recorder
 from fleetshare.kube.kinds import POD
 from fleetshare.kube.kubeconfig import Target, find
+from fleetshare.kube.threads import until_set
 from fleetshare.kube.workqueue import WorkQueue
 from fleetshare.runtime import collector
 from fleetshare.runtime.controller_metrics import Metrics, Term
@@ -229,8 +229,7 @@ async def _after(
     is_known: asyncio.Event, dispatcher: Dispatcher, catch_up: Callable[[], Awaitable[None]] | None
 ) -> None:
     """Or shares would jump, and a spent budget let jobs by, until the ledger has been read."""
-    with suppress(TimeoutError):
-        await asyncio.wait_for(is_known.wait(), _LEDGER_SECONDS)
+    await until_set(is_known, _LEDGER_SECONDS)
     await dispatcher.run(catch_up)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 
 from fleetshare.api.fleet import BudgetReport
 from fleetshare.api.sharing import ALLOCATOR, GROUP
@@ -19,7 +18,7 @@ from fleetshare.cluster.status import StatusWriter
 from fleetshare.engine import usage
 from fleetshare.engine.usage import Budget, Standing, Usage
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.threads import in_turns
+from fleetshare.kube.threads import in_turns, until_set
 from fleetshare.kube.workqueue import WorkQueue
 
 _LOOK_SECONDS, _REST_FOR_WORK, _LONGEST_REST_SECONDS = 2, 20, 20
@@ -42,8 +41,7 @@ class Budgets:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.queue.run())
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._keeper.is_read.wait(), _READ_SECONDS)
+            await until_set(self._keeper.is_read, _READ_SECONDS)
             while True:
                 self._woken.clear()
                 began, has_budgets = time.monotonic(), False
@@ -51,10 +49,7 @@ class Budgets:
                     has_budgets = await self._look(allocation, time.time())
                     self.is_known.set()
                 await asyncio.sleep(min(_REST_FOR_WORK * (time.monotonic() - began), _LONGEST_REST_SECONDS))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        self._woken.wait(), _LOOK_SECONDS if has_budgets else EVERY_SECONDS
-                    )
+                await until_set(self._woken, _LOOK_SECONDS if has_budgets else EVERY_SECONDS)
 
     async def _look(self, allocation: Allocation, now: float) -> bool:
         spending, memory, own = self._state.spending, self._keeper.memory, list(budgets.of(allocation))
