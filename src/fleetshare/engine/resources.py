@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fleetshare.engine import quantity
 
@@ -17,6 +17,12 @@ GPU_PATTERN = (
     "|nvidia[.]com/(mig-.+|gpu[.]shared)"  # MIG profiles, time-sliced replicas
     "|amd[.]com/[sdtqc]px_nps[0-9]+)$"  # compute and memory partitions
 )
+_NOTHING: Mapping[Any, int] = {}
+
+
+def nothing() -> Mapping[Any, int]:
+    """One empty map for all. Most maps of a job or a report are empty, and would take much of its memory."""
+    return _NOTHING
 
 
 @lru_cache(maxsize=1024)

@@ -22,7 +22,7 @@ async def in_turns(items: Iterable[_T]) -> AsyncIterator[_T]:
             until = time.monotonic() + _TURN_SECONDS
 
 
-async def until_set(event: asyncio.Event, seconds: float) -> None:
+async def until_set(event: asyncio.Event, seconds: float | None) -> None:
     """Or for so long. In Python 3.11, `wait_for` loses a cancellation that comes as the event is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -32,7 +32,7 @@ from fleetshare.engine.scheduler.view import View, admission_failed
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ApiError, KubeError, NotFoundError, UnreachableError, is_passing
 from fleetshare.kube.events import Recorder
-from fleetshare.kube.threads import in_turns
+from fleetshare.kube.threads import in_turns, until_set
 from fleetshare.kube.workqueue import WorkQueue
 
 _RELEASERS, _EVICTORS = 32, 4
@@ -120,9 +120,7 @@ class Dispatcher:
         loop, feed, due = asyncio.get_running_loop(), self._feed, float("inf")
         recent: deque[float] = deque([0] * _BUSY_ROUNDS, _BUSY_ROUNDS)
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(0.001, due - time.time()), _LONGEST_SLEEP_SECONDS)):
-                    await feed.changed.wait()
+            await until_set(feed.changed, min(max(0.001, due - time.time()), _LONGEST_SLEEP_SECONDS))
             # A lone change is acted on at once. In a burst, deciding for several together costs less.
             is_busy = loop.time() - recent[0] < _BUSY_ROUNDS * 1.5 * _BUSY_GAP_SECONDS
             await asyncio.sleep(recent[-1] + _BUSY_GAP_SECONDS - loop.time() if is_busy else 0)

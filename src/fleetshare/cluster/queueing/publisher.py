@@ -7,7 +7,6 @@ tenants that have such jobs follow. Only a listing that differs is written.
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -29,7 +28,7 @@ from fleetshare.kube.client import Client
 from fleetshare.kube.errors import KubeError
 from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import Key, controlled_by
-from fleetshare.kube.threads import in_turns
+from fleetshare.kube.threads import in_turns, until_set
 
 _GATHER_SECONDS = 0.2
 _GAP_SECONDS, _LONGEST_GAP_SECONDS = 1.0, 3.0
@@ -86,9 +85,7 @@ class Publisher:
                 await self._publish_some(ready)
                 continue
             self._woken.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(self._not_before[x] for x in due) - now if due else None):
-                    await self._woken.wait()
+            await until_set(self._woken, min(self._not_before[x] for x in due) - now if due else None)
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def _publish_some(self, ready: list[str]) -> None:

@@ -3,14 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleetshare.engine.resources import Amounts
-
-_NOTHING: Amounts = {}
-
-
-def nothing() -> Amounts:
-    """Always the same. Most fields of a `Work` are empty, and would otherwise take half of its memory."""
-    return _NOTHING
+from fleetshare.engine.resources import Amounts, nothing
 
 
 @dataclass(slots=True)

@@ -335,7 +335,8 @@ class Tree:
                 queue = self.tenants[claim.name] = tenants.get(claim.name) or Queue(claim.name)
                 if queue.rules is None:
                     queue.take_up_stored(self.rules.tenants[claim.name])
-                queue.rules, queue.loan = (own := self.rules.tenants[claim.name]), None
+                own = self.rules.tenants[claim.name]
+                queue.rules, queue.loan = own, None
                 queue.queued, queue.observed, queue.fleet = own.queued, own.observed, own.fleet
             queue.path, queue.weight, queue.level = (queue, *parent.path), claim.weight, None
             queue.guarantee = {r: n for r, n in claim.guarantee.items() if n and r in pool}

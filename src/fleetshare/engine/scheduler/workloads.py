@@ -11,11 +11,11 @@ from heapq import merge
 from itertools import chain, islice
 from math import log2
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from fleetshare.engine import resources
 from fleetshare.engine.measure import Measure
-from fleetshare.engine.resources import Amounts
+from fleetshare.engine.resources import Amounts, nothing
 from fleetshare.engine.scheduler.domains import Path
 from fleetshare.engine.scheduler.model import Items, Role
 from fleetshare.engine.scheduler.nodes import NodeState, Shape
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _STARTING_SECONDS = 600.0  # a head that has run this long with no worker is taken to need none
 
 _K = TypeVar("_K")
-NOTHING: Mapping[Any, int] = {}
 _LIMITS_A_DOUBLING = 4
 _ANY_MODEL = frozenset[str]()
 _NOWHERE: tuple[Path, frozenset[Path]] = (), frozenset()
@@ -40,10 +39,6 @@ Keys: TypeAlias = tuple[tuple[Key, int], ...]
 Unit: TypeAlias = tuple[Record, ...]
 """Pods that are evicted together."""
 Order: TypeAlias = tuple[float, ...]
-
-
-def _nothing() -> Mapping[Any, int]:
-    return NOTHING
 
 
 class ClassKey(NamedTuple):
@@ -178,20 +173,20 @@ class PodSet:
     """By source, key and user, each by `turn`."""
     admitted: dict[Record, None] = field(default_factory=dict)
     """Past the gate, and not terminating."""
-    nominations: "Mapping[Nomination, int]" = field(default_factory=_nothing)
+    nominations: "Mapping[Nomination, int]" = field(default_factory=nothing)
     """Each with how many of its pods have it."""
-    in_pool: Mapping[Key, int] = field(default_factory=_nothing)
-    off_pool: Mapping[Key, int] = field(default_factory=_nothing)
+    in_pool: Mapping[Key, int] = field(default_factory=nothing)
+    off_pool: Mapping[Key, int] = field(default_factory=nothing)
     """These two count the admitted and the nominated."""
     non_preemptible: int = 0
     """How many of those are."""
-    whole: Amounts = field(default_factory=_nothing)
+    whole: Amounts = field(default_factory=nothing)
     """While it is protected: `pooled`, with the members that it lacks of its minimum count."""
-    protected: Amounts = field(default_factory=_nothing)
+    protected: Amounts = field(default_factory=nothing)
     """What its queue counts as non-preemptible for it, beside the pods that are."""
-    waiting_minimums: Mapping[int, int] = field(default_factory=_nothing)
-    admitted_minimums: Mapping[int, int] = field(default_factory=_nothing)
-    unschedulable: Mapping[str, int] = field(default_factory=_nothing)
+    waiting_minimums: Mapping[int, int] = field(default_factory=nothing)
+    admitted_minimums: Mapping[int, int] = field(default_factory=nothing)
+    unschedulable: Mapping[str, int] = field(default_factory=nothing)
     """By source."""
     expected_soon: int = 0
     expected_later: int = 0
@@ -345,7 +340,7 @@ class PodSet:
 def tallied(counts: Mapping[_K, int], key: _K, sign: int) -> Mapping[_K, int]:
     if left := counts.get(key, 0) + sign:
         return {**counts, key: left}
-    return {each: count for each, count in counts.items() if each != key} or NOTHING
+    return {each: count for each, count in counts.items() if each != key} or nothing()
 
 
 def _total(counts: Iterable[tuple[Key, int]]) -> dict[str, int]:

@@ -11,9 +11,9 @@ from fleetshare.api.fields import ResourceMap
 from fleetshare.api.fleet import BudgetReport, Report, TenantReport
 from fleetshare.cluster.quota import quota_keys
 from fleetshare.engine import quantity, resources
-from fleetshare.engine.fleet.values import Work, nothing
+from fleetshare.engine.fleet.values import Work
 from fleetshare.engine.measure import WHOLE
-from fleetshare.engine.resources import Amounts
+from fleetshare.engine.resources import Amounts, nothing
 
 _MOST_RESOURCES = 512
 _MODEL = r"@[-\w.]{1,80}"
