@@ -9,13 +9,17 @@ import msgspec
 import pytest
 
 from fleetshare.api.sharing import Model, PolicySpec
+from fleetshare.cluster import GATE
 from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.ledger import parts
 from fleetshare.cluster.ledger.budgets import Budgets
 from fleetshare.cluster.ledger.keeper import Keeper
 from fleetshare.cluster.models import declared
+from fleetshare.kube.informer import Informer
+from fleetshare.kube.kinds import POD, timestamp
 from tests.cluster.test_ledger import record
 from tests.helpers import GPU, eventually
 
@@ -95,6 +99,26 @@ async def test_a_pod_that_a_new_list_lacks_counts_until_it_was_last_heard_of(kee
         state._change_pod(("a", "p"), running, None)
     await keeper._write_up_to(MIDNIGHT + 25)
     assert records.seconds()["2027-01-01", H100] == 20
+
+
+@pytest.mark.parametrize("gates", [None, [], [{"name": GATE}]], ids=["unseen", "released", "gated"])
+async def test_a_pod_that_ran_between_two_looks_counts_from_its_binding(keeping, gates):
+    keeper, records, state, _ = keeping
+    informer = Informer(None, POD, PodWire, state._read_pod, lambda key, _, new: state.put_pod(key, new))
+
+    def see(spec, **status):
+        spec["containers"] = [{"resources": {"limits": {GPU: 1}}}]
+        meta = {"uid": "brief", "creationTimestamp": timestamp(MIDNIGHT - 3600)}
+        made = POD.new("brief", "b", meta, spec=spec, status=status)
+        informer._handle(msgspec.json.encode({"type": "MODIFIED", "object": made}))
+
+    if gates is not None:
+        see({"schedulingGates": gates})
+    times = {"PodScheduled": MIDNIGHT + 5, "Ready": MIDNIGHT + 12}
+    conditions = [{"type": kind, "lastTransitionTime": timestamp(at)} for kind, at in times.items()]
+    see({"nodeName": "n"}, phase="Succeeded", conditions=conditions)
+    await keeper._write_up_to(MIDNIGHT + 25)
+    assert {day: n for (day, key), n in records.seconds().items() if key == GPU} == {"2027-01-01": 7}
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ class Run(NamedTuple):
     ended: float
     noted: float
     has_model: bool
-    """False for one that was first seen when it had ended, perhaps before its node was."""
+    """False for one that was first seen on its node when it had ended, perhaps before that node was."""
 
 
 class Runs:
@@ -62,17 +62,18 @@ class Runs:
         if not wire.spec.node_name or meta.uid in self.ended:
             return
         known = self._find(meta.namespace, meta.name, meta.uid)
-        pod = known or pods.read(
+        bound = known if known and known.node else None  # or the time that it waited would count
+        pod = bound or pods.read(
             msgspec.structs.replace(wire, status=msgspec.structs.replace(status, phase=""))
         )
-        if pod and (_has_gpus(pod) or (not known and pod.claimed and pod.claimed.allowance)):
+        if pod and (_has_gpus(pod) or (not bound and pod.claimed and pod.claimed.allowance)):
             states = (each.state for each in (*status.container_statuses, *status.init_container_statuses))
             ends = [seconds(each.terminated.finished_at) for each in states if each and each.terminated]
             stamps = ends or [seconds(each.last_transition_time) for each in status.conditions]
-            self._note(meta.namespace, pod, max(stamps, default=0), has_model=bool(known and known.node))
-            has_failed = known and status.phase == "Failed" and known.charged_until is None
-            if has_failed and self._has_budget(meta.namespace):
-                self._replacements.lost(meta.namespace, pod)
+            self._note(meta.namespace, pod, max(stamps, default=0), has_model=bound is not None)
+            has_failed = status.phase == "Failed" and self._has_budget(meta.namespace)
+            if has_failed and known and known.charged_until is None:
+                self._replacements.lost(meta.namespace, known)
 
     def changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         is_same, follows = old is not None and new is not None and old.uid == new.uid, self._replacements
