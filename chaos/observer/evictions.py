@@ -4,7 +4,8 @@ Whoever evicts acts on a view that is a little old. So an eviction is in order i
 share at any moment of the last `WINDOW_SECONDS`, by more than has been evicted since.
 
 Three things may take more: a guarantee that waits, down to what the tenant is assured of; a
-CapacityReservation, on its nodes; and a user of the same tenant who waits, and has less.
+CapacityReservation, on its nodes; and a user of the same tenant who waits, and has less. And room that is
+gathered for a job of several GPUs is only lent: a pod that passed such a job in line may go for it.
 """
 
 from collections import Counter, deque
@@ -31,6 +32,8 @@ class _Moment(NamedTuple):
     """The nodes of reservations whose tenants wait."""
     waiting: set[tuple[str, str]]
     """The tenant and user of each pod in line."""
+    gathering: set[str]
+    """The pods and gangs in line that need several GPUs, and whose tenants have less than their due."""
 
 
 class Evictions:
@@ -42,6 +45,8 @@ class Evictions:
         """The pods of gangs whose eviction has begun."""
         self._released_at: dict[str, float] = {}
         """Of pods that no node has taken."""
+        self._passed: dict[str, set[str]] = {}
+        """By each pod's UID: those that needed several GPUs, and were in line at its release."""
         findings.need(CHECK, _JUDGED)
 
     def see(self, change: Change) -> None:
@@ -56,6 +61,9 @@ class Evictions:
         elif change.kind == "leases":  # now and then
             known = {*self._view.pods, *(pod.uid for each in self._moments for pod in each.active)}
             self._evicted, self._doomed = self._evicted & known, self._doomed & known
+            self._passed = {uid: steps for uid, steps in self._passed.items() if uid in known}
+        if (pod := change.new) and pod.is_active and pod.uid not in self._passed:
+            self._passed[pod.uid] = set(self._large_steps())
         if (pod := change.new) and pod.is_active and not pod.node and not change.is_gone:
             self._released_at.setdefault(pod.uid, change.at)
         elif pod:
@@ -80,9 +88,18 @@ class Evictions:
         nodes = [each["metadata"]["name"] for each in view.all("nodes")]  # if its status has yet to come
         cleared = {node for each in wanted for node in dig(each, "status", "nodes") or nodes}
         active = [each for each in view.pods.values() if each.is_active and each.gpus]
-        return _Moment(
-            at, shares.due(view), active, shares.assured(view) if is_owed else {}, cleared, waiting
-        )
+        due, used = shares.due(view), Counter[str]()
+        for each in active:
+            used[each.namespace] += each.gpus
+        gathering = {
+            x for x, tenant in self._large_steps().items() if used[tenant] < max(1, due.get(tenant, 0))
+        }
+        return _Moment(at, due, active, shares.assured(view) if is_owed else {}, cleared, waiting, gathering)
+
+    def _large_steps(self) -> dict[str, str]:
+        """Those in line, each with its tenant. A suspended gang has the same name as its pods will."""
+        large = (x for x in self._view.in_line_or_running() if x.gated and x.gpus * x.quorum > 1)
+        return {each.owner or each.uid: each.namespace for each in large}
 
     def _gang(self, pod: Pod) -> list[Pod]:
         return [each for each in self._view.pods.values() if each.step == pod.step and each.uid != pod.uid]
@@ -112,6 +129,8 @@ class Evictions:
             return "evictions within the share, for a CapacityReservation"
         if any(_has_more_than_one_who_waits(pod, each) for each in moments):
             return "evictions within the share, for another user"
+        if any(pod.namespace in x.due and self._passed.get(pod.uid, set()) & x.gathering for x in moments):
+            return "evictions within the share, from lent room"
         figures = dict.fromkeys(
             f"{sum(p.gpus for p in each.active if p.namespace == pod.namespace)}"
             f"/{each.due.get(pod.namespace, 'no queue')}"

@@ -85,3 +85,20 @@ def test_a_user_may_be_evicted_for_one_who_has_less(waiter, is_caught):
     stream = contended(2, **of("ana"))
     stream.put("pods", pod("waits", gated=True, **of(waiter)), evicted("p0", **of("ana")))
     assert bool(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize(
+    ("gpus", "has_passed", "used_by_b", "is_caught"),
+    [(2, True, 0, False), (1, True, 0, True), (2, False, 0, True), (2, True, 7, True)],
+)
+def test_a_pod_may_go_for_a_larger_one_within_its_share_that_it_passed(
+    gpus, has_passed, used_by_b, is_caught
+):
+    stream = Stream(Evictions)
+    stream.tenant("b", limit={GPU: 4})
+    stream.pods("b", used_by_b)
+    both = [pod("large", "b", gpus, gated=True), pod("small")]
+    stream.put("pods", *(both if has_passed else reversed(both)))
+    stream.now += 2 * WINDOW_SECONDS
+    stream.put("pods", evicted("small"))
+    assert bool(stream.violations()) == is_caught
