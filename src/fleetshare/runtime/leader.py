@@ -161,7 +161,7 @@ class Leader:
         scaling, surges, metering = ScalingWatch(state), SurgeWatch(client, state), Metering(state)
         budgets = Budgets(state, keeper, status, self.events)
         advance, idle = AdvanceStatus(state, status), IdleWatch(state, self.events)
-        keeper.on_write = [budgets.wake]
+        keeper.on_write, keeper.first_write_after = [budgets.wake], dispatcher.has_decided
         quota_reconciler.on_allocation += [
             dispatcher.allocated,
             limit_reconciler.allocated,

@@ -54,10 +54,9 @@ class Metering(Listener):
                 for pod in self._state.store.pods.get(namespace, {}).values() if meter.bound else ():
                     if not (pod.node or pod.gated):
                         resources.add(meter.bound, resources.only_gpus(pod.requests), -1)
-            own = {r: n for r, n in tenant.own.items() if resources.is_gpu(r)} if tenant.queued else None
-            if meter.own != own:
+            if namespace in before and meter.own != tenant.own_gpus:
                 meter.catch_up(now)
-                meter.own = own
+            meter.own = tenant.own_gpus
 
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         if old and new and old.requests is new.requests and old.node == new.node:
@@ -69,6 +68,4 @@ class Metering(Listener):
 
 
 def _gpus(pod: Consumer | None) -> Amounts:
-    if pod is None or not pod.node:
-        return {}
-    return {name: amount for name, amount in pod.requests.items() if resources.is_gpu(name)}
+    return resources.only_gpus(pod.requests) if pod and pod.node else {}

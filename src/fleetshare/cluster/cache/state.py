@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 from fleetshare.api.definition import Definition
@@ -169,7 +169,7 @@ class State:
 
     def mode(self, namespace: str) -> tuple[bool, ...]:
         """What decides which of its writes the webhook sees."""
-        return tuple(namespace in x for x in (self.queues, self.lenient, self.suspending, self.with_users))
+        return tuple([namespace in x for x in (self.queues, self.lenient, self.suspending, self.with_users)])
 
     def has_live_share(self, namespace: str) -> bool:
         return namespace in self.queues or namespace in self.observed
@@ -193,10 +193,11 @@ class State:
 
     def limited(self, namespace: str) -> frozenset[str]:
         """The resources of pods that a tenant's `limit`, or that of a group above it, names."""
-        if not (allocators := self.allocators.get(namespace)):
-            return frozenset()
-        named = set(allocators[0].spec.limit).union(*(x.spec.limit for x in self.groups_above(namespace)))
-        return frozenset(resources.plain(each) for each in named if not resources.is_storage(each))
+        allocators = self.allocators.get(namespace)
+        named = [*allocators[0].spec.limit] if allocators else []
+        for group in self.groups_above(namespace):
+            named += group.spec.limit
+        return _of_pods(*named)
 
     def pods_of(self, top: OwnerKey) -> dict[str, Consumer]:
         """By name, those that exist."""
@@ -511,6 +512,11 @@ class State:
         found = quotas.roles(self.quotas.get(namespace, ()), self.allocators[namespace][0].meta.name)
         own = found.carrier.own_values if found.carrier else {}
         return own, [(q.name, q.hard, q.scoped, q.adopt, q.unreadable_mark) for q in found.foreign]
+
+
+@lru_cache(maxsize=256)
+def _of_pods(*keys: str) -> frozenset[str]:
+    return frozenset(resources.plain(each) for each in keys if not resources.is_storage(each))
 
 
 def _bounded(limit: Custom[LimitSpec]) -> object:

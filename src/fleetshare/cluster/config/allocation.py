@@ -35,6 +35,8 @@ class TenantShare:
     """What the webhook has to hold a Quota tenant to."""
     claimable: frozenset[str] = frozenset()
     """Of these it has to hold it to its share too."""
+    own_gpus: Amounts | None = None
+    """Those of `own`. None for one that cannot borrow."""
 
     @property
     def queued(self) -> bool:
@@ -135,9 +137,11 @@ def allocate(snapshot: Snapshot) -> Allocation:
         tenant.share, tenant.units = {**share.amounts, **pool.held_at_zero(_named(spec))}, share.units
         if not tenant.allocator.faults:
             tenant.problems += checks.of_amounts(spec, share, tenant.caps)
-        tenant.claimable = frozenset() if tenant.queued else snapshot.claimable
-        if not tenant.queued and pool.has_models:
-            tenant.model_limits = _model_limits(tenant, snapshot)
+        if tenant.queued:
+            tenant.own_gpus = resources.only_gpus(tenant.own)
+        else:
+            tenant.claimable = snapshot.claimable
+            tenant.model_limits = _model_limits(tenant, snapshot) if pool.has_models else {}
         for name in result.groups.keys() & tenant.groups:
             result.groups[name].namespaces.append(namespace)
     for namespace, limits in snapshot.limits.items():

@@ -25,7 +25,7 @@ from fleetshare.engine.measure import Measure
 from fleetshare.engine.usage import Averages, Period, period_of
 from fleetshare.kube.client import Client
 from fleetshare.kube.errors import ConflictError, ForbiddenError, KubeError, NotFoundError
-from fleetshare.kube.threads import in_turns
+from fleetshare.kube.threads import in_turns, until_set
 
 EVERY_SECONDS = 60
 LAG_SECONDS = 5
@@ -51,6 +51,8 @@ class Keeper:
         """Of the periods that `until` lies in."""
         self.is_read, self.is_written = asyncio.Event(), asyncio.Event()
         """The first is also set if it cannot be read."""
+        self.first_write_after: asyncio.Event | None = None
+        """A count goes over all pods, so it lets a new leader's first decision go ahead."""
         self.on_write: list[Callable[[str, Part], None]] = []
         self._client, self._state, self._is_watching = client, state, is_watching
         self._last: Stored | None = None
@@ -75,6 +77,9 @@ class Keeper:
                     await self._read()
                 self.is_read.set()
                 await self._is_allocated.wait()
+                if urgent := self.first_write_after:
+                    self.first_write_after = None
+                    await until_set(urgent, LAG_SECONDS)
                 if not self._is_watching():
                     await asyncio.sleep(LAG_SECONDS if self.is_written.is_set() else _RETRY_SECONDS)
                     continue

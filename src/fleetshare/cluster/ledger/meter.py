@@ -52,11 +52,11 @@ class Meter:
         prices = {resources.model_key(x.resource, x.name): _decimal(x.price or 0) for x in priced}
         new = {"": _Terms("", None, prices, policy.currency)}
         for name, tenant in allocation.tenants.items():
-            own = resources.only_gpus(tenant.own) if tenant.queued else None
-            new[name] = _Terms(groups_of(tenant), own, prices, policy.currency)
+            new[name] = _Terms(groups_of(tenant), tenant.own_gpus, prices, policy.currency)
         earlier = self._terms.get("", [])[:]
-        for name in new.keys() | self._terms.keys():
-            history, terms = self._terms.setdefault(name, earlier[:]), new.get(name, new[""])
+        self._terms |= dict.fromkeys(new.keys() - self._terms.keys(), earlier[:])
+        for name, history in list(self._terms.items()):
+            terms = new.get(name) or new[""]
             if not history or history[-1][1] != terms:
                 history.append((int(now), terms))
             while len(history) > 1 and history[1][0] < now - KEPT_SECONDS:

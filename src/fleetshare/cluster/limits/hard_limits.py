@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 
 import msgspec
 
@@ -75,6 +74,7 @@ class Limit:
         """By UID and request: when each reservation came into view, on our own monotonic clock."""
         self.queued = False
         """Whether its namespace is a Queue tenant."""
+        self._by_text: dict[str, Reservation] = {}
         self.update(subject)
 
     def update(self, subject: Custom[LimitSpec]) -> None:
@@ -82,7 +82,8 @@ class Limit:
         try:
             status = msgspec.convert(subject.status, JobQuotaStatus)
             self._used, self.share = resources.parse(status.used), resources.parse(status.share)
-            self._reservations = {uid: _load(text) for uid, text in status.reservations.items()}
+            self._by_text = {x: self._by_text.get(x) or _load(x) for x in status.reservations.values()}
+            self._reservations = {uid: self._by_text[text] for uid, text in status.reservations.items()}
         except (
             msgspec.DecodeError,
             quantity.QuantityError,
@@ -137,10 +138,12 @@ class Limit:
 
     def status_for(self, book: Book, versions: Mapping[str, int], share: Amounts | None = None) -> Json:
         """The status fields that store `book`. `versions` is recorded only along with another change."""
+        texts = {id(each): text for text, each in self._by_text.items()}
+        reservations = {uid: texts.get(id(each)) or _store(each) for uid, each in book.reservations.items()}
         fields: Json = {
             "hard": terms.render(self.terms.hard),
             "used": terms.render(dict.fromkeys(self.keys(share), 0) | dict(book.used)),
-            "reservations": {uid: _store(each) for uid, each in book.reservations.items()} or None,
+            "reservations": reservations or None,
         }
         if not self.is_counted or any(
             self.subject.status.get(name) != value for name, value in fields.items()
@@ -160,7 +163,6 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     after: int = 0
 
 
-@lru_cache(maxsize=4096)
 def _load(text: str) -> Reservation:
     each = msgspec.json.decode(text, type=_Stored)
     return Reservation(

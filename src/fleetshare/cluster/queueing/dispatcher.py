@@ -49,7 +49,7 @@ class Dispatcher:
     """Lasts one term of leadership. `client` signs its writes with that, so that late ones are refused."""
 
     def __init__(self, client: Client, state: State, events: Recorder, feed: Feed) -> None:
-        self.tallies = Tallies()
+        self.tallies, self.has_decided = Tallies(), asyncio.Event()
         self.on_change: list[Callable[[], None]] = []
         """Called when the scheduler has heard of a change, which is some time after the state has."""
         self._feed, self.allocated = feed, feed.allocated
@@ -129,6 +129,8 @@ class Dispatcher:
             async with feed.lock:
                 changed_at, due = feed.pending_events.changed_at, await self._round()
                 self._has_decided_surely = self._is_sure
+                if feed.is_built:
+                    self.has_decided.set()
                 if feed.touched or changed_at != feed.pending_events.changed_at:
                     self.publisher.decided()
 

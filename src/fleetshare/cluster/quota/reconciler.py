@@ -142,7 +142,12 @@ class QuotaReconciler(Listener):
         return self._pacer.due_in(time.monotonic())
 
     async def _reconcile_namespace(self, namespace: str) -> float | None:
-        return await self._tenants.reconcile(namespace, self.allocation) if self.allocation else None
+        if self.allocation is None:
+            return None
+        tenant = self.allocation.tenants.get(namespace)
+        if tenant and tenant.queued and namespace not in self._state.live.tenants:
+            return None  # its first live share brings us back
+        return await self._tenants.reconcile(namespace, self.allocation)
 
     async def _summarize(self, key: tuple[Kind, str]) -> None:
         """Write the status of a group or of the policy, unless a newer allocation is on its way."""
