@@ -140,8 +140,8 @@ class Gatekeeper:
                 line.failure = ""
                 if any(not each.answer.done() for each in line.waiting):
                     # Writes are the cost of admission, and a replica that never pauses wins every race.
-                    # A gap as long as the write gathers more into the next, and gives others a turn.
-                    await asyncio.sleep(min(time.monotonic() - began, _LONGEST_GAP_SECONDS))
+                    # A gap of half the write gathers more into the next, and lets another replica read.
+                    await asyncio.sleep(min((time.monotonic() - began) / 2, _LONGEST_GAP_SECONDS))
 
     async def _round(self, namespace: str, line: _Line) -> None:
         """Decide all that wait, store the books, and only then answer."""
