@@ -53,8 +53,8 @@ class Meter:
         new = {"": _Terms("", None, prices, policy.currency)}
         for name, tenant in allocation.tenants.items():
             new[name] = _Terms(groups_of(tenant), tenant.own_gpus, prices, policy.currency)
-        earlier = self._terms.get("", [])[:]
-        self._terms |= dict.fromkeys(new.keys() - self._terms.keys(), earlier[:])
+        for name in new.keys() - self._terms.keys():
+            self._terms[name] = list(self._terms.get("", ()))
         for name, history in list(self._terms.items()):
             terms = new.get(name) or new[""]
             if not history or history[-1][1] != terms:
