@@ -8,17 +8,18 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from fleetshare.api.sharing import Model, PolicySpec
+from fleetshare.api.sharing import AllocatorSpec, Model, PolicySpec
 from fleetshare.cluster import GATE
 from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.custom import Custom, CustomMeta
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
-from fleetshare.cluster.config.allocation import allocate
+from fleetshare.cluster.config.allocation import TenantShare, allocate
 from fleetshare.cluster.ledger import parts
 from fleetshare.cluster.ledger.budgets import Budgets
 from fleetshare.cluster.ledger.keeper import Keeper
+from fleetshare.cluster.ledger.meter import Meter
 from fleetshare.cluster.models import declared
-from fleetshare.kube.informer import Informer
 from fleetshare.kube.kinds import POD, timestamp
 from tests.cluster.test_ledger import record
 from tests.helpers import GPU, eventually
@@ -101,24 +102,48 @@ async def test_a_pod_that_a_new_list_lacks_counts_until_it_was_last_heard_of(kee
     assert records.seconds()["2027-01-01", H100] == 20
 
 
+def see(state, spec, conditions=None, **status):
+    """A pod with one GPU, created an hour ago. The times of its conditions are from midnight."""
+    spec["containers"] = [{"resources": {"limits": {GPU: 1}}}]
+    status["conditions"] = [
+        {"type": kind, "lastTransitionTime": timestamp(MIDNIGHT + at)}
+        for kind, at in (conditions or {}).items()
+    ]
+    meta = {"uid": "brief", "creationTimestamp": timestamp(MIDNIGHT - 3600)}
+    wire = msgspec.convert(POD.new("brief", "b", meta, spec=spec, status=status), PodWire)
+    state.put_pod(("b", "brief"), state._read_pod(wire))
+
+
+def ended(at):
+    return [{"state": {"terminated": {"finishedAt": timestamp(MIDNIGHT + at)}}}]
+
+
 @pytest.mark.parametrize("gates", [None, [], [{"name": GATE}]], ids=["unseen", "released", "gated"])
 async def test_a_pod_that_ran_between_two_looks_counts_from_its_binding(keeping, gates):
     keeper, records, state, _ = keeping
-    informer = Informer(None, POD, PodWire, state._read_pod, lambda key, _, new: state.put_pod(key, new))
-
-    def see(spec, **status):
-        spec["containers"] = [{"resources": {"limits": {GPU: 1}}}]
-        meta = {"uid": "brief", "creationTimestamp": timestamp(MIDNIGHT - 3600)}
-        made = POD.new("brief", "b", meta, spec=spec, status=status)
-        informer._handle(msgspec.json.encode({"type": "MODIFIED", "object": made}))
-
     if gates is not None:
-        see({"schedulingGates": gates})
-    times = {"PodScheduled": MIDNIGHT + 5, "Ready": MIDNIGHT + 12}
-    conditions = [{"type": kind, "lastTransitionTime": timestamp(at)} for kind, at in times.items()]
-    see({"nodeName": "n"}, phase="Succeeded", conditions=conditions)
+        see(state, {"schedulingGates": gates})
+    see(state, {"nodeName": "n"}, {"PodScheduled": 5, "Ready": 12}, phase="Succeeded")
     await keeper._write_up_to(MIDNIGHT + 25)
     assert {day: n for (day, key), n in records.seconds().items() if key == GPU} == {"2027-01-01": 7}
+
+
+@pytest.mark.parametrize(
+    ("containers", "seconds"),
+    [
+        (ended(10), 10),
+        ([{"state": {"running": {}}}], 20),
+        ([{"state": {"terminated": {}}}], 20),
+        (ended(999), 30),
+    ],
+    ids=["it says when", "its node is lost", "it does not say when", "its node's clock is ahead"],
+)
+async def test_a_pod_ends_with_its_containers_or_else_with_its_last_condition(keeping, containers, seconds):
+    keeper, records, state, _ = keeping
+    statuses = {"initContainerStatuses": ended(2), "containerStatuses": containers}
+    see(state, {"nodeName": "n"}, {"PodScheduled": 0, "DisruptionTarget": 20}, phase="Failed", **statuses)
+    await keeper._write_up_to(MIDNIGHT + 100)
+    assert records.seconds()["2027-01-01", GPU] == seconds
 
 
 @pytest.mark.parametrize(
@@ -141,3 +166,24 @@ async def test_the_watch_on_budgets_ends_with_its_term_though_it_is_woken_just_t
     running.cancel()
     await asyncio.wait([running], timeout=10)
     assert running.cancelled()
+
+
+def test_each_tenants_time_goes_by_its_own_group_and_share_of_the_time():
+    state, rows = State(), {}
+    meter, allocation = Meter(state), allocate(state.snapshot())
+    plain = Custom(CustomMeta(), AllocatorSpec(), (), {})
+    for at, owns in ((0, {"a": 1, "b": 2}), (10, {"a": 2, "b": 0, "c": 1})):
+        allocation.tenants = {
+            name: TenantShare(plain, (f"of-{name}",), [], {}, own_gpus={GPU: 1000 * gpus})
+            for name, gpus in owns.items()
+        }
+        meter.allocated(allocation, MIDNIGHT + at)
+    for name in "abc":
+        state._change_pod((name, "p"), None, Consumer(name, {GPU: 2000}, {}, {}, node="n", started=MIDNIGHT))
+    list(meter.count(MIDNIGHT, MIDNIGHT + 30, rows))
+    assert {(what.tenant, what.groups): times for what, times in rows.items()} == {
+        ("a", "of-a"): [50, 10],
+        ("b", "of-b"): [20, 40],
+        ("c", ""): [20, 0],
+        ("c", "of-c"): [20, 20],
+    }

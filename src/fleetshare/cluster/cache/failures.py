@@ -1,6 +1,6 @@
 """Find the nodes on which pods with devices keep failing. Packing would feed them job after job."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,8 +53,7 @@ class Failures:
             (each.last_transition_time for each in status.conditions if each.type == "PodScheduled"), None
         )
         started = seconds(bound_at or status.start_time or meta.creation_timestamp)
-        ends = (each.state.terminated for each in status.container_statuses if each.state)
-        ran = max((seconds(each.finished_at) for each in ends if each), default=started) - started
+        ran = max((each.finished_at for each in status.container_statuses), default=0) - started
         history = self._by_node.setdefault(node, _History())
         if status.phase == "Succeeded" or ran >= WELL_SECONDS:
             history.ran_well(started)
@@ -67,9 +66,11 @@ class Failures:
             self._struck.add(node)
         return node in self._struck
 
-    def forget(self, node: str) -> None:
-        self._by_node.pop(node, None)
-        self._struck.discard(node)
+    def keep_only(self, nodes: Container[str]) -> None:
+        """A pod may end after its node is gone, so it is not enough to forget each node as it goes."""
+        for node in [each for each in self._by_node if each not in nodes]:
+            del self._by_node[node]
+            self._struck.discard(node)
 
     def suspects(self, now: float, running: Callable[[str], Iterable[float]]) -> dict[str, list[Failure]]:
         """`running` gives the times at which a node's pods with devices started."""

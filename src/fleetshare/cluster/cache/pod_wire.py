@@ -23,7 +23,7 @@ from fleetshare.cluster import (
 from fleetshare.cluster.cache.consumers import ConsumerMeta
 from fleetshare.engine import resources, selectors
 from fleetshare.engine.selectors import Requirement
-from fleetshare.kube.kinds import Expression, OwnerReference, Wire
+from fleetshare.kube.kinds import Expression, OwnerReference, Wire, seconds
 
 MIRROR = "kubernetes.io/config.mirror"
 
@@ -182,6 +182,11 @@ class _ContainerStatus(Wire):
     resources: _Resources | None = None
     allocated_resources: _Quantities | None = None
 
+    @property
+    def finished_at(self) -> float:
+        """0 if it does not say."""
+        return seconds(self.state.terminated.finished_at) if self.state and self.state.terminated else 0
+
 
 class _Condition(Wire):
     type: str = ""
@@ -237,6 +242,15 @@ class PodWire(Wire):
     @property
     def gated(self) -> bool:
         return _OUR_GATE in self.spec.scheduling_gates
+
+    @property
+    def ended_at(self) -> float:
+        """Of one that has finished. Its containers may not say, as when their node is lost."""
+        status = self.status
+        ends = [each.finished_at for each in status.container_statuses]
+        if not (ends and all(ends)):
+            ends += [seconds(each.last_transition_time) for each in status.conditions]
+        return max((*ends, *(each.finished_at for each in status.init_container_statuses)), default=0)
 
     @property
     def marks(self) -> dict[str, str]:

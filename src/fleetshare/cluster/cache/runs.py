@@ -15,7 +15,7 @@ from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.replacements import Replacements
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
-from fleetshare.kube.kinds import Key, seconds
+from fleetshare.kube.kinds import Key
 
 KEPT_SECONDS, _MOST_KEPT = 600, 100_000
 
@@ -67,13 +67,12 @@ class Runs:
             msgspec.structs.replace(wire, status=msgspec.structs.replace(status, phase=""))
         )
         if pod and (_has_gpus(pod) or (not bound and pod.claimed and pod.claimed.allowance)):
-            states = (each.state for each in (*status.container_statuses, *status.init_container_statuses))
-            ends = [seconds(each.terminated.finished_at) for each in states if each and each.terminated]
-            stamps = ends or [seconds(each.last_transition_time) for each in status.conditions]
-            self._note(meta.namespace, pod, max(stamps, default=0), has_model=bound is not None)
+            ended = min(wire.ended_at, floor(time.time()))  # its node's clock may be ahead
+            self._note(meta.namespace, pod, ended, has_model=bound is not None)
             has_failed = status.phase == "Failed" and self._has_budget(meta.namespace)
             if has_failed and known and known.charged_until is None:
-                self._replacements.lost(meta.namespace, known)
+                on_node = msgspec.structs.replace(known, node=pod.node, started=pod.started)
+                self._replacements.lost(meta.namespace, on_node)
 
     def changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         is_same, follows = old is not None and new is not None and old.uid == new.uid, self._replacements

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from fleetshare.api.definition import Definition
 from fleetshare.api.limits import LIMITS, LimitSpec
 from fleetshare.api.reservation import RESERVATION, ReservationSpec
-from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, GroupSpec, PolicySpec
+from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY, GroupSpec, PolicySpec, Users
 from fleetshare.cluster import PAUSE, SYSTEM_NAMESPACE
 from fleetshare.cluster.cache import custom, disruption, nodes, pods, priorities, storage, volumes
 from fleetshare.cluster.cache.consumers import Consumer
@@ -174,9 +174,11 @@ class State:
     def has_live_share(self, namespace: str) -> bool:
         return namespace in self.queues or namespace in self.observed
 
+    def users(self, namespace: str) -> Users | None:
+        return self.allocators[namespace][0].spec.users if namespace in self.with_users else None
+
     def user_label(self, namespace: str) -> str | None:
-        users = self.allocators[namespace][0].spec.users if namespace in self.with_users else None
-        return users.label if users else None
+        return users.label if (users := self.users(namespace)) else None
 
     def groups_above(self, namespace: str) -> list[Custom[GroupSpec]]:
         found: dict[str, Custom[GroupSpec]] = {}
@@ -398,9 +400,9 @@ class State:
         self._tell(lambda each: each.namespace_changed(namespace))
 
     def _put_node(self, key: Key, _old: nodes.Node | None, new: nodes.Node | None) -> None:
-        if new is None:
-            self.failures.forget(key[1])
         self.recharger.put_node(key[1], new)
+        if new is None:
+            self.failures.keep_only(self.store.nodes)
 
     def _put_priority_class(self, key: Key, _: object, new: priorities.PriorityClass | None) -> None:
         self.priorities.pop(key[1], None)

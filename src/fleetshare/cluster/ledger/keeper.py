@@ -88,6 +88,7 @@ class Keeper:
                 self.is_written.set()
                 due, delay = max(due + EVERY_SECONDS, time.time() + LAG_SECONDS), _RETRY_SECONDS
                 await asyncio.sleep(due - time.time())
+                await asyncio.sleep(min(time.time() - due, LAG_SECONDS))  # a stall has held up the news too
             except Exception as error:
                 self._is_stale = True
                 if delay > _PATIENCE_SECONDS or isinstance(error, (NotFoundError, ForbiddenError)):
@@ -136,9 +137,7 @@ class Keeper:
             pass
         assert self.allocation is not None
         sampled = [each async for each in in_turns(series.samples(self._state, self.allocation))]
-        is_open = (
-            last and last.part and last.part.step and not last.part.is_closed and last.part.until == start
-        )
+        is_open = last and last.part and not last.part.is_closed and last.part.until == start
         part = last.part if last and last.part and is_open else Part(parts.day_of(start), start, start)
         gaps, memory = meter.merged(part.gaps + self.meter.gaps(start, until)), self._remembered(new, until)
         part = await asyncio.to_thread(_with, part, new, sampled, until, day_ends)
