@@ -3,7 +3,7 @@
 Whoever evicts acts on a view that is a little old. So an eviction is in order if the tenant was above its
 share at any moment of the last `WINDOW_SECONDS`, by more than has been evicted since.
 
-Three things may take more: a guarantee that waits, down to what the tenant is assured of; a
+Some may take more: a guarantee that waits, down to what the tenant is assured of; a
 CapacityReservation, on its nodes; and a user of the same tenant who waits, and has less. And room that is
 gathered for a job of several GPUs is only lent: a pod that passed such a job in line may go for it.
 """
@@ -63,7 +63,7 @@ class Evictions:
             self._evicted, self._doomed = self._evicted & known, self._doomed & known
             self._passed = {uid: steps for uid, steps in self._passed.items() if uid in known}
         if (pod := change.new) and pod.is_active and pod.uid not in self._passed:
-            self._passed[pod.uid] = set(self._large_steps())
+            self._passed[pod.uid] = self._large_steps().keys() - {pod.owner}
         if (pod := change.new) and pod.is_active and not pod.node and not change.is_gone:
             self._released_at.setdefault(pod.uid, change.at)
         elif pod:

@@ -173,7 +173,7 @@ def days(start, count, tenants=1):
 def chart(manifests, span, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: NOW)
     records = {("", x["metadata"]["name"]): history._read("", Whole(x)) for x in manifests}
-    return history.chart(records, lambda _, name: name == "team-0", GPU, span, NOW).steps
+    return history.chart(records, lambda name: name == "team-0", GPU, span, NOW).steps
 
 
 @pytest.mark.parametrize(("tenants", "seconds"), [(1, 900), (200, 1800), (600, 7200)])
@@ -185,14 +185,10 @@ def test_a_day_has_fewer_steps_for_more_tenants_and_the_same_use(tenants, second
     assert sum((each.end - each.start) * each.used for each in steps) == 4 * DAY
 
 
-def test_time_that_is_not_recorded_is_not_drawn_as_zero_and_earlier_releases_days_are_drawn(monkeypatch):
-    rows_ = [[["team-0", "", f"{GPU}@h100", "", "", ""], 5 * DAY, DAY]]
+def test_time_that_is_not_recorded_is_not_drawn_as_zero(monkeypatch):
     unseen = record(NOW - 5 * DAY, NOW - 4 * DAY, [], gaps=[[NOW - 5 * DAY, NOW - 4 * DAY]])
-    steps = chart(
-        [record(NOW - 6 * DAY, NOW - 5 * DAY, rows_), unseen, *days(NOW - 2 * DAY, 2)], "month", monkeypatch
-    )
+    steps = chart([unseen, *days(NOW - 2 * DAY, 2)], "month", monkeypatch)
     assert [((x.start - NOW) // DAY, *x[2:]) for x in steps[::6]] == [
-        (-6, 6, None, None),
         (-2, 4, 10, 3),
         (-1, 4, 10, 3),
     ]

@@ -36,7 +36,6 @@ log = logging.getLogger(__name__)
 
 class _Meta(Meta):
     labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
 
 
 class _ConfigurationWire(msgspec.Struct):

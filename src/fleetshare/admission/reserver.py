@@ -70,6 +70,6 @@ class Reserver:
 
 
 def _limited_for_users(state: State, namespace: str) -> set[str]:
-    users = state.allocators[namespace][0].spec.users if namespace in state.with_users else None
+    users = state.users(namespace)
     limits = (users.limit, *(each.limit for each in users.overrides)) if users else ()
     return {resources.plain(name) for each in limits for name in each}

@@ -8,7 +8,6 @@ import msgspec
 
 from fleetshare.cluster import SYSTEM_NAMESPACE
 from fleetshare.cluster.ledger import parts
-from fleetshare.cluster.ledger.parts import Part
 from fleetshare.dashboard import history
 from fleetshare.dashboard.board import Board
 from fleetshare.dashboard.history import Chart
@@ -87,9 +86,7 @@ async def points(board: Board, query: Query, now: float) -> list[tuple[float, ..
     for tree in board.figures.trees.values():
         for row in (each for each in (tree.total, *tree.rows) if each.id == query.get("row")):
             found = await _chart(board, tree, None if row is tree.total else row, "", key, "day", now)
-            past = [
-                (x.start, x.used, x.share or 0, x.waiting or 0) for x in found.steps if resources.is_gpu(key)
-            ]
+            past = [(x.start, x.used, x.share, x.waiting) for x in found.steps if resources.is_gpu(key)]
             return [*past, (now, *(each.get(key, 0) for each in (row.used, row.share, row.waiting)))]
     return []
 
@@ -101,9 +98,9 @@ async def _chart(
     tenants, fleet = {each.name for each in rows if not each.group}, board.figures.report.fleet
     members = {each.name for each in fleet.clusters} if fleet else set()
 
-    def is_wanted(part: Part, tenant: str) -> bool:
-        """A day's series are of those that were tenants then. An earlier release's rows are of anyone."""
-        return tenant in tenants or (row is None and bool(part.step))
+    def is_wanted(tenant: str) -> bool:
+        """The whole also has those that were tenants then, and are no more."""
+        return row is None or tenant in tenants
 
     def is_here(namespace: str) -> bool:
         if tree.id == "fleet":

@@ -24,13 +24,13 @@ _KEPT_SECONDS = SPANS["month"][0]
 
 
 class Step(NamedTuple):
-    """Its figures are means, in GPUs. A day of an earlier release has only the first."""
+    """Its figures are means, in GPUs."""
 
     start: int
     end: int
     used: float
-    share: float | None
-    waiting: float | None
+    share: float
+    waiting: float
 
 
 class Chart(msgspec.Struct):
@@ -55,7 +55,7 @@ def informer_of_copy(client: Client, tenant: str) -> Informer[list[Stored]]:
 
 def chart(
     records: Mapping[Key, list[Stored]],
-    is_wanted: Callable[[Part, str], bool],
+    is_wanted: Callable[[str], bool],
     key: str,
     span: str,
     now: float,
@@ -88,15 +88,14 @@ def chart(
     return Chart(start, now, steps, notes)
 
 
-def _steps(part: Part, is_wanted: Callable[[Part, str], bool], key: str) -> Iterator[Step]:
-    own = [each for each in part.series if each.key == key and is_wanted(part, each.tenant)]
+def _steps(part: Part, is_wanted: Callable[[str], bool], key: str) -> Iterator[Step]:
+    own = [each for each in part.series if each.key == key and is_wanted(each.tenant)]
     lines = ([x.used for x in own], [x.share for x in own], [x.waiting for x in own])
     sums = [dict(enumerate(map(sum, zip(*each, strict=False)))) for each in lines]
     for index, (start, end) in enumerate(series.times_of(part)):
         if sum(max(0, min(end, b) - max(start, a)) for a, b in part.gaps) > _MOST_UNSEEN * (end - start):
             continue
-        used, share, waiting = (each.get(index, 0) / (end - start) for each in sums)
-        yield Step(start, end, used, share, waiting) if part.step else Step(start, end, used, None, None)
+        yield Step(start, end, *(each.get(index, 0) / (end - start) for each in sums))
 
 
 def _mean(steps: list[Step]) -> Step:
@@ -105,14 +104,13 @@ def _mean(steps: list[Step]) -> Step:
 
 
 def _sum(steps: list[Step], weights: list[float]) -> Step:
-    def total(figures: list[float | None]) -> float | None:
-        terms = [each * weight for each, weight in zip(figures, weights, strict=True) if each is not None]
-        return round(sum(terms), 2) if len(terms) == len(figures) else None
+    def total(figures: list[float]) -> float:
+        return round(sum(each * weight for each, weight in zip(figures, weights, strict=True)), 2)
 
     return Step(
         min(each.start for each in steps),
         max(each.end for each in steps),
-        total([each.used for each in steps]) or 0,
+        total([each.used for each in steps]),
         total([each.share for each in steps]),
         total([each.waiting for each in steps]),
     )
@@ -135,7 +133,7 @@ def _read_copy(wire: Whole) -> list[Stored]:
 
 
 def _slim(part: Part) -> Part:
-    return msgspec.structs.replace(part, rows=[], series=part.series if part.step else series.from_rows(part))
+    return msgspec.structs.replace(part, rows=[])
 
 
 def _ignore(*_: object) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from fleetshare.api.sharing import POLICY
+from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot, ReadOnlyView
 from fleetshare.kube.client import Client
@@ -40,6 +42,11 @@ class Patient:
     def queue(self) -> asyncio.Task[tuple[State, ClusterSnapshot] | None]:
         """What a new leader would know, read once for all checks. None if there is no Queue tenant."""
         return asyncio.create_task(self._look())
+
+    async def policy_spec(self) -> Json:
+        """As it is stored."""
+        spec: Json = (await self.client.find(custom.kind(POLICY), POLICY.only_name) or {}).get("spec", {})
+        return spec
 
     async def _look(self) -> tuple[State, ClusterSnapshot] | None:
         if not self.is_cluster:

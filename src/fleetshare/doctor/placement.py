@@ -32,7 +32,7 @@ async def nodes(patient: Patient) -> list[Finding]:
     if (seen := await patient.queue) is None:
         return []
     state, cluster = seen
-    policy = (await patient.client.find(custom.kind(POLICY), POLICY.only_name) or {}).get("spec", {})
+    policy = await patient.policy_spec()
     labels = [
         each.labels
         for each in state.store.nodes.values()

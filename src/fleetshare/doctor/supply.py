@@ -41,8 +41,7 @@ async def devices(patient: Patient) -> list[Finding]:
     await watcher.load_later_kinds([DEVICE_CLASS, RESOURCE_SLICE])
     if not (found := unshared.find(allocate(watcher.state.snapshot()))):
         return ok("All accelerators of the pool's nodes are shared.")
-    policy = await patient.client.find(custom.kind(POLICY), POLICY.only_name) or {}
-    spec = policy.get("spec", {}) | {"resources": found.resources}
+    spec = await patient.policy_spec() | {"resources": found.resources}
     return [
         Finding("warning", found.message, found.cure, custom.kind(POLICY).new(POLICY.only_name, spec=spec))
     ]
@@ -53,8 +52,8 @@ async def autoscaler(patient: Patient) -> list[Finding]:
         return []
     if not (name := await _autoscaler(patient.client)):
         return ok("No autoscaler is in sight.")
-    policy = await patient.client.find(custom.kind(POLICY), POLICY.only_name) or {}
-    if not all(map(resources.is_storage, policy.get("spec", {}).get("capacity", ()))):
+    policy = await patient.policy_spec()
+    if not all(map(resources.is_storage, policy.get("capacity", ()))):
         return ok(f"{name} runs here, and the SharePolicy has a capacity.")
     message = (
         f"{name} runs here, and the SharePolicy has no capacity. Pods past the present nodes never reach it."

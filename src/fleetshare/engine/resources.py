@@ -68,6 +68,11 @@ def only_gpus(amounts: Amounts) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if is_gpu(name)}
 
 
+def all_gpus(amounts: Amounts) -> int:
+    """Of every vendor and model together."""
+    return sum(amount for name, amount in amounts.items() if is_gpu(name) and not is_model(name))
+
+
 def without_models(amounts: Amounts) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if not is_model(name)}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetshare.cluster.queueing.read_only_view import ClusterSnapshot
+from fleetshare.engine.reservations import growth
 from fleetshare.engine.resources import Amounts, render
 from fleetshare.engine.scheduler.model import Pod
 from fleetshare.engine.scheduler.view import LENT, Lack
@@ -150,12 +151,12 @@ def _of_lack(found: PodAnswer, lack: Lack, share: Amounts, cluster: ClusterSnaps
         yield f"{len(lack.loans) - _MOST_BORROWERS} more tenants have borrowed some."
     elif not lack.loans:
         yield "No other tenant has borrowed any."
-    if _beyond(lack.needed, cluster.allocation.pool):
+    if growth(cluster.allocation.pool, lack.needed):
         found.remedy += (
             f" With it its tenant would use {amounts(lack.needed)}, more than the pool has, so one of the "
             "tenant's own pods must end, or nodes be added."
         ) * (not lack.has_choice)
-    elif _beyond(lack.needed, share) and cluster.snapshot.rules.evict:
+    elif growth(share, lack.needed) and cluster.snapshot.rules.evict:
         found.remedy += (
             f" Room is reclaimed for it only if its tenant's share is at least {amounts(lack.needed)}; "
             "an admin can try a higher weight or guarantee with `fleetshare plan --live`."
@@ -170,9 +171,3 @@ def _of_release(after: float, victims: Sequence[Pod]) -> str:
     when = f" in about {words.duration(after)}" * (after >= 1)
     once = f", once {evicted} {'is' if len(victims) == 1 else 'are'} evicted and gone" * bool(evicted)
     return f"If nothing else changes, it is released{when}{once}."
-
-
-def _beyond(amounts: Amounts, share: Amounts) -> dict[str, int]:
-    return {
-        name: amount - share.get(name, 0) for name, amount in amounts.items() if amount > share.get(name, 0)
-    }

@@ -126,9 +126,7 @@ def _expected(job: Job, now: float) -> str:
 
 
 def _gpus(requests: Sequence[tuple[str, str]]) -> str:
-    return str(
-        sum(resources.only_gpus(resources.without_models(resources.parse(dict(requests)))).values()) // 1000
-    )
+    return str(resources.all_gpus(resources.parse(dict(requests))) // 1000)
 
 
 def _amounts(quantities: Mapping[str, str]) -> str:

@@ -144,7 +144,10 @@ class Leader:
 
     async def _enforce(self, keeper: Keeper, upkeep: Upkeep) -> None:
         with self.standby.taken() as feed:
-            await self._run_parts(feed, keeper, upkeep)
+            try:
+                await self._run_parts(feed, keeper, upkeep)
+            finally:  # those two go on through a pause
+                keeper.on_write, upkeep.on_done = [], []
 
     async def _run_parts(self, feed: StandbyFeed, keeper: Keeper, upkeep: Upkeep) -> None:
         client, state = self.client, self.watcher.state

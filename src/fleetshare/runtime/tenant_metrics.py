@@ -107,9 +107,7 @@ def _idle_gpus(state: State) -> Counter[str]:
     found = Counter[str]()
     for uid, key in state.idleness.pods.items():
         if pod := state.store.find(*key, uid):
-            found[key[0]] += (
-                sum(resources.only_gpus(resources.without_models(pod.requests)).values()) // MILLI
-            )
+            found[key[0]] += resources.all_gpus(pod.requests) // MILLI
     return found
 
 

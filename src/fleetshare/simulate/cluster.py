@@ -40,11 +40,7 @@ class Cluster:
         self._leave_out_pods()
         self._serve_plain_requests()
         self.allocation = allocation = allocate(state.snapshot())
-        self._bearings = {
-            name: inputs.covering_limits(state.limits.of(name))
-            for name, each in allocation.tenants.items()
-            if each.queued
-        }
+        self._bearings = inputs.limits_by_queue(state, allocation)
         self._table = Table(state.policy_spec)
         self._nodes = {
             name: node._replace(allocatable={**_USUAL_PODS, **node.allocatable})

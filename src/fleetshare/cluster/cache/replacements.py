@@ -91,4 +91,4 @@ def _is_replica(pod: Consumer) -> bool:
 
 
 def _gpus(pod: Consumer) -> int:
-    return sum(resources.only_gpus(resources.without_models(pod.requests)).values())
+    return resources.all_gpus(pod.requests)

@@ -100,7 +100,7 @@ def _topology(pod: PodWire) -> tuple[Topology | None, bool]:
 
 
 def _anti_affinity(pod: PodWire) -> Iterator[tuple[Selection, str]]:
-    """But for the terms that select namespaces by other labels than their names, which we don't watch."""
+    """But for the terms that select namespaces by other labels than their names."""
     apart = pod.spec.affinity and pod.spec.affinity.pod_anti_affinity
     for term in apart.required_during_scheduling_ignored_during_execution if apart else ():
         more = term.namespace_selector.requirements if term.namespace_selector else None

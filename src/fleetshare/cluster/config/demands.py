@@ -17,7 +17,7 @@ def of(request: Request | None) -> Total | Units | None:
 
 def held(used: Amounts) -> dict[str, int]:
     """Only GPUs stay with their holder. An odd byte that did would move whenever a pod came or went."""
-    return {resource: amount for resource, amount in used.items() if resources.is_gpu(resource)}
+    return resources.only_gpus(used)
 
 
 def cap(terms: Terms, demand: Total | Units | None, pool: Amounts) -> dict[str, int]:

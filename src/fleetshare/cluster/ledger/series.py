@@ -72,12 +72,3 @@ def times_of(part: Part) -> list[tuple[int, int]]:
 def cut(start: int, end: int, step: int) -> list[tuple[int, int]]:
     """At each multiple of `step`."""
     return list(pairwise((start, *range((start // step + 1) * step, end, step), end))) if start < end else []
-
-
-def from_rows(part: Part) -> list[Series]:
-    """For a day that an earlier release wrote: one step, of use alone."""
-    found = Counter[tuple[str, str, str]]()
-    for what, own, borrowed in part.rows:
-        for key in {what.key, resources.plain(what.key)}:
-            found[what.tenant, key, what.groups] += own + borrowed
-    return [Series(*name, [seconds], [], []) for name, seconds in found.items()]

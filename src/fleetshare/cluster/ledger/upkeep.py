@@ -60,6 +60,7 @@ class Upkeep:
         for of_month in by_month.values():
             await self._tidy(of_month, now)
         tenants = sorted(self._state.allocators)
+        self._published = {name: self._published[name] for name in tenants if name in self._published}
         for start in range(0, len(tenants), _TENANTS_AT_ONCE):
             some = set(tenants[start : start + _TENANTS_AT_ONCE])
             for namespace, own in (await asyncio.to_thread(by_tenant, items, some)).items():

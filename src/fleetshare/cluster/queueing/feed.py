@@ -37,7 +37,6 @@ from fleetshare.kube.threads import in_turns
 _T = TypeVar("_T")
 _FEW_TENANTS, _FEW_NODES = 16, 200  # with no more, no piece of work is worth a thread
 _USAGE_SECONDS = 50
-_NO_LIMITS: list[CoveringLimit] = []
 
 
 class Feed(Listener):
@@ -268,9 +267,7 @@ class Feed(Listener):
     async def _follow(self, allocation: Allocation) -> None:
         state, old, was_observed = self._state, self._limits, self._observed
         queues = {namespace: tenant for namespace, tenant in allocation.tenants.items() if tenant.queued}
-        limited = queues.keys() & state.limits.by_namespace.keys()
-        self._limits = new = dict.fromkeys(queues, _NO_LIMITS)
-        new |= {namespace: inputs.covering_limits(state.limits.of(namespace)) for namespace in limited}
+        self._limits = new = inputs.limits_by_queue(state, allocation)
         self._observed = {namespace for namespace, tenant in queues.items() if tenant.observed}
         had, self._max_runtimes = (
             self._max_runtimes,

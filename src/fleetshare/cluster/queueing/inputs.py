@@ -73,6 +73,13 @@ class CoveringLimit(NamedTuple):
     min_pods: int
 
 
+def limits_by_queue(state: State, allocation: Allocation) -> dict[str, list[CoveringLimit]]:
+    """It has every Queue tenant."""
+    queues = (namespace for namespace, tenant in allocation.tenants.items() if tenant.queued)
+    limited = state.limits.by_namespace
+    return {each: covering_limits(state.limits.of(each)) if each in limited else [] for each in queues}
+
+
 def covering_limits(limits: Iterable[Limit]) -> list[CoveringLimit]:
     """The oldest first."""
     found = []

@@ -131,11 +131,7 @@ class ReadOnlyView:
 
     async def _snapshot(self, allocation: Allocation) -> Snapshot:
         state, selector = self.state, allocation.snapshot.policy_spec.node_selector
-        bearings = {
-            namespace: inputs.covering_limits(state.limits.of(namespace))
-            for namespace, tenant in allocation.tenants.items()
-            if tenant.queued
-        }
+        bearings = inputs.limits_by_queue(state, allocation)
         suspects, neighbours = state.suspect_nodes(time.time()), Neighbours()
         nodes = {
             name: (inputs.node(name, found, is_suspect=name in suspects), found.is_selected(selector))

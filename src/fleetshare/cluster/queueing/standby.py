@@ -94,5 +94,6 @@ class Standby(Listener):
             try:
                 await feed.stand_by()
             except Exception:  # the webhook must go on
-                log.exception("cannot keep a queue ready; a takeover will build it anew")
+                log.exception("cannot keep a queue ready; building it anew")
                 feed.forget()
+                self.rules_changed()

@@ -3,11 +3,10 @@
 import re
 from functools import lru_cache
 
+from fleetshare.api.labels import NAME
+
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_EXTENDED = re.compile(
-    rf"(?!requests\.|limits\.|count/|.*kubernetes\.io/)(?=[^/]{{1,244}}/){_DOMAIN}/{_NAME}"
-)
+_EXTENDED = re.compile(rf"(?!requests\.|limits\.|count/|.*kubernetes\.io/)(?=[^/]{{1,244}}/){_DOMAIN}/{NAME}")
 _STORAGE_CLASS = re.compile(rf"(?=[^/]{{1,253}}/){_DOMAIN}\.storageclass\.storage\.k8s\.io/requests\.storage")
 _COMPUTE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-[0-9]{1,12}[KMG]i")
 

@@ -27,14 +27,14 @@ function drawn({ resource }, { start, end, steps }) {
 
   function line(index, isArea) {
     const runs = [];
-    for (const step of steps.filter((each) => each[index] !== null)) {
+    for (const step of steps) {
       if (runs.at(-1)?.at(-1)[1] === step[0]) runs.at(-1).push(step);
       else runs.push([step]);
     }
     return runs.map((run) => `M${x(run[0][0])} ${isArea ? HEIGHT : y(run[0][index])}${run.map((each) => `V${y(each[index])}H${right(each)}`).join("")}${isArea ? `V${HEIGHT}Z` : ""}`).join("");
   }
 
-  const figures = (step) => [["used", USED], ["share", SHARE], ["waiting", WAITING]].filter(([, index]) => step[index] !== null).map(([name, index]) => `${name} ${amount(resource, step[index])}`).join(", ");
+  const figures = (step) => [["used", USED], ["share", SHARE], ["waiting", WAITING]].map(([name, index]) => `${name} ${amount(resource, step[index])}`).join(", ");
   const seconds = steps.reduce((sum, each) => sum + each[1] - each[0], 0), hours = steps.reduce((sum, each) => sum + (each[1] - each[0]) * each[USED], 0) / 3600;
   const summary = `${amount("", Math.round(hours))} ${noun(resource).replace(/s$/, "")}-hours, recorded until ${clock(steps.at(-1)[1])}.`;
   const remarks = [summary, seconds < 0.98 * (end - start) && "Hatched time was not recorded.", most(WAITING) > top && `Waiting reaches ${amount(resource, Math.round(most(WAITING)))}.`];

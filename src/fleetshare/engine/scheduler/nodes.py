@@ -68,8 +68,7 @@ class Shape:
         self.devices = sum(
             amount for name, amount in resources.without_models(requests).items() if "/" in name
         )
-        gpus = sum(resources.only_gpus(resources.without_models(requests)).values())
-        self.gpus = (gpus or self.devices) / MILLI
+        self.gpus = (resources.all_gpus(requests) or self.devices) / MILLI
         """By which its work is measured."""
         self.is_confined = rules.topology is not None and rules.topology.is_required
         """Whether it requires one domain."""

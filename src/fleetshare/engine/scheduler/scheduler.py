@@ -45,10 +45,10 @@ class Scheduler:
         found, self._store.decisions = self._store.decisions, Decisions()
         return found
 
-    def decide(self, now: float, *, may_evict: bool = True, exact_shares: bool = False) -> Decisions:
+    def decide(self, now: float, *, exact_shares: bool = False) -> Decisions:
         """Run cycles, without a pause, until none is due."""
         for _ in range(_MOST_CYCLES):
-            for work in self.cycle(now, may_evict=may_evict, exact_shares=exact_shares):
+            for work in self.cycle(now, exact_shares=exact_shares):
                 if work is not None:
                     work()
             if self.due > now:

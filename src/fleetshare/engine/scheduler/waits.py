@@ -105,7 +105,7 @@ class Waits:
     ) -> None:
         """Words that are `to_keep` have no place, and their times are marks for `as_of`."""
         self._store, self._rules, self._no_evictions, self._now = store, store.tree.rules, no_evictions, now
-        self._pending, self._to_keep = pending, to_keep
+        self._to_keep = to_keep
         self._of_class = cache(self._word_class)
         self._of_line = cache(lambda line: pending.class_of(line.requests[0]))
         self._of_user, self._contended = cache(self._word_user), cache(partial(among_users.contended, store))

@@ -13,14 +13,14 @@ EVERY_SECONDS = 300
 
 
 class Meter:
-    def __init__(self, rules: Rules, budgets: Sequence[Budget], now: float = 0) -> None:
+    def __init__(self, rules: Rules, budgets: Sequence[Budget]) -> None:
         self.is_needed, self.usage = bool(rules.half_life or budgets), Usage()
         self._half_life, self._budgets, self._measure = (
             rules.half_life,
             budgets,
             Measure(rules.pool, rules.worth),
         )
-        self._averages = Averages(now, until=now)
+        self._averages = Averages(0, until=0)
         self._bound: Counter[tuple[str, str, str]] = Counter()
         self._seconds: dict[tuple[str, str, str], float] = {}
         """Both by tenant, user and key. The second is as if all that is bound had run from time 0."""
