@@ -10,6 +10,7 @@ import pytest
 from fleetshare.cluster import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from fleetshare.cluster.cache import failures, pods
 from fleetshare.cluster.cache.pod_wire import PodWire
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.queueing.neighbours import Neighbours
 from fleetshare.engine.scheduler.model import Topology
 from tests.helpers import GPU
@@ -131,3 +132,12 @@ def test_which_failures_tell_against_a_node_in_whatever_order_they_are_seen(hist
             seen.ended(each)
         found = seen.suspects(1000, lambda _: running).get("n")
         assert ("" if not found else "blamed" if failures.blames_the_node(found) else "last") == verdict
+
+
+def test_failures_that_are_heard_after_their_node_went_are_forgotten_with_the_next_node():
+    state = State()
+    for each in THREE:
+        state._read_pod(each)
+    assert state.failures.suspects(100, lambda _: ())
+    state._put_node(("", "another"), None, None)
+    assert not state.failures.suspects(100, lambda _: ())
