@@ -100,7 +100,9 @@ async def a_tenant(_, page):
         async with page.expect_download() as download:
             await link.click()
         lines += csv.DictReader((await (await download.value).path()).read_text().splitlines())
-        assert (await download.value).suggested_filename.endswith("-incomplete.csv")  # it has only eight days
+        name = (await download.value).suggested_filename
+        is_whole = name[len("speech-") :][:7] + "-01" >= parts.day_of(time.time() - 8 * 86400)
+        assert name.endswith("-incomplete.csv") != is_whole
     assert {each["tenant"] for each in lines} == {"speech"}
     assert [each["gpuHours"] for each in lines].count(str(33 * 24)) == 8
 
