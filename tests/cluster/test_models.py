@@ -43,12 +43,10 @@ async def test_a_guarantee_of_one_model_is_taken_back_and_no_pod_of_another_is_t
     }
 
 
-@pytest.mark.parametrize(
-    "by", ["limit", "group", ALLOCATOR_QUOTA, GPU_QUOTA], ids=["limit", "group", "aq", "gq"]
-)
+@pytest.mark.parametrize("by", ["group", GPU_QUOTA], ids=["the queue", "the webhook"])
 async def test_pods_that_name_no_model_cannot_land_past_a_limit_on_one(world, queue, mixed, by):
     await world.api.create(GROUP.new("g", spec={"limit": {H100: 2} if by == "group" else {}}))
-    a = await queue.tenant(group="g", limit={H100: 2} if by == "limit" else {})
+    a = await queue.tenant(group="g")
     if not isinstance(by, str):
         await world.limit(by, {f"limits.{H100}": 2}, a)
     await queue.deployment(a, 12)

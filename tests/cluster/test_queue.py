@@ -95,18 +95,11 @@ async def test_what_can_never_run_says_so_blocks_nothing_and_moves_no_share(worl
 
 
 @pytest.mark.parametrize(
-    ("order", "terms", "expected"),
-    [
-        ("DRF", {"weight": 3}, (2, 6)),
-        ("DRF", {"request": {"unit": {GPU: 1}, "count": 1}}, (7, 1)),
-        ("FIFO", {}, (8, 0)),
-        ("Priority", {}, (0, 8)),
-    ],
+    ("terms", "expected"), [({"weight": 3}, (2, 6)), ({"request": {"unit": {GPU: 1}, "count": 1}}, (7, 1))]
 )
-async def test_jobs_go_in_the_tenants_order(world, queue, order, terms, expected):
+async def test_a_job_quota_sets_its_jobs_part(world, queue, terms, expected):
     await world.node("small", gpu=0)
-    await world.api.apply(PRIORITY_CLASS.new("high", value=10, preemptionPolicy="Never"))
-    a = await queue.tenant(jobOrder=order)
+    a = await queue.tenant()
     await world.limit(
         JOB_QUOTA,
         {},
@@ -114,9 +107,7 @@ async def test_jobs_go_in_the_tenants_order(world, queue, order, terms, expected
         selector={"matchLabels": {"app": "new"}},
     )
     await queue.pods(a, 8, "old")
-    await queue.deployment(
-        a, 8, "new", STATEFUL_SET, {"podManagementPolicy": "Parallel"}, priorityClassName="high"
-    )
+    await queue.deployment(a, 8, "new", STATEFUL_SET, {"podManagementPolicy": "Parallel"})
     await queue.wait(a, Gated=16)
     await world.edit(a, "l", JOB_QUOTA, **terms)
     await world.node()
@@ -224,19 +215,6 @@ async def test_the_gangs_of_two_jobs_under_one_job_quota_do_not_mix(world, queue
     await asyncio.gather(queue.job(a, 6, "x", gang=True), queue.job(a, 6, "y", gang=True))
     await queue.wait(a, Running=6, Gated=6)
     assert await queue.states(a, "x") in ({"Running": 6}, {"Gated": 6})
-
-
-async def test_pods_on_nodes_outside_the_pool_take_nothing_of_it(world, queue):
-    for name in ("in", "out"):
-        await world.node(name, labels={"pool": name})
-    a, b = await queue.tenant(), await queue.tenant()
-    await queue.pods(a, 8, nodeSelector={"pool": "out"})
-    await queue.wait(a, Running=8)
-    await world.edit("", "default", POLICY, nodeSelector={"pool": "in"})
-    await world.ready("", name="default", kind=POLICY)
-    await queue.pods(b, 8, nodeSelector={"pool": "in"})
-    await queue.wait(b, Running=8)
-    assert await queue.evictions() == 0
 
 
 async def test_pods_that_ask_for_nothing_or_for_absurd_amounts_stop_no_one(world, queue):

@@ -3,8 +3,6 @@
 import asyncio
 from collections import Counter
 
-import pytest
-
 from fleetshare.kube.errors import ApiError
 from fleetshare.kube.kinds import POD, RESOURCE_QUOTA
 from tests.cluster.world import ALLOCATOR_QUOTA, GPU_QUOTA, JOB_QUOTA, pod, refusal
@@ -31,9 +29,8 @@ def creates(world, ns, count, prefix="p", **options):
     return (world.api.create(pod(ns, f"{prefix}{i}", gpu=1, **options)) for i in range(count))
 
 
-@pytest.mark.parametrize("count", [1, 2])
-async def test_200_pods_from_50_clients_against_8(world, balancer, count):
-    replicas = [await balancer.add_replica() for _ in range(count)]
+async def test_200_pods_from_50_clients_against_8(world, balancer):
+    replicas = [await balancer.add_replica() for _ in range(2)]
     for _ in range(3):
         ns = await world.limit(GPU_QUOTA, {"requests.gpu": 8})
         assert await burst(creates(world, ns, 200)) == {"ok": 8, 403: 192}

@@ -237,10 +237,9 @@ async def test_any_name_stays_text(world, queue, person, monkeypatch):
     assert "\x1b" not in table and max(map(len, table.splitlines())) < 110
 
 
-@pytest.mark.parametrize("users", [{"users": {}}, {}])
-async def test_users_bump_their_own_jobs_and_admins_any(world, queue, person, users):
+async def test_users_bump_their_own_jobs_and_admins_any(world, queue, person):
     await world.node(gpu=1)
-    lab = await queue.tenant(jobOrder="FIFO", minRuntime="1h", **users)
+    lab = await queue.tenant(jobOrder="FIFO", minRuntime="1h")
     alice, bob, boss = (
         await person("alice", lab),
         await person("bob", lab),

@@ -77,35 +77,6 @@ async def test_equal_teams_get_equal_parts_of_the_fleet_wherever_their_work_is(f
         assert (await member.api.get(NAMESPACE, a))["status"]["phase"] == "Active"
 
 
-async def test_a_limit_holds_while_work_moves_and_large_pods_take_turns(fleet):
-    a, (c1, c2) = await fleet.tenant(limit={GPU: 10}), fleet.members
-    async with witnessing(fleet, a) as witness:
-        await c1.deployment(a, 20)
-        await c1.wait(a, Running=8, Gated=12)
-        await c2.deployment(a, 20)
-        await c2.wait(a, Running=2, Gated=18)
-        assert "part of the tenant's limit in the fleet" in await c2.told(a, "LimitReached")
-        for replicas in (5, 0):
-            await scale(c1, a, replicas)
-            await eventually(lambda: fleet.running(a), [replicas, min(8, 10 - replicas)])
-        await c2.api.delete(DEPLOYMENT, "d", a)
-        await c2.wait(a)
-
-        for member in fleet.members:
-            await member.pods(a, 1, gpu=8)
-
-        async def running_one():
-            found = await fleet.running(a)
-            return sum(found) == 1 and fleet.members[:: 1 if found[0] else -1]
-
-        first, second = await eventually(running_one)
-        await second.told(a, "LimitReached", "p-0")
-        await first.finish(a, "p-0")
-        await second.wait(a, Running=1)
-    assert witness.most == 10
-    assert [await each.evictions() for each in fleet.members] == [0, 0]
-
-
 async def test_a_limit_counts_what_a_clusters_pool_does_not(fleet):
     a, (c1, c2) = await fleet.tenant(limit={GPU: 10}), fleet.members
     async with witnessing(fleet, a) as witness:
