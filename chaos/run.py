@@ -17,6 +17,7 @@ from chaos.bookings import Bookings
 from chaos.broken import BREAKAGES
 from chaos.faults import Injector
 from chaos.load import Load
+from chaos.observer.findings import Findings
 from chaos.observer.observer import HUB, Observer
 from chaos.observer.source import Source
 from chaos.site import Site
@@ -54,7 +55,7 @@ class Run:
             sources = {
                 each.name: Source(session, each.plane.server, each.admin_tls()) for each in self._sites
             }
-            observer = Observer(sources, self._note, self._slack)
+            observer = Observer(sources, Findings(self._say), self._note, self._slack)
             async with asyncio.TaskGroup() as self._group:
                 outcome = await self._direct(observer)
                 for task in self._tasks:

@@ -1,6 +1,7 @@
 """What the checks have looked at, and what they have found wrong."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -11,7 +12,8 @@ class Violation(NamedTuple):
 
 
 class Findings:
-    def __init__(self) -> None:
+    def __init__(self, say: Callable[[str], None] = lambda _: None) -> None:
+        self._say = say
         self.violations: list[Violation] = []
         self.counts: Counter[str] = Counter()
         self.waits: dict[tuple[str, float], float] = {}
@@ -20,6 +22,7 @@ class Findings:
 
     def violated(self, check: str, text: str, at: float) -> None:
         self.violations.append(Violation(check, text, at))
+        self._say(f"VIOLATED, {check}: {text}")
 
     def note_wait(self, check: str, bound: float, seconds: float) -> None:
         self.waits[check, bound] = max(seconds, self.waits.get((check, bound), 0))

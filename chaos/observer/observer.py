@@ -48,8 +48,10 @@ class _Checks(NamedTuple):
 
 
 class Observer:
-    def __init__(self, sources: Mapping[str, Source], note: Callable[[str], None], slack: float) -> None:
-        self.findings = findings = Findings()
+    def __init__(
+        self, sources: Mapping[str, Source], findings: Findings, note: Callable[[str], None], slack: float
+    ) -> None:
+        self.findings = findings
         self.views = {site: View(site) for site in sources}
         self.takeovers = Takeovers(findings, slack)
         self._sources, self._note = sources, note
