@@ -348,3 +348,13 @@ def test_no_share_is_reclaimed_for_the_pods_of_a_tenant_that_has_gone(guarantee,
     assert len(world.run(200).evicted) == evictions
     world.end(freed)
     assert world.run(20).running() == {"b": 3, "x": 5}
+
+
+@pytest.mark.parametrize(("size", "evicted"), [(4, 4), (6, 0)])
+def test_a_gang_that_passed_no_gate_reclaims_only_if_all_of_it_is_within_the_share(size, evicted):
+    """As after a pause, which lets every pod through."""
+    world = cluster(equals("a", "b"))
+    world.submit("a", 8)
+    for uid in world.run(HOUR).submit("b", size, gang=True, keeps_grace=True):
+        world.update(uid, gated=False, unschedulable="room")
+    assert len([pod for _, pod, _ in world.run(50).evicted if pod.namespace == "a"]) == evicted

@@ -121,9 +121,11 @@ def judge(
         return Entitlement(Tier.RESERVED, asked, judged, True)
     if asked.of_class.only_borrows:
         return Entitlement(Tier.BORROWING, asked, judged, False)
-    # An unschedulable pod has been counted. Its tenant's other such pods wait their turn, as it does.
+    # An unschedulable pod has been counted. Its tenant's other such pods wait their turn, as it does,
+    # but for those that its gang cannot run without.
     use = {r: tenant.counted(r) - asked.ungated * tenant.unschedulable.get(r, 0) for r in asked.of_pool}
     after = resources.total(use, ahead, asked.of_pool)
+    resources.add(after, dict(asked.of_class.beside))
 
     def is_within(names: Iterable[str]) -> bool:
         return all(after.get(name, 0) <= tenant.share.get(name, 0) for name in names)

@@ -66,6 +66,8 @@ class ClassKey(NamedTuple):
     """Its job was evicted for idleness."""
     users: tuple[tuple[str, Items], ...] = ()
     """Those whose limits may bar it, each with their part of it."""
+    beside: Items = ()
+    """Of one that is past the gate: what its gang needs beside it, to reach its minimum."""
 
     @property
     def ungated(self) -> bool:
@@ -302,6 +304,12 @@ class PodSet:
             resources.add(found, self.pooled)
         return tuple(sorted(found.items()))
 
+    def _needed_beside(self, lead: Record) -> Items:
+        roomless = [pod for (_, key, _), pods in self.waiting.items() if key.ungated for pod in pods]
+        missing = self.min_count - len(self.admitted) + len(roomless)
+        others = islice((each.of_pool for each in roomless if each is not lead), max(0, missing - 1))
+        return tuple(sorted(resources.total(*others).items()))
+
     def request(
         self, pods: list[Record], times: int, used: Amounts, by: Measure, failures: int, *, rest: bool
     ) -> Request:
@@ -325,6 +333,8 @@ class PodSet:
         key = ClassKey(keys, rest, protects, role, priority, failures * has_choice, models, places, *timing)
         if len(pods) > 1 and self.queue.users.rules and len(parts := by_user(pods)) > 1:
             key = key._replace(users=parts)
+        if lead.key.ungated and self.min_count > 1:
+            key = key._replace(beside=self._needed_beside(lead))
         weight, request = lead.alike.job_rules
         after = resources.total(used, *(each.requests for each in pods)) if request else {}
         is_past = any(after.get(name, 0) > amount for name, amount in (request or {}).items())
