@@ -11,6 +11,7 @@ from tests.helpers import GPU
         ({"memory": "6Gi", "cpu": "1500m", GPU: 1}, "1 GPU, 1.5 CPUs and 6Gi of memory"),
         ({GPU: 8, f"{GPU}@h100": 2, f"{GPU}@a100": 1}, "8 GPUs (1 A100 and 2 H100s)"),
         ({f"{GPU}@h100": 8}, "8 H100s"),
+        ({"memory": 11728124029611, "storage": "1500Mi"}, "10.7Ti of memory and 1500Mi of storage"),
     ],
 )
 def test_totals_count_no_gpu_twice(amounts, said):

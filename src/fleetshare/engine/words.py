@@ -10,10 +10,21 @@ from fleetshare.engine.quantity import MILLI
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.usage import Spent
 
+_LONGEST_BYTES = len("102400Mi")
+
+
+def rounded_bytes(amount: int) -> str:
+    size, suffix = amount / MILLI, ""
+    for larger in ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"):
+        if size >= 1024:
+            size, suffix = size / 1024, larger
+    return f"{size:.1f}".removesuffix(".0") + suffix
+
 
 def number(key: str, amount: int) -> str:
     if resources.is_bytes(name := _resource(key)):
-        return resources.render_one(name, amount)
+        exact = resources.render_one(name, amount)
+        return exact if len(exact) <= _LONGEST_BYTES else rounded_bytes(amount)
     return str(amount // MILLI) if not amount % MILLI else f"{(Decimal(amount) / MILLI).normalize():f}"
 
 

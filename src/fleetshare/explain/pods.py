@@ -120,7 +120,8 @@ class Pods:
             name=pod.name, job=pod.job, state=_state(pod), requests=render(requests)
         )
         doing = {
-            "Waiting": "has our gate, though its namespace has no queue. The controller removes that",
+            "Waiting": "has our gate, though its namespace has no queue. That goes once no hard limit "
+            "is in its way",
             "Released": "is not held by Fleetshare, and waits for the scheduler",
             "Running": f"runs on node {pod.node}",
             "Leaving": "is being deleted",

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from fleetshare.cluster.config.hierarchy import Hierarchy
 from fleetshare.engine import quantity, resources
+from fleetshare.engine.words import rounded_bytes
 from fleetshare.report.output import printable
 from fleetshare.report.rows import ClusterRow, LimitRow, ReservationRow, Row
 
@@ -94,10 +95,7 @@ def in_tree_order(groups: Sequence[Row], tenants: Sequence[Row]) -> Iterator[tup
 
 
 def rounded(resource: str, value: str) -> str:
-    amount = quantity.parse(value) / quantity.MILLI
-    suffix, digits = "", 3
+    amount = quantity.parse(value)
     if resources.is_bytes(resource):
-        for larger in ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"):
-            if amount >= 1024:
-                amount, suffix, digits = amount / 1024, larger, 1
-    return f"{amount:.{digits}f}".rstrip("0").rstrip(".") + suffix
+        return rounded_bytes(amount)
+    return f"{amount / quantity.MILLI:.3f}".rstrip("0").rstrip(".")

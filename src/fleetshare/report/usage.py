@@ -143,7 +143,7 @@ def _doubts(every: list[Part], own: list[Part], span: Range) -> Iterator[str]:
     for month in sorted({each.month for each in own if each.is_month} - parts.whole_months(own)):
         yield f"some rows of {month} are missing, as a part of it is"
     if gaps := within(each for part in own for each in part.gaps):
-        yield f"no replica saw the pods {_times(gaps)}, so any that were deleted then may be missing"
+        yield f"the leader did not see the pods {_times(gaps)}, so any that were deleted then may be missing"
 
 
 def _times(gaps: Sequence[Gap]) -> str:
