@@ -29,6 +29,7 @@ from fleetshare.kube.workqueue import WorkQueue
 _GATHER_SECONDS = 0.02
 _PATIENCE_SECONDS = 5
 _OLD_AUTHORITY_SECONDS = 600
+_MOST_OLD_AUTHORITIES = 4  # each new leader counts that time afresh, and every entry repeats them all
 _LONGEST_SLEEP_SECONDS = 3600  # timers stand still while a machine sleeps, and certificates do not
 
 NO_WEBHOOK = Problem(
@@ -220,6 +221,7 @@ class Registrar(Listener):
         """The present ones, and for a while the earlier ones, which a replica may still serve under."""
         now, live, current = time.monotonic(), self._identity.registration, pki.split(stored.authorities)
         earlier = [each for each in (live.authorities if live and live.ours else ()) if each not in current]
+        del earlier[_MOST_OLD_AUTHORITIES:]  # the newest come first
         retire_at = {each: self._retire_at.get(each, now + _OLD_AUTHORITY_SECONDS) for each in earlier}
         self._retire_at = {each: at for each, at in retire_at.items() if at > now}
         return b"".join([*current, *self._retire_at])
