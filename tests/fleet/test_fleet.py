@@ -1,5 +1,6 @@
 """A hub and two clusters that have joined without OCM."""
 
+import itertools
 import json
 
 import yaml
@@ -279,6 +280,24 @@ async def test_a_cluster_with_an_absurd_report_is_flagged_and_the_others_go_on(f
     await c1.wait(b, Running=4, Gated=16)
     c2.start()
     await fleet.cluster_is(c2)
+
+
+async def test_a_namespace_is_made_again_around_an_allocator_that_outlived_it(fleet):
+    a, api = await fleet.tenant(), fleet.c1.api
+    unswept = await api.get(NAMESPACE, a) | {"spec": {"finalizers": []}}
+    await api.request("PUT", f"/api/v1/namespaces/{a}/finalize", unswept)
+
+    async def is_gone():
+        await api.delete(NAMESPACE, a)
+        return await api.find(NAMESPACE, a) is None
+
+    async def weight():
+        await fleet.hub.edit("", a, FLEET, weight=next(weights))
+        return await api.find(NAMESPACE, a) and (await api.get(ALLOCATOR, "fleet", a))["spec"]["weight"] > 1
+
+    await eventually(is_gone)
+    weights = itertools.count(2)
+    await eventually(weight)
 
 
 async def test_an_agent_writes_its_own_report_and_nothing_else(fleet, tmp_path):

@@ -136,9 +136,12 @@ class Keeper:
                 f"QuotaAllocator {namespace}/{first.name} is the cluster's own, and it alone counts; {cure}."
             )
             return Trouble("Absent", Problem("AllocatorClash", message))
-        written = await (
-            fleet_allocators.update(self._client, first, spec) if first else self._create(namespace, spec)
-        )
+        try:
+            written = await self._write(namespace, first, spec)
+        except NotFoundError:  # also of an allocator that slipped in as its namespace was being deleted
+            with suppress(ConflictError):
+                await self._client.create(NAMESPACE.new(namespace))
+            written = await self._write(namespace, first, spec)
         self._informer.learn(written)
         if written["spec"] != spec:
             cure = "run `fleetshare install` to renew the CRDs, and remove any policy that changes it"
@@ -147,13 +150,10 @@ class Keeper:
             )
         return None
 
-    async def _create(self, namespace: str, spec: Json) -> Json:
-        try:
+    async def _write(self, namespace: str, first: Local | None, spec: Json) -> Json:
+        if first is None:
             return await fleet_allocators.create(self._client, namespace, spec)
-        except NotFoundError:
-            with suppress(ConflictError):
-                await self._client.create(NAMESPACE.new(namespace))
-            return await fleet_allocators.create(self._client, namespace, spec)
+        return await fleet_allocators.update(self._client, first, spec)
 
 
 def _spec(each: Slice) -> Json:
