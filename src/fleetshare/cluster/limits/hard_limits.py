@@ -138,12 +138,10 @@ class Limit:
 
     def status_for(self, book: Book, versions: Mapping[str, int], share: Amounts | None = None) -> Json:
         """The status fields that store `book`. `versions` is recorded only along with another change."""
-        texts = {id(each): text for text, each in self._by_text.items()}
-        reservations = {uid: texts.get(id(each)) or _store(each) for uid, each in book.reservations.items()}
         fields: Json = {
             "hard": terms.render(self.terms.hard),
             "used": terms.render(dict.fromkeys(self.keys(share), 0) | dict(book.used)),
-            "reservations": reservations or None,
+            "reservations": {uid: _store(each) for uid, each in book.reservations.items()} or None,
         }
         if not self.is_counted or any(
             self.subject.status.get(name) != value for name, value in fields.items()
