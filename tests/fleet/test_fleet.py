@@ -1,6 +1,5 @@
 """A hub and two clusters that have joined without OCM."""
 
-import itertools
 import json
 
 import yaml
@@ -38,6 +37,12 @@ async def test_equal_teams_get_equal_parts_of_the_fleet_wherever_their_work_is(f
     assert (
         await metric(c1.world.replicas[-1], "reports_total") - before < 10
     )  # for some sixty changes of pods
+
+    async def slice_of_a():
+        return (await c1.api.get(ALLOCATOR, "fleet", a))["spec"]["fleet"].get("slice", {}).get(GPU)
+
+    # Or with no `reclaimAfter`, b would win what the hub has yet to give to a, and lose it again.
+    await eventually(slice_of_a, "8")
     await c1.deployment(b, 20)
     await c1.wait(b, Running=8, Gated=12)
     await c1.wait(a, Gated=20)
@@ -287,17 +292,14 @@ async def test_a_namespace_is_made_again_around_an_allocator_that_outlived_it(fl
     unswept = await api.get(NAMESPACE, a) | {"spec": {"finalizers": []}}
     await api.request("PUT", f"/api/v1/namespaces/{a}/finalize", unswept)
 
-    async def is_gone():
-        await api.delete(NAMESPACE, a)
-        return await api.find(NAMESPACE, a) is None
+    async def is_another():
+        if (found := await api.find(NAMESPACE, a)) and found["metadata"]["uid"] == uid:
+            await api.delete(NAMESPACE, a)
+        return found and found["metadata"]["uid"] != uid
 
-    async def weight():
-        await fleet.hub.edit("", a, FLEET, weight=next(weights))
-        return await api.find(NAMESPACE, a) and (await api.get(ALLOCATOR, "fleet", a))["spec"]["weight"] > 1
-
-    await eventually(is_gone)
-    weights = itertools.count(2)
-    await eventually(weight)
+    uid, allocator = unswept["metadata"]["uid"], await api.get(ALLOCATOR, "fleet", a)
+    await eventually(is_another)
+    assert (await api.get(ALLOCATOR, "fleet", a))["metadata"]["uid"] == allocator["metadata"]["uid"]
 
 
 async def test_an_agent_writes_its_own_report_and_nothing_else(fleet, tmp_path):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -33,10 +33,11 @@ class Trouble(NamedTuple):
 class Keeper:
     """Lasts one term of leadership. It touches nothing until it has been given slices."""
 
-    def __init__(self, client: Client, on_change: Callable[[], None]) -> None:
+    def __init__(self, client: Client, namespaces: Collection[str], on_change: Callable[[], None]) -> None:
+        """`namespaces` are those that are not being deleted. It is empty if they may not be listed."""
         self.queue = WorkQueue[str]("slice", self._reconcile, workers=8)
         self.troubles: dict[str, Trouble] = {}
-        self._client, self._on_change = client, on_change
+        self._client, self._namespaces, self._on_change = client, namespaces, on_change
         self._informer = Informer(
             client,
             fleet_allocators.KIND,
@@ -61,6 +62,10 @@ class Keeper:
             if old is None or old.get(namespace) != self._specs.get(namespace):
                 self.queue.add(namespace)
 
+    def review(self, namespaces: Iterable[str]) -> None:
+        for namespace in filter(self._is_missing, namespaces):
+            self.queue.add(namespace)
+
     def give_up_parts(self) -> None:
         """The cluster has been removed from the fleet, so its parts of every limit now belong to others."""
         self._specs, self._is_removed = None, True
@@ -71,6 +76,12 @@ class Keeper:
         """The revision of the allocator that has the namespace's slice, once one does."""
         first, spec = self._first(namespace), (self._specs or {}).get(namespace)
         return first.revision if first and first.mark is not None and first.spec == spec else None
+
+    def _is_missing(self, namespace: str) -> bool:
+        """Its allocator may still be there, if that slipped in as the namespace was being deleted."""
+        return (
+            bool(self._namespaces) and namespace not in self._namespaces and namespace in (self._specs or ())
+        )
 
     def _first(self, namespace: str) -> Local | None:
         return min(
@@ -108,7 +119,8 @@ class Keeper:
                 log.warning(
                     "cannot follow a slice", extra={"namespace": namespace, "error": trouble.problem.message}
                 )
-        return _RETRY_SECONDS if trouble and trouble.problem.reason == "WriteFailed" else None
+        is_open = trouble.problem.reason == "WriteFailed" if trouble else self._is_missing(namespace)
+        return _RETRY_SECONDS if is_open else None
 
     async def _settle(self, namespace: str, first: Local | None) -> Trouble | None:
         if self._specs is None:
@@ -126,7 +138,7 @@ class Keeper:
                 with suppress(NotFoundError):
                     await fleet_allocators.give_back(self._client, each)
                 log.info("gave back an allocator", extra={"namespace": namespace, "allocator": each.name})
-        if not spec or self.applied(namespace):
+        if not spec or (self.applied(namespace) and not self._is_missing(namespace)):
             return None
         if namespace in PROTECTED_NAMESPACES:
             return Trouble("Absent", problems.protected(namespace))
@@ -138,7 +150,7 @@ class Keeper:
             return Trouble("Absent", Problem("AllocatorClash", message))
         try:
             written = await self._write(namespace, first, spec)
-        except NotFoundError:  # also of an allocator that slipped in as its namespace was being deleted
+        except NotFoundError:
             with suppress(ConflictError):
                 await self._client.create(NAMESPACE.new(namespace))
             written = await self._write(namespace, first, spec)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -55,7 +55,7 @@ class Link(Listener):
             dispatcher,
             gating,
         )
-        self._keeper, read = Keeper(client, self.changed), shares.Reader()
+        self._keeper, read = Keeper(client, state.members.namespaces, self.changed), shares.Reader()
         self._shares = Informer(hub, shares.KIND, shares.Wire, read, self._share_changed, namespace=cluster)
         read.records = self._shares.records
         self._scores = scores.Publisher(hub, cluster)
@@ -92,6 +92,9 @@ class Link(Listener):
 
     def pod_changed(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         self.work_changed()
+
+    def members_changed(self, namespaces: Iterable[str]) -> None:
+        self._keeper.review(namespaces)
 
     def spending_changed(self) -> None:
         if self._state.spending.for_fleet or self._state.spending.usage.past:
