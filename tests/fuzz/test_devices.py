@@ -6,6 +6,7 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fleetshare.cluster.cache.feeds import of_devices
 from tests import dra
 from tests.cluster.world import pod
 from tests.fuzz.damage import EDITS, damaged, examples
@@ -36,7 +37,7 @@ OTHERS = [
 @given(st.sampled_from(SUSPECTS), EDITS)
 def test_a_damaged_object_is_skipped_or_taken_in_and_leaves_the_rest_alone(sound, edits):
     cache = Cache(*SUSPECTS, *OTHERS)
-    feed = next(each for each in cache.state.device_feeds if each.kind.kind == sound["kind"])
+    feed = next(each for each in of_devices(cache.state) if each.kind.kind == sound["kind"])
     manifest, record = damaged(sound, edits) | {key: sound[key] for key in ("kind", "metadata")}, None
     with suppress(ValueError, OverflowError):  # as the informer does
         record = feed.read(msgspec.convert(manifest, feed.wire))

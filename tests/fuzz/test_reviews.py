@@ -8,6 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fleetshare.admission import gating, judge, native, review
+from fleetshare.cluster.cache.feeds import of_queue, of_shares
 from fleetshare.cluster.cache.state import State
 from tests.fuzz.damage import EDITS, damaged, encode, examples, garbled
 from tests.fuzz.samples import CLAIM, OBJECTS, RUNNING_POD, WAITING_POD
@@ -32,7 +33,7 @@ REVIEWS = [
 @cache
 def cluster():
     state = State()
-    feeds = {feed.kind.plural: feed for feed in (*state.feeds, *state.live_feeds)}
+    feeds = {feed.kind.plural: feed for feed in (*of_shares(state), *of_queue(state))}
     for plural, manifest in OBJECTS:
         feed, meta = feeds[plural], manifest["metadata"]
         feed.put((meta["namespace"], meta["name"]), None, feed.read(msgspec.convert(manifest, feed.wire)))

@@ -10,6 +10,7 @@ from playwright.async_api import expect
 
 from fleetshare.api.sharing import ALLOCATOR, GROUP
 from fleetshare.cluster.cache import custom, nodes
+from fleetshare.cluster.cache.feeds import _put_node
 from fleetshare.cluster.ledger import parts, series
 from fleetshare.cluster.ledger.parts import Part, What
 from fleetshare.cluster.queueing import listings
@@ -62,7 +63,7 @@ async def test_long_lists_are_sorted_whole_and_a_redraw_loses_nothing(board, sta
         spec, own = {"weight": number, "group": f"group-{number % 10}"}, {GPU: number * 7 % 1000 * 1000}
         put(board, ALLOCATOR, "a", f"team-{number}", spec, share=own, used=own)
         labels = {"rack": f"rack-{number // 16}"}
-        board.state._put_node(("", f"node-{number}"), None, nodes.Node(labels, {GPU: 8000}, True))
+        _put_node(board.state, ("", f"node-{number}"), None, nodes.Node(labels, {GPU: 8000}, True))
     board.state.policy = SimpleNamespace(
         spec=msgspec.structs.replace(board.state.policy_spec, topology=("rack",))
     )

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from fleetshare.cli.main import app
 from fleetshare.cluster import DEVICES, GATE
+from fleetshare.cluster.cache.feeds import of_devices, of_shares
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.devices import cel, slices
 from fleetshare.engine import resources
@@ -32,7 +33,7 @@ class Cache:
         self.put(*manifests)
 
     def put(self, *manifests, gone=False):
-        feeds = {each.kind.kind: each for each in (*self.state.feeds, *self.state.device_feeds)}
+        feeds = {each.kind.kind: each for each in (*of_shares(self.state), *of_devices(self.state))}
         for each in manifests:
             meta, feed = each["metadata"], feeds[each["kind"]]
             key = meta.get("namespace") or "", meta["name"]

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from fleetshare.cluster import GATE
+from fleetshare.cluster.cache.feeds import of_shares
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.queueing import dispatcher, gates
 from fleetshare.cluster.queueing.feed import Feed
@@ -47,7 +48,7 @@ async def test_a_fault_in_the_queue_is_logged_and_the_queue_is_built_anew(monkey
 def state_with(tenants, pods):
     """Of 16 GPUs. `pods` has the namespace, name and GPUs of each, the oldest first."""
     state = manifests.load([str(EXAMPLES / "capacity.yaml")], manifests.Remarks())
-    feeds = {each.kind.kind: each for each in state.feeds}
+    feeds = {each.kind.kind: each for each in of_shares(state)}
     objects = [
         ALLOCATOR.new("a", name, spec={"enforcement": "Queue", **more}) for name, more in tenants.items()
     ]

@@ -12,6 +12,7 @@ from fleetshare.api.sharing import AllocatorSpec, Model, PolicySpec
 from fleetshare.cluster import GATE
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.custom import Custom, CustomMeta
+from fleetshare.cluster.cache.feeds import _read_pod
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import TenantShare, allocate
@@ -111,7 +112,7 @@ def see(state, spec, conditions=None, **status):
     ]
     meta = {"uid": "brief", "creationTimestamp": timestamp(MIDNIGHT - 3600)}
     wire = msgspec.convert(POD.new("brief", "b", meta, spec=spec, status=status), PodWire)
-    state.put_pod(("b", "brief"), state._read_pod(wire))
+    state.put_pod(("b", "brief"), _read_pod(state, wire))
 
 
 def ended(at):

@@ -8,6 +8,7 @@ import yaml
 
 from fleetshare.api import catalog, sharing, validation
 from fleetshare.cluster.cache import custom
+from fleetshare.cluster.cache.feeds import of_shares
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.members import allocators
 from fleetshare.kube.kinds import NAMESPACE
@@ -103,7 +104,7 @@ def test_nothing_is_deleted_while_the_namespace_is_unknown_or_the_group_is_inval
     state = State()
 
     def put(manifest, old=None):
-        feed = next(each for each in state.feeds if each.kind.kind == manifest["kind"])
+        feed = next(each for each in of_shares(state) if each.kind.kind == manifest["kind"])
         meta = manifest["metadata"]
         record = feed.read(msgspec.convert(manifest, feed.wire))
         feed.put((meta.get("namespace", ""), meta["name"]), old, record)

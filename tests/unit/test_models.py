@@ -9,6 +9,7 @@ from fleetshare.api.limits import GPU_QUOTA
 from fleetshare.api.sharing import ALLOCATOR, GROUP, POLICY
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.consumers import Consumer, Traits
+from fleetshare.cluster.cache.feeds import of_shares
 from fleetshare.cluster.cache.nodes import Node
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
@@ -26,7 +27,7 @@ ACCELERATOR, PARTITION, CLIENTS = (
 
 
 def put(state, kind, name, record):
-    next(feed for feed in state.feeds if feed.kind.kind == kind).put(("", name), None, record)
+    next(feed for feed in of_shares(state) if feed.kind.kind == kind).put(("", name), None, record)
 
 
 def state_of(*nodes, **policy):
@@ -245,7 +246,7 @@ def test_nodes_with_only_gkes_labels_are_other_while_an_object_names_that(defini
     put(state, "Pod", "p", Consumer("p", {GPU: 1000}, {}, {}, {}, "2"))
     manifest = {"metadata": {"name": "x", "namespace": "", "uid": "x"}, "spec": spec}
     stored = custom.from_manifest(definition, manifest)
-    feed = next(each for each in state.feeds if each.kind.kind == definition.kind)
+    feed = next(each for each in of_shares(state) if each.kind.kind == definition.kind)
 
     feed.put(("", "x"), None, stored)
     assert state.snapshot().models.worth == {f"{GPU}@a10": WHOLE, f"{GPU}@other": WHOLE}

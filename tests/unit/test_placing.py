@@ -9,6 +9,7 @@ import pytest
 
 from fleetshare.cluster import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from fleetshare.cluster.cache import failures, pods
+from fleetshare.cluster.cache.feeds import _put_node, _read_pod
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.queueing.neighbours import Neighbours
@@ -134,10 +135,20 @@ def test_which_failures_tell_against_a_node_in_whatever_order_they_are_seen(hist
         assert ("" if not found else "blamed" if failures.blames_the_node(found) else "last") == verdict
 
 
+def test_a_node_that_is_made_again_starts_with_no_failures():
+    seen = failures.Failures()
+    for each in THREE:
+        seen.ended(each)
+    seen.forget("another", ["n"])
+    assert seen.suspects(100, lambda _: ())
+    seen.forget("n", ["another"])
+    assert not seen.suspects(100, lambda _: ())
+
+
 def test_failures_that_are_heard_after_their_node_went_are_forgotten_with_the_next_node():
     state = State()
     for each in THREE:
-        state._read_pod(each)
+        _read_pod(state, each)
     assert state.failures.suspects(100, lambda _: ())
-    state._put_node(("", "another"), None, None)
+    _put_node(state, ("", "another"), None, None)
     assert not state.failures.suspects(100, lambda _: ())

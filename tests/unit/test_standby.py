@@ -12,6 +12,7 @@ import pytest
 from fleetshare.api.sharing import POLICY
 from fleetshare.cluster import EVICT_AT, GATE, MIN_PODS, TERMS, USER
 from fleetshare.cluster.cache import custom
+from fleetshare.cluster.cache.feeds import of_shares
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
 from fleetshare.cluster.queueing import standby
@@ -34,7 +35,7 @@ class Cluster:
             self.put(NODE.new(f"n{number}", status={"allocatable": room}))
 
     def put(self, manifest, *, is_gone=False):
-        feed = next(each for each in self.state.feeds if each.kind.kind == manifest["kind"])
+        feed = next(each for each in of_shares(self.state) if each.kind.kind == manifest["kind"])
         meta, version = manifest["metadata"], str(next(self.versions))
         manifest = manifest | {"metadata": {"uid": version, "resourceVersion": version, **meta}}
         key = meta.get("namespace", ""), meta["name"]

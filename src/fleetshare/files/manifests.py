@@ -15,7 +15,8 @@ from fleetshare.api.fields import Fields
 from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.sharing import ALLOCATOR
 from fleetshare.cluster.cache import custom
-from fleetshare.cluster.cache.state import Feed, State
+from fleetshare.cluster.cache.feeds import Feed, of_devices, of_shares
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.members import allocators
 from fleetshare.engine import quantity
 from fleetshare.files import documents
@@ -80,13 +81,13 @@ class Found(NamedTuple):
 def load(paths: Sequence[str], remarks: Remarks) -> State:
     """It is an error if the files have neither a Node nor one of our kinds, as there is nothing to plan."""
     state = State()
-    objects = list(find(paths, (*state.feeds, *state.device_feeds), remarks))
+    objects = list(find(paths, (*of_shares(state), *of_devices(state)), remarks))
     if not remarks.errors and not any(each.feed.kind.kind in (*_DEFINITIONS, NODE.kind) for each in objects):
         remarks.errors.append(_nothing_to_plan(paths, [*(each.label for each in objects), *remarks.skipped]))
     for found, key, record in records(objects, remarks):
         if record is not None:
             found.feed.put(key, None, record)
-    settle_members(state, next(each.put for each in state.feeds if each.kind.kind == ALLOCATOR.kind))
+    settle_members(state, next(each.put for each in of_shares(state) if each.kind.kind == ALLOCATOR.kind))
     return state
 
 

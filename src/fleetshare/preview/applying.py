@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from fleetshare.api import catalog, validation
-from fleetshare.cluster.cache.state import Feed
+from fleetshare.cluster.cache.feeds import Feed
 from fleetshare.files import manifests
 from fleetshare.files.manifests import Found, Remarks
 from fleetshare.kube.client import Client

@@ -7,7 +7,8 @@ from fleetshare.api.fleet import FLEET_ALLOCATOR
 from fleetshare.api.sharing import GROUP
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.custom import CustomWire
-from fleetshare.cluster.cache.state import Feed, State
+from fleetshare.cluster.cache.feeds import Feed, of_devices, of_shares
+from fleetshare.cluster.cache.state import State
 from fleetshare.files import manifests
 from fleetshare.files.manifests import Remarks
 from fleetshare.kube.client import Client
@@ -25,9 +26,8 @@ _OF_HUB = Feed(
 
 
 async def run(client: Client, paths: Sequence[str], of_nodes: NodeChanges) -> Preview:
-    found = list(
-        manifests.find(paths, (*(state := State()).feeds, *state.device_feeds, _OF_HUB), remarks := Remarks())
-    )
+    state, remarks = State(), Remarks()
+    found = list(manifests.find(paths, (*of_shares(state), *of_devices(state), _OF_HUB), remarks))
     stop_at_errors(remarks)
     kinds = {each.feed.kind.kind for each in found}
     is_local = bool(of_nodes or kinds - {FLEET_ALLOCATOR.kind, GROUP.kind, NAMESPACE.kind})

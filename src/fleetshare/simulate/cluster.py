@@ -12,6 +12,7 @@ from fleetshare.api.validation import suggest
 from fleetshare.cluster import GATE, MIN_PODS
 from fleetshare.cluster.cache import pods, stamps
 from fleetshare.cluster.cache.consumers import Consumer
+from fleetshare.cluster.cache.feeds import of_devices, of_shares
 from fleetshare.cluster.cache.pod_wire import PodWire
 from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.config.allocation import allocate
@@ -99,7 +100,7 @@ class Cluster:
         return [replace(job, template=None) if row in never else job for row, job in made.items()]
 
     def _leave_out_pods(self) -> None:
-        feed = next(each for each in self._state.feeds if each.kind == POD)
+        feed = next(each for each in of_shares(self._state) if each.kind == POD)
         if keys := [(namespace, name) for namespace, own in self._state.store.pods.items() for name in own]:
             self._remarks.notes.append(f"left out the manifests' {words.count(len(keys), 'Pod')}")
         for key in keys:
@@ -107,7 +108,7 @@ class Cluster:
 
     def _serve_plain_requests(self) -> None:
         """A trace does not say how its jobs ask for GPUs, so they may have those of ResourceSlices too."""
-        feed = next(each for each in self._state.device_feeds if each.kind == DEVICE_CLASS)
+        feed = next(each for each in of_devices(self._state) if each.kind == DEVICE_CLASS)
         for resource in list(self._state.models.devices.inventory.claims_only):
             feed.put(("", resource), None, DeviceClass(("false",), resource))
 

@@ -1,6 +1,6 @@
 """Find the nodes on which pods with devices keep failing. Packing would feed them job after job."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,11 +66,12 @@ class Failures:
             self._struck.add(node)
         return node in self._struck
 
-    def keep_only(self, nodes: Container[str]) -> None:
-        """A pod may end after its node is gone, so it is not enough to forget each node as it goes."""
-        for node in [each for each in self._by_node if each not in nodes]:
-            del self._by_node[node]
-            self._struck.discard(node)
+    def forget(self, node: str, left: Collection[str]) -> None:
+        """A pod may end after its node is gone. Such nodes are forgotten too, once they are most of all."""
+        others = self._by_node if len(self._by_node) > 2 * len(left) else ()
+        for name in [node, *(each for each in others if each not in left)]:
+            self._by_node.pop(name, None)
+            self._struck.discard(name)
 
     def suspects(self, now: float, running: Callable[[str], Iterable[float]]) -> dict[str, list[Failure]]:
         """`running` gives the times at which a node's pods with devices started."""

@@ -8,7 +8,8 @@ from typing import Any
 from fleetshare.api.limits import LIMITS
 from fleetshare.api.reservation import RESERVATION
 from fleetshare.api.sharing import GROUP, POLICY
-from fleetshare.cluster.cache.state import Feed, State
+from fleetshare.cluster.cache.feeds import Feed, of_devices, of_queue, of_shares
+from fleetshare.cluster.cache.state import State
 from fleetshare.cluster.workloads import table
 from fleetshare.cluster.workloads.adapters import Manifest
 from fleetshare.kube.client import Client
@@ -51,7 +52,7 @@ class Watcher:
         self.state = State()
         self.informers: dict[str, Informer[Any]] = {
             feed.kind.kind: _informer(client, feed, namespace)
-            for feed in (*self.state.feeds, *self.state.live_feeds)
+            for feed in (*of_shares(self.state), *of_queue(self.state))
             if not namespace or feed.kind.kind not in _OF_CLUSTER
         }
         self._client, self._is_discovered, self._has_synced = client, asyncio.Event(), False
@@ -63,7 +64,7 @@ class Watcher:
         }
         self._of_devices: dict[Kind, Informer[Any]] = {
             feed.kind: _informer(client, feed, namespace)
-            for feed in self.state.device_feeds
+            for feed in of_devices(self.state)
             if not namespace or feed.kind.kind not in _OF_CLUSTER
         }
         """They join `informers` once they are served."""
