@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -55,6 +56,21 @@ def problem(count, tenant_count, spread):
         ]
     each = {GPU: 1000, "cpu": 12_000, "memory": 96 * GI}
     return level, {name: Cluster(times(each, size), works[name]) for name, size in sizes.items()}
+
+
+def with_little_cpu(cluster):
+    """Half as much CPU and memory for each GPU, so that all three run out."""
+    return replace(cluster, pool={name: n if name == GPU else n // 2 for name, n in cluster.pool.items()})
+
+
+def with_two_models(cluster):
+    """Half of its GPUs are worth twice the others, and any pod can use either."""
+    worth = {f"{GPU}@a100": 1000, f"{GPU}@h100": 2000}
+    works = {
+        tenant: replace(work, usable=dict.fromkeys(worth, work.wanted[GPU]))
+        for tenant, work in cluster.work.items()
+    }
+    return Cluster(cluster.pool | dict.fromkeys(worth, cluster.pool[GPU] // 2), works, worth)
 
 
 def running(clusters, slices):
@@ -163,6 +179,14 @@ def main():
                 seconds = max(cold, warm) if size[0] == 100 else warm + parting
                 line += f"   target {target}: {'met' if seconds < target else 'MISSED'}"
             print(line, flush=True)
+    print("\nHarder shapes of 100 clusters and 1,000 tenants, each with work in 10, from nothing")
+    for shape in (with_little_cpu, with_two_models):
+        claims, clusters = problem(100, 1000, 10)
+        clusters = {name: shape(each) for name, each in clusters.items()}
+        for tree, own in (("no", [x for x in walk(claims) if isinstance(x, Tenant)]), ("in", claims)):
+            seconds, _ = timed(partial(split, own, clusters), 3)
+            verdict = "met" if seconds < TARGET_SECONDS[100] else "MISSED"
+            print(f"{shape.__name__.replace('_', ' ')}, {tree} groups: {seconds:.2f}   target 1: {verdict}")
     print("\nA whole round of the hub after a change, with groups")
     print("clusters  tenants  each has work in  seconds")
     for size in SIZES:
