@@ -25,6 +25,7 @@ NAMES = (
     "backfill",
     "estimates",
     "devices",
+    "demo",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

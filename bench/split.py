@@ -59,8 +59,9 @@ def problem(count, tenant_count, spread):
 
 
 def with_little_cpu(cluster):
-    """Half as much CPU and memory for each GPU, so that all three run out."""
-    return replace(cluster, pool={name: n if name == GPU else n // 2 for name, n in cluster.pool.items()})
+    """Half the CPU and a third of the memory for each GPU, which is less than pods ask for."""
+    pool = cluster.pool
+    return replace(cluster, pool=pool | {"cpu": pool["cpu"] // 2, "memory": pool["memory"] // 3})
 
 
 def with_two_models(cluster):
