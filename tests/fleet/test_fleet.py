@@ -299,7 +299,13 @@ async def test_a_namespace_is_made_again_around_an_allocator_that_outlived_it(fl
 
     uid, allocator = unswept["metadata"]["uid"], await api.get(ALLOCATOR, "fleet", a)
     await eventually(is_another)
-    assert (await api.get(ALLOCATOR, "fleet", a))["metadata"]["uid"] == allocator["metadata"]["uid"]
+
+    async def uid_and_weight():
+        found = await api.get(ALLOCATOR, "fleet", a)
+        return found["metadata"]["uid"], found["spec"]["weight"]
+
+    await fleet.hub.edit("", a, FLEET, weight=2)
+    await eventually(uid_and_weight, (allocator["metadata"]["uid"], 2))
 
 
 async def test_an_agent_writes_its_own_report_and_nothing_else(fleet, tmp_path):

@@ -145,7 +145,7 @@ def test_a_node_that_is_made_again_starts_with_no_failures():
     assert not seen.suspects(100, lambda _: ())
 
 
-def test_failures_that_are_heard_after_their_node_went_are_forgotten_with_the_next_node():
+def test_failures_that_are_heard_after_their_nodes_went_do_not_pile_up():
     state = State()
     for each in THREE:
         _read_pod(state, each)

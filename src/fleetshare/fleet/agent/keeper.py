@@ -34,7 +34,7 @@ class Keeper:
     """Lasts one term of leadership. It touches nothing until it has been given slices."""
 
     def __init__(self, client: Client, namespaces: Collection[str], on_change: Callable[[], None]) -> None:
-        """`namespaces` are those that are not being deleted. It is empty if they may not be listed."""
+        """`namespaces` are those that are not being deleted. It is empty if they could never be listed."""
         self.queue = WorkQueue[str]("slice", self._reconcile, workers=8)
         self.troubles: dict[str, Trouble] = {}
         self._client, self._namespaces, self._on_change = client, namespaces, on_change
