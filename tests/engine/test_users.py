@@ -135,6 +135,24 @@ def test_reclaim_among_users_takes_a_large_gang_only_after_reclaim_within():
     assert len(world.run(10_000).evicted) == 8
 
 
+@pytest.mark.parametrize(("sweepers", "nodes", "wanted"), [(2, 16, 1), (3, 16, 2), (5, 8, 1)])
+@pytest.mark.parametrize("patient", [False, True])
+def test_whole_nodes_are_cleared_of_sweeps_that_are_each_barely_above_their_share(
+    sweepers, nodes, wanted, patient
+):
+    world = team(nodes, reclaim_within=600, patient=patient)
+    for number in range(sweepers):
+        world.submit("lab", (nodes * 8 + number) // sweepers, user=f"u{number}", job=f"sweep{number}")
+        world.run(1)
+    world.run(3600).submit("lab", wanted, gpu=8, gang=True, user="bob")
+    assert "bob" not in held(world.run(590))
+    assert held(world.run(60))["bob"] == 8 * wanted
+    found, evicted = held(world.run(700)), len(world.evicted)
+    assert found.pop("bob") == 8 * wanted and sum(found.values()) == 8 * (nodes - wanted)
+    assert max(found.values()) - min(found.values()) <= 1
+    assert len(world.run(10_000).evicted) == evicted <= 2 * 8 * wanted
+
+
 def keep_sending(world, user, seconds, backlog=12):
     for number in range(backlog - sum(p.gated and p.user == user for p in world.pods())):
         world.submit("lab", user=user, job=f"sweep-{user}", seconds=seconds * (0.5 + number % 7 / 7))

@@ -82,6 +82,7 @@ class AmongUsers(ByPriority):
         )
         judged = [r for r in self.lacking if r in amounts]
         judged, excess = [r for r in judged if resources.is_device(r)] or judged, self._excess_of(name)
+        lost = {} if self.as_one else lost
         if not (above := {r: n for r in judged if (n := excess.get(r, 0) - lost.get(r, 0)) > 0}):
             return False
         # Room was gathered for a job that is larger than its user's share, and would be again.

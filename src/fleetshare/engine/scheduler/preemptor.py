@@ -34,9 +34,12 @@ from fleetshare.engine.words import devices_first
 _MOST_REASONS = 3
 _TURN_SECONDS = 0.5  # in which the request that has waited for the cap has that to itself
 
-_Kind = Literal["idle", "guests", "reclaim", "as one", "reserved", "priority", "users", "move"]
+_Kind = Literal[
+    "idle", "guests", "reclaim", "as one", "reserved", "priority", "users", "users as one", "move"
+]
 """Whom a search may take, in the order in which they are tried."""
 _RULES: dict[_Kind, type[Reclaim]] = {"idle": ForIdleness, "move": Consolidation}
+_OF_USERS: tuple[_Kind, ...] = "users", "users as one"
 Outcome = Literal["nominated", "blocked", "needs shares"]
 
 
@@ -78,12 +81,13 @@ class Preemptor:
         # A job that was requeued may never start, whatever is evicted for it.
         is_able = self._may_evict and (lead.namespace, lead.job) not in store.back_offs
         reasons, until, due, found_for = dict[NoVictim, None](), NEVER, NEVER, list[Entitlement]()
-        of_users = dict[NoVictim, None]()
+        of_users, users_at = dict[NoVictim, None](), NEVER
         if has_users:
-            ways += [("users", each) for each in among_users.ways(store, waiting, now)]
+            own = among_users.ways(store, waiting, now)
+            ways += [(kind, each) for kind in _OF_USERS for each in own]
             ways.sort(key=lambda each: each[0] == "move")
         for kind, way in ways if is_able else ():
-            if kind == "as one" and way in found_for:
+            if kind in ("as one", "users as one") and way in found_for:
                 continue
             rule, found = yield from self._search(kind, waiting, way, present, now)
             found_for += [way] * found
@@ -91,7 +95,7 @@ class Preemptor:
                 due, rule.reasons = min(due, rule.due), {NoVictim("patient"): None}
             elif (
                 found
-                and (way.within or kind == "users")
+                and (way.within or kind in _OF_USERS)
                 and rule.trial.victims
                 and not self._has_exact_shares
             ):
@@ -105,10 +109,10 @@ class Preemptor:
                 reasons |= rule.reasons or {NoVictim("no room"): None}
             elif kind == "users":
                 of_users |= rule.reasons or {NoVictim("no room"): None}
-                due = (
-                    min(due, rule.since + rules.reclaim_within) if NoVictim("too large") in of_users else due
-                )
-        evicts_at = until
+                if not rule.any_size:  # from then on more may be taken
+                    users_at = min(users_at, rule.since + rules.reclaim_within)
+                    due = min(due, users_at) if NoVictim("too large") in of_users else due
+        evicts_at, until = until, min(until, users_at)
         # From then on more may be taken.
         if (overdue := victims.waits_since(waiting) + rules.reclaim_within) > now and reasons:
             until, due = min(until, overdue), min(due, overdue if NoVictim("too large") in reasons else NEVER)
@@ -132,14 +136,17 @@ class Preemptor:
     def _search(
         self, kind: _Kind, waiting: RequestClass, way: Entitlement, present: dict[Record, None], now: float
     ) -> InTurns[tuple[Reclaim, bool]]:
-        is_inside = kind in ("priority", "users")
+        is_inside = kind in ("priority", *_OF_USERS)
         store, own = self._store, waiting.first.pods[0].pod_set
         rank = waiting.rank if is_inside or kind == "idle" else (way.tier, *waiting.rank[1:])
         trial, asked = Transaction(store, rank, When.SOON), way.asked
         trial.stay = advance.stay(store, asked)
         if is_inside:
+            inside = (ByPriority if kind == "priority" else AmongUsers)(trial, way, waiting, now)
+            inside.as_one = kind == "users as one"
+            if inside.as_one and not inside.any_size:
+                return inside, False
             store.work["searches"] += 1
-            inside = (AmongUsers if kind == "users" else ByPriority)(trial, way, waiting, now)
             return inside, (yield from preemption.search(inside)) and bool(trial.victims)
         is_covered = way.tier == Tier.RESERVED and kind != "move"
         rule = (ForReservation if is_covered else _RULES.get(kind, Reclaim))(trial, way, waiting, now)
