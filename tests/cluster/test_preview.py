@@ -86,6 +86,18 @@ async def test_a_change_of_weights_comes_true_and_the_preview_writes_nothing(wor
     assert "spec.wieght: unknown field; did you mean weight?" in done.stderr
 
 
+async def test_shares_are_those_of_now_though_a_time_limit_ends_their_pods_in_the_forecast(world, queue):
+    await world.node(gpu=4)
+    a, b = await queue.tenant(), await queue.tenant()
+    await queue.pods(a, 2, annotations={"fleetshare.dev/max-runtime": "2m"})
+    await queue.wait(a, Running=2)
+    await queue.pods(b, 4)
+    await queue.wait(b, Running=2, Gated=2)
+    seen = await preview(world.plane.kubeconfig)
+    assert [(each["before"][GPU], each["share"][GPU]) for each in seen["tenants"]] == [("2", "2")] * 2
+    assert len(seen["released"]) == 2
+
+
 async def test_nodes_can_be_tried(world, queue):
     await world.node("n1", gpu=4)
     a, b, admin = await queue.tenant(), await queue.tenant(), world.plane.kubeconfig

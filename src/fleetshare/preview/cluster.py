@@ -51,8 +51,6 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
         nodes.schedule(reader)
     after = await reader.look()
     reserved = reservations.planned(after.allocation, after.simulation.view.planned(), after.now)
-    before.simulation.go_on()
-    after.simulation.go_on()
 
     made = Preview(**msgspec.structs.asdict(plan.of(state, after.allocation)))
     made.pool_before, made.reservations = render(before.allocation.pool), reserved or msgspec.UNSET
@@ -72,6 +70,9 @@ async def preview(client: Client, found: Sequence[Found], of_nodes: NodeChanges,
         row.used = render(of_groups[row.name])
         row.share = render(after.group_share(row.name))
         row.before = render(before.group_share(row.name)) if row.name in before.allocation.groups else {}
+
+    before.simulation.go_on()
+    after.simulation.go_on()
     released = [*_fates(after.simulation.released, before.simulation.released), *_set_free(after, reader)]
     made.released = [each for each in released if (each.namespace, each.name) not in drained]
     made.evicted = [*_of_drain(drained, after), *_fates(after.simulation.evicted, before.simulation.evicted)]
