@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from fleetshare.engine import resources, words
+from fleetshare.report import jobs_table
 from tests.helpers import GPU
 
 
@@ -16,3 +19,9 @@ from tests.helpers import GPU
 )
 def test_totals_count_no_gpu_twice(amounts, said):
     assert words.totals(resources.parse(amounts)) == said
+
+
+@pytest.mark.parametrize(("left", "shown"), [(3 * 3600 - 12, "3h"), (119.6 * 60, "120m"), (45, "45s")])
+def test_an_expected_time_is_rounded_to_the_nearest_unit(left, shown):
+    job = SimpleNamespace(row=SimpleNamespace(at=1000 + left), place=None)
+    assert jobs_table._expected(job, 1000) == f"ends in {shown}"

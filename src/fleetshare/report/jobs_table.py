@@ -122,7 +122,7 @@ def _row(job: Job, gpus: str, now: float) -> tuple[str, ...]:
 def _expected(job: Job, now: float) -> str:
     if not (at := job.row.at):
         return "unknown" if job.place else "-"
-    return f"{'starts' if job.place else 'ends'} {f'in {_age(at - now)}' if at > now + 1 else 'now'}"
+    return f"{'starts' if job.place else 'ends'} {f'in {_age(at - now, round)}' if at > now + 1 else 'now'}"
 
 
 def _gpus(requests: Sequence[tuple[str, str]]) -> str:
@@ -134,7 +134,7 @@ def _amounts(quantities: Mapping[str, str]) -> str:
     return words.totals(resources.only_gpus(found) or found) if found else "-"
 
 
-def _age(seconds: float) -> str:
+def _age(seconds: float, rounded: Callable[[float], int] = int) -> str:
     units = (("d", 86400), ("h", 3600), ("m", 60))
     unit, size = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
-    return f"{max(0, int(seconds // size))}{unit}"
+    return f"{max(0, rounded(seconds / size))}{unit}"
