@@ -24,6 +24,7 @@ _NOT_ITS_TURN = (
     "UserLimitReached",
     "GangIncomplete",
     "JobStuck",
+    "BackingOff",
     "OtherGate",
     "VolumeNotReady",
     "ClaimNotReady",

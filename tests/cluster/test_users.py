@@ -15,7 +15,16 @@ from fleetshare.cluster.queueing import listings
 from fleetshare.install.rights import granting
 from fleetshare.kube import pki
 from fleetshare.kube.client import Client
-from fleetshare.kube.kinds import DEPLOYMENT, EVENT, JOB, POD, SERVICE_ACCOUNT, Kind, controlled_by
+from fleetshare.kube.kinds import (
+    DEPLOYMENT,
+    EVENT,
+    JOB,
+    POD,
+    RESOURCE_QUOTA,
+    SERVICE_ACCOUNT,
+    Kind,
+    controlled_by,
+)
 from fleetshare.kube.kubeconfig import find
 from tests.cluster.queued import Queued, template
 from tests.cluster.world import DAEMON_SET, REPLICA_SET, STATEFUL_SET, pod, refusal
@@ -328,6 +337,23 @@ async def test_a_viewer_is_told_that_no_controller_runs(world, queue, person):
     assert "no controller" not in (await viewer.run("queue")).stderr
     await world.crash(world.replicas[-1])
     assert "no controller is running" in (await viewer.run("queue")).stderr
+
+
+async def test_a_job_is_listed_while_kubernetes_puts_off_its_next_pod(world, queue, person):
+    await world.node(gpu=1)
+    lab = await queue.tenant()
+    viewer = await person("vera", lab, "view")
+    await queue.job(lab, 1, extra={"backoffLimit": 6})
+    await queue.wait(lab, Running=1)
+    await world.api.create(RESOURCE_QUOTA.new("for-longer", lab, spec={"hard": {"pods": "0"}}))
+    await world.api.request("DELETE", POD.path(lab))
+
+    async def rows():
+        return [(each["name"], each["state"], each["reason"]) for each in await viewer.listed()]
+
+    await eventually(rows, [("j", "Waiting", "BackingOff")])
+    await world.api.delete(JOB, "j", lab)
+    await eventually(rows, [])
 
 
 async def test_the_listing_is_watched_costs_nothing_at_rest_and_goes_with_the_queue(world, queue):

@@ -8,9 +8,6 @@ from fleetshare.cluster.workloads import batch
 from fleetshare.cluster.workloads.adapters import Owner
 from fleetshare.report import words
 
-_BACK_OFF = (
-    "Kubernetes waits 10 s to create the next, and twice as long after each failure, up to 10 minutes."
-)
 _CAUSES = {
     "suspendJobs": "since its tenant has `suspendJobs`",
     "deadline": "so that waiting does not count against its deadline",
@@ -47,11 +44,11 @@ def standing(state: State, owner: Owner) -> Iterator[str]:
     elif isinstance(job := owner.plan, batch.Job) and job.failed and len(pods) < job.pods and owner is top:
         yield (
             f"{who} backs off after {words.count(job.failed, 'failed pod')}, counting any that were evicted: "
-            f"{_BACK_OFF} `kubectl get events` shows evictions, and `kubectl logs` the rest."
+            f"{batch.BACK_OFF} `kubectl get events` shows evictions, and `kubectl logs` the rest."
         )
     elif isinstance(job, batch.Job) and 0 < len(pods) < job.pods and owner is top:
         lacking = words.count(job.pods - len(pods), "more pod")
-        yield f"{who} has yet to create {lacking}. After an eviction {_BACK_OFF}"
+        yield f"{who} has yet to create {lacking}. After an eviction {batch.BACK_OFF}"
     elif not pods:
         yield f"{who} has no pods yet; `kubectl describe {top.kind.kind.lower()} {top.name}` may say why."
     if top.mark and not top.is_suspended and not top.outcome:

@@ -26,6 +26,7 @@ SHORT = {
     "CannotFit": "can never run as it is",
     "GangIncomplete": "its gang lacks pods",
     "JobStuck": "could not start",
+    "BackingOff": "backs off after failed pods",
     "OtherGate": "another controller holds it",
     "OwnerUnknown": "its job is not ready",
     "VolumeNotReady": "a volume is not ready",

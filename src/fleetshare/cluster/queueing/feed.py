@@ -163,6 +163,9 @@ class Feed(Listener):
         self._put_again(pods)
 
     def owner_changed(self, top: OwnerKey, old: Owner | None, new: Owner | None) -> None:
+        if top[1] in self._limits and batch.may_back_off(old) != batch.may_back_off(new):
+            self.touched[top[1]] = None
+            self.changed.set()
         if top[1] in self._limits and (
             not _is_progress(old, new) or top != (new and new.key) or self._is_gang(top)
         ):

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import ceil, inf
 from typing import Literal
 
@@ -14,6 +14,7 @@ from fleetshare.cluster import JOB_LABEL
 from fleetshare.cluster.cache import custom
 from fleetshare.cluster.cache.consumers import Consumer
 from fleetshare.cluster.cache.state import State
+from fleetshare.cluster.workloads import batch
 from fleetshare.engine import resources
 from fleetshare.engine.resources import Amounts
 from fleetshare.engine.scheduler.model import Reason, Rules
@@ -26,6 +27,7 @@ KIND, NAME = custom.kind(LISTING), LISTING.only_name
 POD_GROUP = "PodGroup"
 """In place of a kind, for pods that have only our label in common."""
 MOST_JOBS, _MOST_BYTES = 50_000, 512 * 2**10
+_BACKING_OFF = Reason("BackingOff", f"Its pods have failed or been evicted. {batch.BACK_OFF}")
 
 
 class Stored(Wire):
@@ -113,6 +115,14 @@ def job_of(state: State, namespace: str, name: str) -> JobName:
         kind, _, owner = pod.job.partition(" ")
         return kind, owner
     return (POD_GROUP, group) if (group := pod.labels.get(JOB_LABEL)) else (POD.kind, name)
+
+
+def backing_off(state: State, namespace: str) -> Iterator[Listed]:
+    """The Jobs that have no pod, since Kubernetes has yet to replace those that failed."""
+    for key in state.owners.in_namespace(namespace):
+        is_top = batch.may_back_off(job := state.owners.by_key[key]) and state.owners.top(job) is job
+        if is_top and all(each.charged_until for each in state.pods_of(key).values()):
+            yield Listed((job.kind.kind, job.name), job.user, "Waiting", job.created, reason=_BACKING_OFF)
 
 
 def written(jobs: list[Listed], rules: Rules, figures: Figures | None = None) -> ListingSpec:

@@ -148,6 +148,7 @@ class Publisher:
         starts = self.estimator.starts if view.has_a_future else None
         async for each in in_turns(view.listing(namespace, job_of, starts)):
             found = each or found
+        found += listings.backing_off(self._state, namespace)
         state, reserved = self._state, {node for x in view.reservations(namespace) for node in x.nodes}
         used, waiting = (
             dict(sorted(x.get(namespace, {}).items())) for x in (state.store.used, state.store.waiting)

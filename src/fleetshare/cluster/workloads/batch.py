@@ -12,13 +12,15 @@ from typing import NamedTuple
 import msgspec
 
 from fleetshare.cluster.cache.consumers import Consumer
-from fleetshare.cluster.workloads.adapters import Adapter, Facts, Family, Manifest, is_own
+from fleetshare.cluster.workloads.adapters import Adapter, Facts, Family, Manifest, Owner, is_own
 from fleetshare.cluster.workloads.layouts import Layout, Part
 from fleetshare.cluster.workloads.templates import Template
 from fleetshare.kube.kinds import JOB, Json, Wire
 
 SPARED = "fleetshare.dev/backoff-raised-for"
 """The UIDs of pods, cut to 8 characters and joined by commas."""
+
+BACK_OFF = "Kubernetes waits 10 s to create the next, and twice as long after each failure, up to 10 minutes."
 
 _MOST = 2**31 - 1
 _BUILT_IN = "kubernetes.io/job-controller"
@@ -123,6 +125,14 @@ class Job(NamedTuple):
 @lru_cache(maxsize=1024)
 def _layout(pods: int, fragile: str, has_deadline: bool) -> Layout:
     return Layout((Part(pods=pods),), False, fragile, JOB.kind * has_deadline)
+
+
+def may_back_off(owner: Owner | None) -> bool:
+    """Whether it is a Job that is to run here, and has had a failed pod."""
+    if owner is None or not isinstance(job := owner.plan, Job):
+        return False
+    is_over = owner.outcome or owner.is_deleted or owner.is_suspended
+    return bool(job.is_started and job.failed and job.pods) and not is_over
 
 
 def sparing_patch(job: Manifest, victims: Iterable[str], living: Collection[str]) -> Json | None:
