@@ -74,6 +74,19 @@ async def test_nothing_is_done_until_every_cache_is_full(world, proxy):
     assert world.writes().count("resourcequotas") == 1
 
 
+async def test_it_is_not_ready_until_it_knows_which_kinds_of_job_and_device_there_are(world, proxy):
+    async def refuse(request):
+        return web.Response(status=503) if request.path == "/apis" and is_down else None
+
+    is_down, proxy.intercept = True, refuse
+    replica = world.start(kubeconfig=proxy.kubeconfig)
+    await replica.logged("cannot ask which kinds there are; will retry")
+    await replica.logged("not acting yet", waitingFor=["the kinds of job"])
+    assert await replica.http("/readyz") == (503, "waiting for the kinds of job\n")
+    is_down = False
+    await replica.logged("caches are full")
+
+
 async def test_throttling_and_server_errors_only_slow_it_down(world, proxy):
     await world.node()
     a, b = await world.tenant(weight=3), await world.tenant()

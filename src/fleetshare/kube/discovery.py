@@ -42,7 +42,8 @@ async def served(client: Client, kinds: Iterable[Kind]) -> list[Kind]:
     """In one request, and one more for each version of a group that is there."""
     groups = msgspec.json.decode(await client.request("GET", "/apis"), type=_Groups).groups
     versions, found = {each.group_version for group in groups for each in group.versions}, list(kinds)
-    plurals = {each: await _plurals(client, each) for each in versions & {kind.api_version for kind in found}}
+    asked = list(versions & {kind.api_version for kind in found})
+    plurals = dict(zip(asked, await asyncio.gather(*(_plurals(client, each) for each in asked)), strict=True))
     return [kind for kind in found if kind.plural in plurals.get(kind.api_version, ())]
 
 

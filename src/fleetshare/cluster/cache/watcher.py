@@ -1,6 +1,7 @@
 """Keep the state current from watches. Every replica does, so that a new leader can act at once."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -43,7 +44,9 @@ _OF_CLUSTER = {
 }
 _OPTIONAL = {GROUP.kind, POLICY.kind, RESERVATION.kind, *(each.kind for each in LIMITS)}
 """Deleting the CRD of one of these stops none of the others."""
-_DISCOVERY_SECONDS = 5
+_DISCOVERY_SECONDS, _RETRY_SECONDS = 5, 0.5
+
+log = logging.getLogger(__name__)
 
 
 class Watcher:
@@ -89,19 +92,28 @@ class Watcher:
         absent = self._of_operators | {
             k: x for k, x in self._of_devices.items() if k.kind not in self.informers
         }
+        complaint = ""
         async with asyncio.TaskGroup() as group:
             while True:
-                with suppress(KubeError, TimeoutError):
+                try:
                     found = [absent.pop(kind) for kind in await served(self._client, absent)]
+                except KubeError as error:
+                    # Until it is known which are served, their jobs and devices would go uncounted.
+                    if not self._is_discovered.is_set() and complaint != (complaint := str(error)):
+                        log.warning(
+                            "cannot ask which kinds there are; will retry", extra={"error": complaint}
+                        )
+                else:
                     for informer in found:
                         excuse = ForbiddenError if informer.kind in self._of_devices else KubeError
                         group.create_task(informer.run(optional=True, excuse=excuse))
                     self._adopt(each.kind for each in found)
-                    async with asyncio.timeout(_DISCOVERY_SECONDS):  # a broken CRD stops nothing else
-                        for informer in found:
-                            await informer.synced.wait()
-                self._is_discovered.set()
-                await asyncio.sleep(_DISCOVERY_SECONDS)
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_DISCOVERY_SECONDS):  # a broken CRD stops nothing else
+                            for informer in found:
+                                await informer.synced.wait()
+                    self._is_discovered.set()
+                await asyncio.sleep(_DISCOVERY_SECONDS if self._is_discovered.is_set() else _RETRY_SECONDS)
 
     async def load_later_kinds(self, kinds: Iterable[Kind] = ()) -> None:
         """List those once, or some of them, as far as the rights go."""
@@ -131,7 +143,8 @@ class Watcher:
 
     def learn(self, manifest: Json) -> None:
         """Take in the answer to a request of our own, ahead of the watch."""
-        self.informers[manifest["kind"]].learn(manifest)
+        if informer := self.informers.get(manifest["kind"]):  # its first list brings one that is new
+            informer.learn(manifest)
 
     def _learn_owner(self, kind: Kind, manifest: Json) -> None:
         informer = self._of_operators.get(kind) or self.informers[JOB.kind]
