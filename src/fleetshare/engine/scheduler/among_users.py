@@ -78,11 +78,10 @@ class AmongUsers(ByPriority):
     def _may_lose(self, name: str, unit: Unit) -> bool:
         lost, amounts = (
             resources.total(*(each.of_pool for each in pods if each.alike.user == name))
-            for pods in (self.trial.victims, unit)
+            for pods in (() if self.as_one else self.trial.victims, unit)
         )
         judged = [r for r in self.lacking if r in amounts]
         judged, excess = [r for r in judged if resources.is_device(r)] or judged, self._excess_of(name)
-        lost = {} if self.as_one else lost
         if not (above := {r: n for r in judged if (n := excess.get(r, 0) - lost.get(r, 0)) > 0}):
             return False
         # Room was gathered for a job that is larger than its user's share, and would be again.
