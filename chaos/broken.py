@@ -57,7 +57,13 @@ BREAKAGES = {
     # Each cluster takes the whole of a fleet limit for its part.
     "escrow": Breakage("fleet limits", {"api.fleet.Slice.limit": property(_whole_limit)}),
     # Every tenant seems far above its share.
-    "share": Breakage("evictions", {"engine.scheduler.victims.Reclaim._above": lambda *_: 10**6}),
+    "share": Breakage(
+        "evictions",
+        {
+            "engine.scheduler.queues.Queue.excess": lambda queue: dict.fromkeys(queue.used, 10**6),
+            "engine.scheduler.victims.Reclaim._above": lambda *_: 10**6,
+        },
+    ),
     # Victims are deleted, whatever their budgets say.
     "budget": Breakage(
         "disruption budgets",

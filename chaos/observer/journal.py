@@ -17,6 +17,8 @@ def line(site: str, change: Change) -> str:
             flag for flag in ("gated", "unschedulable", "ready", "finished", "leaving") if getattr(pod, flag)
         ]
         words += [name for name in pod.annotations if name.startswith("fleetshare.dev/")]
+    elif change.kind == "events":
+        words.append(change.manifest["message"])
     elif change.kind.endswith(("allocators", "quotas", "reservations")):
         status = dict(change.manifest.get("status", {}))
         words += [each["reason"] for each in status.pop("conditions", ())]

@@ -31,7 +31,7 @@ _OF_A_CLUSTER = (
     *("namespaces", "nodes", "sharepolicies", "quotaallocators", *limits.KINDS),
     *("capacityreservations", "poddisruptionbudgets", "jobs", "pods"),
 )
-_FOLLOWED = (*_OF_A_CLUSTER, "leases", "usagerecords")
+_FOLLOWED = (*_OF_A_CLUSTER, "leases", "usagerecords", "events")
 _GATED, _RESERVED = "gated pods at rest", "changes of a limit that held reservations"
 
 

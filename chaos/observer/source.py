@@ -30,6 +30,7 @@ _GROUPS = {
     "capacityreservations": _OURS,
 }
 _FOLLOWED_IN = dict.fromkeys(("leases", "usagerecords"), "fleetshare-system")
+_FOLLOWED_IF = {"events": "source=fleetshare,reason=Reclaimed"}
 _RETRY_SECONDS = 0.1
 
 NO_ANSWER = (aiohttp.ClientError, OSError)
@@ -53,15 +54,16 @@ class Source:
     ) -> None:
         """Every change, in order. It lists again only if the server no longer has those since the last."""
         version, namespace = "", _FOLLOWED_IN.get(kind, "")
+        only = {"fieldSelector": _FOLLOWED_IF.get(kind, "")}
         while True:
             with suppress(*NO_ANSWER):
                 if not version:
-                    listed = await self._list(kind, namespace)
+                    listed = await self._list(kind, namespace, **only)
                     version = listed["metadata"]["resourceVersion"]
                     on_list(listed["items"])
                 params = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
                 async with self._session.get(
-                    self._url(kind, namespace), params=params, ssl=self._tls
+                    self._url(kind, namespace), params=params | only, ssl=self._tls
                 ) as response:
                     version = "" if response.status == 410 else version
                     response.raise_for_status()

@@ -3,7 +3,7 @@
 import pytest
 
 from chaos.observer.evictions import WINDOW_SECONDS, Evictions
-from tests.chaos.streams import GANG, OF_GANG, Stream, evicted, job, of, pod, reservation
+from tests.chaos.streams import GANG, OF_GANG, Stream, evicted, job, of, pod, reservation, thing
 from tests.helpers import GPU
 
 
@@ -102,3 +102,37 @@ def test_a_pod_may_go_for_a_larger_one_within_its_share_that_it_passed(
     stream.now += 2 * WINDOW_SECONDS
     stream.put("pods", evicted("small"))
     assert bool(stream.violations()) == is_caught
+
+
+@pytest.mark.parametrize("is_told_first", [False, True])
+@pytest.mark.parametrize(
+    ("message", "named"),
+    [
+        ("Evicted for g, which waits for GPUs within its share.", None),
+        ("Evicted for CapacityReservation booking of r, which needs GPUs.", None),
+        ("Evicted for user bob of the same tenant, who waits for 1 GPU.", None),
+        ("Evicted for large, which waits for GPUs. It ran on room that was reserved for that job.", None),
+        ("Evicted for b, which waits for GPUs within its share.", "b"),
+        ("Evicted for CapacityReservation booking of b, which needs GPUs.", "b"),
+        ("Evicted for user ana of the same tenant, who waits for 1 GPU.", "ana"),
+    ],
+)
+def test_one_that_may_take_a_pod_excuses_no_eviction_for_another(message, named, is_told_first):
+    stream = Stream(Evictions)
+    stream.put("nodes", thing("more", status={"allocatable": {GPU: "24"}}))
+    stream.tenant("g", weight=0, guarantee={GPU: 2})
+    for name in ("r", "large"):
+        stream.tenant(name)
+    stream.put("capacityreservations", reservation("r", 2, nodes=["node"]))
+    stream.put(
+        "pods", *(pod("waits", each, gated=True) for each in "bgr"), pod("waits", "large", 2, gated=True)
+    )
+    stream.put("pods", *(pod(user, gated=True, **of(user)) for user in ("ana", "bob")))
+    stream.pods("a", 10, **of("ana"))
+    event = thing("told", "a", involvedObject={"uid": "a/p0"}, message=message)
+    both = [("events", event), ("pods", evicted("p0", **of("ana")))]
+    for kind, each in both if is_told_first else reversed(both):
+        stream.put(kind, each)
+        stream.lead(2)
+    found = [each.rpartition(". ")[2] for each in stream.violations()]
+    assert found == [f"It went for {named}, not for bob, g, large, r"] * bool(named)
