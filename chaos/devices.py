@@ -7,10 +7,14 @@ _DRIVER = "gpu.nvidia.com"
 CLASS = DEVICE_CLASS.new(
     _DRIVER, spec={"selectors": [{"cel": {"expression": f"device.driver == '{_DRIVER}'"}}]}
 )
-TEMPLATE = CLAIM_TEMPLATE.new(
-    "one-gpu",
-    spec={"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": _DRIVER}}]}}},
-)
+
+
+def _template(gpus: int) -> Json:
+    request = {"name": "gpus", "exactly": {"deviceClassName": _DRIVER, "count": gpus}}
+    return CLAIM_TEMPLATE.new(f"gpus-{gpus}", spec={"spec": {"devices": {"requests": [request]}}})
+
+
+TEMPLATES = [_template(1), _template(2)]
 
 
 def resource_slice(node: str, gpus: int) -> Json:
@@ -22,6 +26,5 @@ def resource_slice(node: str, gpus: int) -> Json:
 
 
 def claims(gpus: int) -> list[Json]:
-    return [
-        {"name": f"gpu-{i}", "resourceClaimTemplateName": TEMPLATE["metadata"]["name"]} for i in range(gpus)
-    ]
+    """One at most, since Kubernetes can stall a pod that has two: see docs/claims.md."""
+    return [{"name": "gpus", "resourceClaimTemplateName": f"gpus-{gpus}"}] * bool(gpus)

@@ -16,6 +16,7 @@ from chaos import finale, health, schedule, teams
 from chaos.bookings import Bookings
 from chaos.broken import BREAKAGES
 from chaos.faults import Injector
+from chaos.kubelets import Kubelets
 from chaos.load import Load
 from chaos.observer.findings import Findings
 from chaos.observer.observer import HUB, Observer
@@ -24,7 +25,6 @@ from chaos.site import Site
 from chaos.summary import Outcome
 from fleetshare.demo import rig
 from fleetshare.sandbox import control_plane
-from fleetshare.sandbox.nodes import Kubelets
 from fleetshare.sandbox.programs import SandboxError
 
 # Without its cache an API server serves watches from etcd, and only then does a compaction end them.
@@ -85,7 +85,8 @@ class Run:
     async def _direct(self, observer: Observer) -> Outcome:
         findings, clusters = observer.findings, self._sites[1:]
         replicas = [each for site in self._sites for each in site.replicas]
-        doctor, kubelets = health.Health(replicas, findings), [Kubelets(each.api) for each in clusters]
+        doctor = health.Health(replicas, findings)
+        kubelets = [Kubelets(each.api, observer.views[each.name]) for each in clusters]
         loads = [
             Load(team, site, observer.views[site.name], self._seed, findings.counts)
             for site in clusters

@@ -109,8 +109,9 @@ def _gang(dice: random.Random) -> Json:
 def _of_a_user(dice: random.Random) -> Json:
     """The first user brings most."""
     user = dice.choices(USERS, (3, 1, 1))[0]
-    pod = template(1, dice.uniform(3, 9), **{USER: user})
-    work = _job(pod, 1) if dice.random() < 0.3 else POD.new("", **pod)
+    if dice.random() >= 0.3:
+        return _claiming(dice, 1, **{USER: user})
+    work = _job(template(1, dice.uniform(3, 9), **{USER: user}), 1)
     work["metadata"]["labels"] = {USER: user}
     return work
 
@@ -136,19 +137,19 @@ TEAMS = (
     Team("batch", [_queue()], _sweep, (0, 7), borrows_first=True),
     Team("gangs", [_queue()], _gang, (0, 5), borrows_first=True),
     Team("suspended", [_queue(suspendJobs=True)], lambda dice: dice.choice([_sweep, _gang])(dice), (0, 4)),
-    Team("people", [_queue(users=_USERS)], _of_a_user, (2, 5), borrows_first=True),
-    Team("limited", [_queue(3), *_LIMITS, devices.TEMPLATE], _mixed, (1, 9)),
+    Team("people", [_queue(users=_USERS), *devices.TEMPLATES], _of_a_user, (2, 5), borrows_first=True),
+    Team("limited", [_queue(3), *_LIMITS, *devices.TEMPLATES], _mixed, (1, 9)),
     Team("modest", [_queue()], _small, (1, 2)),
     Team(GUARANTEED, [_queue(0, guarantee={GPU: PROMISED_GPUS})], _small, (0, PROMISED_GPUS // 2)),
     Team(BOOKED, [_queue(0)], _small, (0, PROMISED_GPUS // 2)),
-    Team("quota", [_ALLOCATOR.new("team", spec={"limit": {GPU: 2}}), devices.TEMPLATE], _claiming, (1, 3)),
+    Team("quota", [_ALLOCATOR.new("team", spec={"limit": {GPU: 2}}), *devices.TEMPLATES], _claiming, (1, 3)),
     Team(
         "capped",
         [_ALLOCATOR_QUOTA.new("all", spec={"hard": {"requests.cpu": 4, "pods": 6}})],
         _without_gpu,
         (4, 9),
     ),
-    Team("fleet-limited", [devices.TEMPLATE], _claiming, (0, 6), borrows_first=True),
+    Team("fleet-limited", devices.TEMPLATES, _claiming, (0, 6), borrows_first=True),
     Team("fleet-free", (), _small, (0, 7)),
     Team(CANARIES, [_queue()]),
 )

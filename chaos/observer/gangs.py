@@ -1,7 +1,8 @@
 """No gang is left half started.
 
 The leader that releases one of its pods releases the rest at once. What a fault has left in part is made
-whole as soon as there is room, or is taken back after `bindTimeout`, which each leader counts anew.
+whole as soon as there is room, or is taken back after `bindTimeout`. Each leader counts that anew, but the
+load's pods end often enough that no change of leaders excuses a longer wait.
 """
 
 from collections.abc import Iterator
@@ -36,21 +37,29 @@ class Gangs(Timed):
     def _waits(self, now: float) -> Iterator[Wait]:
         view = self._view
         for uid, job in view.jobs.items():
-            if job.pod.quorum == 1 or job.is_suspended or view.is_lost(job.pod):
+            if job.is_suspended or view.is_lost(job.pod) or not (unbound := lacking(view, uid)):
                 continue
-            pods = view.pods_of(uid)
-            size = min(job.left, job.pod.quorum - sum(map(_has_succeeded, pods)))
-            active, gated = [each for each in pods if each.is_active], sum(each.gated for each in pods)
-            if not active or (bound := sum(bool(each.node) for each in active)) >= size:
-                continue
+            pods, size = view.pods_of(uid), _size(view, uid)
+            active, gated = sum(each.is_active for each in pods), sum(each.gated for each in pods)
+            name, bound = f"{job.pod.namespace}/{job.pod.name}", size - unbound
+            text = f"{name} has {active} of {size} pods released, {bound} bound"
             is_due = self._released_in.get(uid) == self._term or shares.has_room_for_all(view)
-            most = (
-                RELEASE_SECONDS if is_due and len(active) < size <= len(active) + gated else TAKE_BACK_SECONDS
-            )
-            text = (
-                f"{job.pod.namespace}/{job.pod.name} has {len(active)} of {size} pods released, {bound} bound"
-            )
-            yield Wait(CHECK, (uid, self._term, most), most, text)
+            if is_due and 0 < active < size <= active + gated:
+                yield Wait(CHECK, (uid, self._term), RELEASE_SECONDS, text)
+            elif active:
+                yield Wait(CHECK, uid, TAKE_BACK_SECONDS, text)
+
+
+def lacking(view: View, uid: str) -> int:
+    """How many more pods of this Job have to be bound for it to be whole. None unless it is a gang."""
+    if uid not in view.jobs or view.jobs[uid].pod.quorum == 1:
+        return 0
+    return max(0, _size(view, uid) - sum(each.is_active and bool(each.node) for each in view.pods_of(uid)))
+
+
+def _size(view: View, uid: str) -> int:
+    job = view.jobs[uid]
+    return min(job.left, job.pod.quorum - sum(map(_has_succeeded, view.pods_of(uid))))
 
 
 def _has_succeeded(pod: Pod) -> bool:

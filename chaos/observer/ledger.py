@@ -21,6 +21,8 @@ _SEEN, _COUNTED = "GPU-seconds that the pods had", "GPU-seconds in the ledgers"
 _UNSEEN = "GPU-seconds of pods that were deleted in the ledgers' gaps"
 _WRITES = "writes that added to a ledger"
 _TOLERANCE = 0.005
+_MOST_UNSEEN, _ONE_WRITE = 0.1, 2000
+"""Whatever gaps it states, they excuse a tenth, and the GPU-seconds of about one write."""
 _LAG_SECONDS = 7  # by which we may hear of a deletion after a replica's list has found it
 _LATE_SECONDS = 2  # by which the news of a pod's end may miss a write, or the two sides hear of it apart
 _KEPT_SECONDS, _BEHIND_SECONDS = 180, 150
@@ -60,6 +62,7 @@ class Ledger:
         self._findings.need(CHECK, _SEEN)
         self._findings.counts.update(self._totals)
         seen, counted, unseen = (self._totals[each] for each in (_SEEN, _COUNTED, _UNSEEN))
+        unseen = min(unseen, int(_MOST_UNSEEN * seen) + _ONE_WRITE)
         if not (1 - _TOLERANCE) * seen - unseen <= counted <= (1 + _TOLERANCE) * seen:
             self._violated(CHECK, f"counted {counted} GPU-seconds of {seen}; gaps explain {unseen}")
         if self._until < time.time() - _BEHIND_SECONDS:

@@ -93,10 +93,11 @@ class Pod(NamedTuple):
 
 
 def pod(found: Json) -> Pod:
-    """The load's pods have one container, and each of their claims is for one GPU."""
+    """The load's pods have one container, and the name of a claim's template ends in its number of GPUs."""
     meta, spec = found["metadata"], found["spec"]
     resources = spec["containers"][0]["resources"]
-    claimed, scheduled = len(spec.get("resourceClaims", ())), dig(found, "status", "conditions") or ()
+    claimed = sum(int(each["resourceClaimTemplateName"][-1]) for each in spec.get("resourceClaims", ()))
+    scheduled = dig(found, "status", "conditions") or ()
     count = claimed + (gpus(resources, "requests") or gpus(resources, "limits"))
     return Pod(
         namespace=meta["namespace"],

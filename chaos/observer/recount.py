@@ -74,12 +74,16 @@ def _reasons(view: View) -> Complaints:
 
 
 def _idle_room(view: View) -> Complaints:
-    """A reason must also be true. Room is held only for a larger step, and for one of a tenant at most."""
+    """A reason must also be true. Room is held only for a larger step.
+
+    A gang's pods fit anywhere, so only the first gang gathers any. A larger pod may hold part of a node.
+    """
     specs = shares.queues(view)
     pods = [each for namespace in specs for each in view.in_line_or_running(namespace)]
     gated = [each for each in pods if each.gated]
     largest = {each.namespace: each.gpus * each.quorum for each in sorted(gated, key=_size)}
-    held = sum(size for size in largest.values() if size > 1)
+    held = max((_size(each) for each in gated if each.quorum > 1), default=0)
+    held += max((each.gpus for each in gated if each.gpus > 1), default=0)
     idle = shares.lendable(view) - sum(each.gpus for each in pods if each.holds_room)
     for pod in gated:
         is_limited = "limit" in specs[pod.namespace] or any(view.all(k, pod.namespace) for k in limits.KINDS)

@@ -1,4 +1,4 @@
-"""No job is left suspended while there is room for all that waits. The load suspends none itself."""
+"""No job is left suspended. The load suspends none itself."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,9 @@ from chaos.observer.view import Change, View
 
 CHECK = "suspensions"
 MOST_SECONDS = 70
-"""A job that was taken back twice backs off for 60."""
+"""With room for all that waits. A job that was taken back twice backs off for 60."""
+MOST_SECONDS_IN_LINE = 180
+"""Without. The load's pods end within 16 s, so that is many turns of the line."""
 _RESUMED, _CREATED, _EVICTED = "Jobs resumed", "Jobs suspended at their creation", "Jobs suspended later"
 
 
@@ -26,9 +28,9 @@ class Suspensions(Timed):
         counts[_RESUMED] += bool(old and new and old.is_suspended and not new.is_suspended)
 
     def _waits(self, now: float) -> Iterator[Wait]:
-        view = self._view
-        for uid, job in view.jobs.items() if shares.has_room_for_all(view) else ():
+        view, has_room = self._view, shares.has_room_for_all(self._view)
+        for uid, job in view.jobs.items():
             is_held = view.is_lost(job.pod) or users.would_pass(view, job.pod, job.left)
             if job.is_suspended and job.left and not is_held:
-                text = f"{job.pod.namespace}/{job.pod.name} is suspended, with room for all that waits"
-                yield Wait(CHECK, uid, MOST_SECONDS, text)
+                text = f"{job.pod.namespace}/{job.pod.name} is suspended" + ", with room for all" * has_room
+                yield Wait(CHECK, (uid, has_room), MOST_SECONDS if has_room else MOST_SECONDS_IN_LINE, text)

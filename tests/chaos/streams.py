@@ -2,6 +2,7 @@
 
 import itertools
 
+from chaos import devices
 from chaos.observer.findings import Findings
 from chaos.observer.objects import USER
 from chaos.observer.view import View
@@ -33,7 +34,7 @@ def pod(name, namespace="a", gpus=1, *, gated=False, ended_by="", node="node", p
 
 def claiming(name, **options):
     made = pod(name, gpus=0, **options)
-    made["spec"]["resourceClaims"] = [{"name": "gpu"}]
+    made["spec"]["resourceClaims"] = devices.claims(1)
     return made
 
 

@@ -32,6 +32,13 @@ def test_a_gang_that_stays_half_started_is_caught(holder, others, seconds):
     assert stream.checks() == ["gangs"]
 
 
+def test_changes_of_leader_do_not_excuse_a_half_started_gang():
+    stream = half_started()
+    for holder in "abcd":
+        stream.lead(gangs.TAKE_BACK_SECONDS // 3, holder)
+    assert stream.checks() == ["gangs"]
+
+
 @pytest.mark.parametrize(
     ("kind", "manifest", "is_caught"),
     [

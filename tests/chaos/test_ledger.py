@@ -12,10 +12,10 @@ from fleetshare.kube.kinds import timestamp
 from tests.chaos.streams import Stream, pod, thing
 
 
-def metered(*writes):
-    """Tenants a and b have had 2 GPUs for 200 s, and a's pod has just been deleted."""
+def metered(*writes, gpus=2):
+    """Tenants a and b have had their GPUs for 200 s, and a's pod has just been deleted."""
     stream, zero = Stream(lambda view, findings: Ledger(view.site, findings)), int(time.time()) - 200
-    since = {"gpus": 2, "creationTimestamp": timestamp(zero)}
+    since = {"gpus": gpus, "creationTimestamp": timestamp(zero)}
     stream.put("pods", pod("p", "b", **since))
     stream.put("pods", pod("p", "a", **since), event="DELETED")
     for name, start, until, a, b, *gap in writes:
@@ -43,6 +43,12 @@ def metered(*writes):
 )
 def test_a_ledger_has_each_second_once_but_for_its_gaps(then, checks):
     assert set(metered(("day", 0, 100, 200, 200), then).checks()) == checks
+
+
+@pytest.mark.parametrize(("counted", "is_caught"), [(2800, False), (1, True)])
+def test_a_gap_does_not_excuse_any_loss(counted, is_caught):
+    stream = metered(("day", 0, 150, counted, 4200, 0), gpus=28)
+    assert stream.checks() == ["ledger"] * is_caught
 
 
 def test_a_ledger_that_stands_still_is_caught():

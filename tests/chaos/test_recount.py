@@ -4,7 +4,7 @@ import pytest
 
 from chaos.observer import recount
 from chaos.observer.view import View
-from tests.chaos.streams import READY, Stream, claiming, gpu_quota, job, pod, reservation, thing
+from tests.chaos.streams import GANG, READY, Stream, claiming, gpu_quota, job, pod, reservation, thing
 from tests.helpers import GPU
 
 
@@ -41,6 +41,17 @@ def test_a_recount_finds(kind, manifest, complaint):
     assert not list(recount.of_cluster(stream.view))
     stream.put(kind, manifest)
     assert complaint in " ".join(text for _, text in recount.of_cluster(stream.view))
+
+
+@pytest.mark.parametrize(("used", "is_caught"), [(4, True), (5, False)])
+def test_gangs_that_wait_excuse_the_idle_room_of_one(used, is_caught):
+    stream = Stream()
+    for name in "cde":
+        stream.tenant(name)
+        stream.pods(name, 3, gated=True, **GANG)
+    stream.pods("b", used)
+    stream.put("pods", pod("waits", gated=True))
+    assert any("GPUs idle" in text for _, text in recount.of_cluster(stream.view)) == is_caught
 
 
 @pytest.mark.parametrize(("used", "complaints"), [("1", 0), ("2", 2)])

@@ -24,3 +24,13 @@ def test_a_job_that_stays_suspended_needs_a_cause(kind, manifest, is_caught):
     stream.put(kind, manifest)
     stream.lead(10)
     assert stream.checks() == ["suspensions"] * is_caught
+
+
+def test_a_job_does_not_stay_suspended_in_a_busy_cluster():
+    stream = Stream(suspensions.Suspensions)
+    stream.pods("b", 20, gated=True)
+    stream.put("jobs", job("j", 2, suspend=True))
+    stream.lead(suspensions.MOST_SECONDS_IN_LINE)
+    assert not stream.violations()
+    stream.lead(4)
+    assert stream.checks() == ["suspensions"]
